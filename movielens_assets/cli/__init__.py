@@ -1,0 +1,1 @@
+"""The `movielens-assets` command."""

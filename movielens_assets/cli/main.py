@@ -1,0 +1,55 @@
+"""The entry point. A subcommand's module is imported only when it runs, so `--help` is instant."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from movielens_assets.errors import MovieLensError
+
+# Each name is a module of this package that defines `command`.
+SUBCOMMANDS = {
+    "build": "Build a snapshot's episodes from a source.",
+    "backfill": "Build a range of monthly snapshots.",
+    "ui": "Serve the Dagster UI and daemon on loopback.",
+    "list": "List a store's snapshots and versions.",
+    "show": "Print one user's episodes, with titles.",
+    "prune": "Remove leftovers and, on request, old versions.",
+    "export": "Write episodes in a trainer's format.",
+    "train": "Train baseline policies with RLlib.",
+    "evaluate": "Score policies and baselines on later ratings.",
+    "recommend": "Print a trained policy's top titles for a user.",
+    "signals": "Compare learning curves over workers and seeds.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(SUBCOMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in SUBCOMMANDS:
+            return None
+        command: click.Command = import_module(f"movielens_assets.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(SUBCOMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (MovieLensError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            sys.exit(130)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="movielens-assets")
+def main() -> None:
+    """Turn MovieLens rating logs into versioned offline-RL episodes."""

@@ -1,0 +1,29 @@
+"""Errors that a user can act on. The command prints their message, and no traceback."""
+
+
+class MovieLensError(Exception):
+    """The base of every error that the product raises on purpose."""
+
+
+class SourceError(MovieLensError):
+    """A source is missing, or one of its files can't be read without guessing."""
+
+
+class RecipeError(MovieLensError):
+    """A recipe is invalid, or leaves nothing to build."""
+
+
+class StoreError(MovieLensError):
+    """A store lacks what was asked for, or can't be used."""
+
+
+class DamagedFileError(StoreError):
+    """A stored file differs from what its manifest records."""
+
+
+class EncoderMismatchError(MovieLensError):
+    """Two encoder fits give one code different meanings."""
+
+
+class ClusterError(MovieLensError):
+    """Ray can't run the work."""

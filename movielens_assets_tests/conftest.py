@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+# A stock Ray that a library starts by itself would query outside addresses: make that an error.
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds `movielens/` and `training-logs/`."""
+    if not os.environ.get("MOVIELENS_TEST_DATA"):
+        pytest.skip("MOVIELENS_TEST_DATA is not set to a folder of real files")
+    return Path(os.environ["MOVIELENS_TEST_DATA"]).resolve()
