@@ -1,0 +1,40 @@
+"""Conversions between NumPy and Arrow. pyarrow's own import pandas, which would cost every process 0.4 s."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def to_arrow(values: Array) -> pa.Array:
+    """A flat array of numbers or booleans; numbers are not copied."""
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
+
+
+def to_numpy(values: pa.Array | pa.ChunkedArray) -> Array:
+    """A read-only view of numbers or booleans that hold no null."""
+    if isinstance(values, pa.ChunkedArray):
+        values = (
+            pa.concat_arrays(values.chunks or [pa.nulls(0, values.type)])
+            if values.num_chunks != 1
+            else values.chunk(0)
+        )
+    if pa.types.is_boolean(values.type):
+        return np.from_dlpack(values.cast(pa.uint8())).view(bool)
+    return np.from_dlpack(values)
+
+
+def strings(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+
+
+def table_of(**columns: Array | pa.Array | pa.ChunkedArray) -> pa.Table:
+    arrays = [to_arrow(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
+    return pa.Table.from_arrays(arrays, names=list(columns))
