@@ -1,0 +1,148 @@
+"""A synthetic year of ratings in the layout of MovieLens 1M, so that a first run needs no network."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from movielens_assets.arrays import Array
+
+FIRST_MONTH = "2023-01"
+
+_USERS, _MOVIES, _MONTHS = 500, 300, 12
+_SERIES_LENGTH = 3
+_DAY = 86_400
+_MONTH_STARTS = (np.datetime64(FIRST_MONTH) + np.arange(_MONTHS + 1)).astype("datetime64[s]").astype(np.int64)
+_GENRES = (
+    "Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror Musical "
+    "Mystery Romance Sci-Fi Thriller War Western"
+)
+_GENRE_COUNT = len(_GENRES.split())
+_ADJECTIVES = "Imaginary Invented Mock Pretend Simulated Fictive Dummy Make-Believe Placeholder Unreal"
+_NOUNS = "Harbour Orchard Comet Lantern Glacier Café Labyrinth Meadow Submarine Carousel"
+
+
+def write_demo(folder: Path) -> None:
+    """Write the demo's `ratings.dat`, `users.dat` and `movies.dat` into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in demo_files().items():
+        (folder / name).write_bytes(content)
+
+
+@cache
+def demo_files() -> dict[str, bytes]:
+    # Unlike Generator, RandomState promises the same numbers in every NumPy release.
+    random = np.random.RandomState(2023)
+    genres = _movie_genres(random)
+    release = _arrival_months(random, _MOVIES, at_start=135)
+    favourites = _favourite_genres(random)
+    liking = (favourites[:, None, :] & genres[None, :, :]).sum(axis=2)
+    users, steps, times = _visits(random)
+    movies = _choices(random, users, steps, times, genres, release, liking)
+    quality = random.uniform(-0.8, 0.8, _MOVIES)
+    stars = 2.8 + quality[movies] + 0.9 * liking[users, movies] + random.uniform(-1.2, 1.2, len(users))
+    rows = np.column_stack([users + 1, movies + 1, np.rint(stars).clip(1, 5).astype(np.int64), times])
+    return {
+        "ratings.dat": (b"%d::%d::%d::%d\n" * len(rows)) % tuple(rows.ravel().tolist()),
+        "users.dat": _users_file(random, favourites),
+        "movies.dat": _movies_file(genres),
+    }
+
+
+def _movie_genres(random: np.random.RandomState) -> Array:
+    """One to three genres for each movie; the parts of a series share the first."""
+    genres = np.zeros((_MOVIES, _GENRE_COUNT), bool)
+    movies = np.arange(_MOVIES)
+    genres[movies, movies // _SERIES_LENGTH % _GENRE_COUNT] = True
+    for share in (0.5, 0.15):
+        chosen = movies[random.random_sample(_MOVIES) < share]
+        genres[chosen, random.randint(_GENRE_COUNT, size=len(chosen))] = True
+    return genres
+
+
+def _favourite_genres(random: np.random.RandomState) -> Array:
+    favourites = np.zeros((_USERS, _GENRE_COUNT), bool)
+    favourites[np.arange(_USERS)[:, None], random.randint(_GENRE_COUNT, size=(_USERS, 3))] = True
+    return favourites
+
+
+def _arrival_months(random: np.random.RandomState, count: int, at_start: int) -> Array:
+    """`at_start` arrive in the first month, and the rest in equal shares over the others."""
+    later = 1 + np.arange(count - at_start) % (_MONTHS - 1)
+    return random.permutation(np.concatenate([np.zeros(at_start, np.int64), later]))
+
+
+def _visits(random: np.random.RandomState) -> tuple[Array, Array, Array]:
+    """The user, step and time of every rating. Users come back for sittings, and rate in bursts."""
+    joined = _arrival_months(random, _USERS, at_start=104)
+    sittings = 3 + (random.random_sample(_USERS) * random.random_sample(_USERS) * (34 - 2 * joined)).astype(
+        int
+    )
+    owner = np.repeat(np.arange(_USERS), sittings)
+    is_first = np.diff(owner, prepend=-1) > 0
+    latest = np.where(is_first, _MONTH_STARTS[joined[owner] + 1], _MONTH_STARTS[-1]) - _DAY
+    start = random.randint(_MONTH_STARTS[joined[owner]], latest, dtype=np.int64)
+    lengths = random.randint(4, 14, size=len(owner))
+    users = np.repeat(owner, lengths)
+    elapsed = np.cumsum(random.randint(5, 240, size=len(users)) * (random.random_sample(len(users)) < 0.7))
+    times = np.repeat(start - elapsed[np.cumsum(lengths) - lengths], lengths) + elapsed
+    times = times[np.lexsort((times, users))]
+    steps = np.arange(len(users)) - np.searchsorted(users, users)
+    # A user can't rate more movies than are out.
+    possible = steps < 110 + 10 * (np.searchsorted(_MONTH_STARTS, times, side="right") - 1)
+    possible &= np.bincount(users[~possible], minlength=_USERS)[users] == 0
+    possible |= steps < 110
+    return users[possible], steps[possible], times[possible]
+
+
+def _choices(
+    random: np.random.RandomState,
+    users: Array,
+    steps: Array,
+    times: Array,
+    genres: Array,
+    release: Array,
+    liking: Array,
+) -> Array:
+    """Each rating's movie, drawn by popularity, by taste, and by what the user rated last."""
+    popularity = 1 / (4 + random.permutation(_MOVIES))
+    appeal = (popularity * (1 + 14 * liking)).astype(np.float32)
+    follows = np.ones((_MOVIES + 1, _MOVIES), np.float32)
+    follows[:-1] += 5 * (genres[:, None, :] & genres[None, :, :]).any(axis=2)
+    has_sequel = np.flatnonzero(np.arange(1, _MOVIES + 1) % _SERIES_LENGTH)
+    follows[has_sequel, has_sequel + 1] = 120
+    is_out = (release <= np.arange(_MONTHS)[:, None]).astype(np.float32)
+    months = np.searchsorted(_MONTH_STARTS, times, side="right") - 1
+    draws = random.random_sample(len(users))
+    movies = np.empty(len(users), np.int64)
+    previous = np.full(_USERS, _MOVIES)
+    for step in range(steps.max() + 1):
+        rows = np.flatnonzero(steps == step)
+        active = users[rows]
+        odds = (appeal[active] * follows[previous[active]] * is_out[months[rows]]).cumsum(axis=1)
+        chosen = (odds > (0.9999 * draws[rows] * odds[:, -1]).astype(np.float32)[:, None]).argmax(axis=1)
+        movies[rows] = previous[active] = chosen
+        appeal[active, chosen] = 0
+    return movies
+
+
+def _users_file(random: np.random.RandomState, favourites: Array) -> bytes:
+    genders = random.choice(["F", "M"], _USERS)
+    ages = random.choice([1, 18, 25, 35, 45, 50, 56], _USERS, p=[0.04, 0.18, 0.35, 0.2, 0.09, 0.08, 0.06])
+    # An occupation hints at a taste, so the user's codes are worth learning from.
+    hints = random.random_sample(_USERS) < 0.6
+    occupations = np.where(hints, favourites.argmax(axis=1), random.randint(21, size=_USERS))
+    rows = zip(genders, ages, occupations, random.randint(1, 200, _USERS), strict=True)
+    return "".join(
+        f"{user}::{gender}::{age}::{occupation}::{zipcode:05}\n"
+        for user, (gender, age, occupation, zipcode) in enumerate(rows, 1)
+    ).encode()
+
+
+def _movies_file(genres: Array) -> bytes:
+    labels = np.array(_GENRES.split())
+    series = [f"{adjective} {noun}" for noun in _NOUNS.split() for adjective in _ADJECTIVES.split()]
+    titles = [f"The {name}{part} (synthetic)" for name in series for part in ("", " II", " III")]
+    return "".join(
+        f"{movie + 1}::{title}::{'|'.join(labels[genres[movie]])}\n" for movie, title in enumerate(titles)
+    ).encode()

@@ -1,0 +1,45 @@
+"""What a source is called. Nothing here reads or downloads."""
+
+import os
+import re
+from pathlib import Path
+
+from movielens_assets.errors import SourceError
+from movielens_assets.sources import demo
+from movielens_assets.sources.editions import EDITIONS
+
+DEMO = "demo"
+
+
+def source_location(spec: str) -> str:
+    """The identity of what the user typed: `demo`, an edition's name, or an absolute path."""
+    if spec == DEMO:
+        return DEMO
+    if not spec.strip() or "\0" in spec:
+        raise SourceError(f"{spec!r} names no source. {what_a_source_is()}")
+    if re.match(r"\w\w+://", spec):
+        raise SourceError(f"{spec} is an address; download it first. {what_a_source_is()}")
+    # The os.path functions give an answer where pathlib's raise, as on `~nobody` or an overlong name.
+    path = os.path.expanduser(spec)  # noqa: PTH111
+    if spec.lower() in EDITIONS and not os.path.exists(path):  # noqa: PTH110
+        return spec.lower()
+    if os.path.isfile(path):  # noqa: PTH113
+        # A linked file keeps its own name: data caches link to files that are named by a hash.
+        return str(Path(path).parent.resolve() / Path(path).name)
+    return os.path.realpath(path)
+
+
+def source_name(location: str) -> str:
+    """A short name that is safe for a folder."""
+    name = re.sub(r"(?i)(\.(zip|gz|csv|tsv|txt|dat|data|parquet|pq))+$", "", Path(location).name)
+    return re.sub(r"[^\w.-]+", "-", name)[:60].strip(".-") or "source"
+
+
+def known_first_month(location: str) -> str | None:
+    if location == DEMO:
+        return demo.FIRST_MONTH
+    return EDITIONS[location].first_month if location in EDITIONS else None
+
+
+def what_a_source_is() -> str:
+    return f"A source is a folder, a zip, a ratings file, `demo`, or one of {', '.join(EDITIONS)}."
