@@ -1,0 +1,222 @@
+"""How each kind of space fills its columns of a flat batch."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from movielens_assets.arrays import Array
+from movielens_assets.observations.frames import FRAME_SHAPE, FrameOptions, scale_frames
+from movielens_assets.observations.spaces import (
+    SpaceError,
+    check_parts,
+    child_name,
+    is_repeated,
+    parts,
+    stack,
+)
+
+_RAM_SHAPE = (128,)
+
+
+class Piece(ABC):
+    """`low` and `high` bound each column; `shape` is that of one output when the piece stands alone."""
+
+    def __init__(self, space: Any, name: str, shape: tuple[int, ...], low: Any, high: Any) -> None:
+        self.space, self.name, self.shape = space, name, shape
+        self.label = name or "obs"
+        self.width = math.prod(shape)
+        self.low, self.high = (np.broadcast_to(end, shape).astype(np.float32).ravel() for end in (low, high))
+
+    @abstractmethod
+    def write(self, batch: Any, out: Array) -> None:
+        """Fill `out`, which holds zeros and has a row for each observation."""
+
+    def count(self, batch: Any) -> int:
+        try:
+            return len(batch)
+        except TypeError:
+            raise SpaceError(f"{self.label}: expected a batch, found the single value {batch!r}.") from None
+
+    def feature_names(self, name: str) -> list[str]:
+        return _element_names(name or "obs", self.shape)
+
+    def checked(self, batch: Any, low: Any, high: Any, rows: int) -> Array:
+        """The batch as an array, once every value is known to lie in the space."""
+        expected = (rows, *self.space.shape)
+        try:
+            values = np.asarray(batch) if self.count(batch) else np.empty((0, *self.space.shape))
+        except ValueError:
+            raise SpaceError(f"{self.label}: expected a batch of shape {expected}.") from None
+        if values.shape != expected:
+            raise SpaceError(f"{self.label}: expected a batch of shape {expected}, found {values.shape}.")
+        if values.dtype.kind not in "biuf":
+            raise SpaceError(f"{self.label}: expected numbers, found {values.dtype}.")
+        if self.space.dtype.kind == "f":
+            values = values.astype(self.space.dtype, copy=False)
+        fractional = values.dtype.kind == "f" and self.space.dtype.kind != "f"
+        # Two reductions settle the usual case. NaN fails both comparisons.
+        if not values.size or (
+            not fractional and values.min() >= np.max(low) and values.max() <= np.min(high)
+        ):
+            return values
+        inside = (values >= low) & (values <= high)
+        if fractional:
+            inside &= values == np.floor(values)
+        if not inside.all():
+            row, *element = np.argwhere(~inside)[0].tolist()
+            raise SpaceError(
+                f"{self.label}{element or ''} is {values[row, *element]} in row {row}, outside {self.space}."
+            )
+        return values
+
+
+class OneHot(Piece):
+    def __init__(self, space: spaces.Discrete[Any] | spaces.MultiDiscrete, name: str) -> None:
+        self.sizes = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec, np.int64)
+        self.starts = np.asarray(space.start, np.int64)
+        super().__init__(space, name, (int(self.sizes.sum()),), 0, 1)
+
+    def write(self, batch: Any, out: Array) -> None:
+        values = self.checked(batch, self.starts, self.starts + self.sizes - 1, len(out))
+        shifts = np.cumsum(self.sizes) - self.sizes.ravel() - self.starts.ravel()
+        columns = values.reshape(len(out), self.sizes.size).astype(np.int64, copy=False) + shifts
+        out[np.arange(len(out))[:, None], columns] = 1
+
+    def feature_names(self, name: str) -> list[str]:
+        elements = _element_names(name or "obs", self.sizes.shape)
+        return [
+            f"{element}={value}"
+            for element, start, size in zip(elements, self.starts.flat, self.sizes.flat, strict=True)
+            for value in range(start, start + size)
+        ]
+
+
+class Unchanged(Piece):
+    def __init__(self, space: spaces.Box | spaces.MultiBinary, name: str) -> None:
+        self.bounds = (space.low, space.high) if isinstance(space, spaces.Box) else (0, 1)
+        super().__init__(space, name, space.shape, *self.bounds)
+
+    def values(self, batch: Any, rows: int) -> Array:
+        return self.checked(batch, self.bounds[0], self.bounds[1], rows)
+
+    def write(self, batch: Any, out: Array) -> None:
+        out[:] = self.values(batch, len(out)).reshape(out.shape)
+
+
+class Ram(Piece):
+    def __init__(self, space: spaces.Box, name: str) -> None:
+        super().__init__(space, name, _RAM_SHAPE, -1, 1)
+
+    def write(self, batch: Any, out: Array) -> None:
+        out[:] = self.checked(batch, self.space.low, self.space.high, len(out)).astype(np.float32) / 128 - 1
+
+
+class Frames(Piece):
+    def __init__(self, space: spaces.Box, name: str, options: FrameOptions) -> None:
+        self.options = options
+        super().__init__(space, name, options.shape, -1 if options.zero_mean else 0, 1)
+
+    def write(self, batch: Any, out: Array) -> None:
+        frames = self.checked(batch, self.space.low, self.space.high, len(out))
+        out[:] = scale_frames(frames, self.options).reshape(out.shape)
+
+
+class Nested(Piece):
+    def __init__(self, space: spaces.Dict | spaces.Tuple, name: str, options: FrameOptions) -> None:
+        self.children = {key: piece_for(child, child_name(name, key), options) for key, child in parts(space)}
+        if not self.children:
+            raise SpaceError(f"{name or 'obs'}: {space} is empty.")
+        low = np.concatenate([child.low for child in self.children.values()])
+        high = np.concatenate([child.high for child in self.children.values()])
+        super().__init__(space, name, low.shape, low, high)
+        self.columns: dict[Any, slice] = {}
+        start = 0
+        for key, child in self.children.items():
+            self.columns[key] = slice(start, start + child.width)
+            start += child.width
+
+    def count(self, batch: Any) -> int:
+        check_parts(self.space, batch, self.name)
+        counts = {child.label: child.count(batch[key]) for key, child in self.children.items()}
+        if len(set(counts.values())) > 1:
+            raise SpaceError(f"{self.label}: the parts of the batch differ in length: {counts}.")
+        return next(iter(counts.values()))
+
+    def write(self, batch: Any, out: Array) -> None:
+        for key, child in self.children.items():
+            child.write(batch[key], out[:, self.columns[key]])
+
+    def feature_names(self, name: str) -> list[str]:
+        return [
+            feature
+            for key, child in self.children.items()
+            for feature in child.feature_names(child_name(name, key))
+        ]
+
+
+class Padded(Piece):
+    """RLlib's Repeated: the list's length, its items, then zeros."""
+
+    def __init__(self, space: Any, name: str, options: FrameOptions) -> None:
+        self.item = piece_for(space.child_space, f"{name or 'obs'}[]", options)
+        low = np.append(0, np.tile(np.minimum(self.item.low, 0), space.max_len))
+        high = np.append(space.max_len, np.tile(np.maximum(self.item.high, 0), space.max_len))
+        super().__init__(space, name, low.shape, low, high)
+
+    def write(self, batch: Any, out: Array) -> None:
+        limit = self.space.max_len
+        for row, items in enumerate(batch):
+            if not isinstance(items, list | np.ndarray) or len(items) > limit:
+                raise SpaceError(f"{self.label} in row {row} is not a list of at most {limit} items.")
+        lengths = np.fromiter(map(len, batch), np.int64, len(out))
+        flat = np.zeros((lengths.sum(), self.item.width), np.float32)
+        items = [item for items in batch for item in items]
+        self.item.write(stack(self.item.space, items, self.item.name), flat)
+        slots = np.zeros((len(out), limit, self.item.width), np.float32)
+        slots[np.arange(limit) < lengths[:, None]] = flat
+        out[:, 0] = lengths
+        out[:, 1:] = slots.reshape(len(out), self.width - 1)
+
+    def feature_names(self, name: str) -> list[str]:
+        slots = (f"{name or 'obs'}[{slot}]" for slot in range(self.space.max_len))
+        return [child_name(name, "length"), *(n for slot in slots for n in self.item.feature_names(slot))]
+
+
+class ByGymnasium(Piece):
+    """Text and OneOf, whose values are Python objects: Gymnasium flattens them one by one."""
+
+    def __init__(self, space: spaces.Text | spaces.OneOf, name: str) -> None:
+        flat: Any = spaces.flatten_space(space)
+        super().__init__(space, name, flat.shape, flat.low, flat.high)
+
+    def write(self, batch: Any, out: Array) -> None:
+        for row, value in enumerate(batch):
+            if value not in self.space:
+                raise SpaceError(f"{self.label} is {value!r} in row {row}, outside {self.space}.")
+            out[row] = spaces.flatten(self.space, value)
+
+
+def piece_for(space: Space[Any], name: str, options: FrameOptions) -> Piece:
+    if is_repeated(space):
+        return Padded(space, name, options)
+    match space:
+        case spaces.Discrete() | spaces.MultiDiscrete():
+            return OneHot(space, name)
+        case spaces.Box() if space.dtype == np.uint8 and space.shape == FRAME_SHAPE:
+            return Frames(space, name, options)
+        case spaces.Box() if space.dtype == np.uint8 and space.shape == _RAM_SHAPE:
+            return Ram(space, name)
+        case spaces.Box() | spaces.MultiBinary():
+            return Unchanged(space, name)
+        case spaces.Dict() | spaces.Tuple():
+            return Nested(space, name, options)
+        case spaces.Text() | spaces.OneOf() if space.is_np_flattenable:
+            return ByGymnasium(space, name)
+    raise SpaceError(f"{name or 'obs'}: {space} has no fixed width. For a list, use RLlib's Repeated.")
+
+
+def _element_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    return [f"{name}{list(index) or ''}" for index in np.ndindex(*shape)]

@@ -1,0 +1,118 @@
+"""Gymnasium spaces as JSON, and lists of their values as columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from movielens_assets.arrays import Array
+from movielens_assets.errors import MovieLensError
+
+
+class SpaceError(MovieLensError, ValueError):
+    """A value lies outside its space, or a space can't be flattened."""
+
+
+def original(space: Space[Any]) -> Space[Any]:
+    """The structured space behind one that a preprocessor has flattened."""
+    return getattr(space, "original_space", space)
+
+
+def is_repeated(space: Space[Any]) -> bool:
+    """Recognise RLlib's Repeated without importing RLlib."""
+    return hasattr(space, "child_space") and hasattr(space, "max_len")
+
+
+def child_name(name: str, key: object) -> str:
+    return f"{name}.{key}" if name else str(key)
+
+
+def parts(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, Space[Any]]]:
+    """The key or index of each sub-space, in the space's own order."""
+    return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+
+
+def check_parts(space: spaces.Dict | spaces.Tuple, value: Any, name: str) -> None:
+    if isinstance(space, spaces.Dict):
+        if not isinstance(value, Mapping) or value.keys() != space.spaces.keys():
+            found = list(value) if isinstance(value, Mapping) else f"a {type(value).__name__}"
+            raise SpaceError(f"{name or 'obs'}: expected the keys {list(space.spaces)}, found {found}.")
+    elif not isinstance(value, tuple | list | np.ndarray) or len(value) != len(space.spaces):
+        raise SpaceError(f"{name or 'obs'}: expected a tuple of {len(space.spaces)} parts.")
+
+
+def stack(space: Space[Any], values: Sequence[Any], name: str = "") -> Any:
+    """Turn a list of observations into one batch: the same nesting, with a column at each leaf."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return values
+    for value in values:
+        check_parts(space, value, name)
+    columns = {
+        key: stack(child, [value[key] for value in values], child_name(name, key))
+        for key, child in parts(space)
+    }
+    return columns if isinstance(space, spaces.Dict) else tuple(columns.values())
+
+
+def to_state(space: Any) -> dict[str, Any]:
+    if is_repeated(space):
+        return {"type": "Repeated", "child": to_state(space.child_space), "max_len": int(space.max_len)}
+    match space:
+        case spaces.Discrete():
+            return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+        case spaces.MultiBinary():
+            return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+        case spaces.Box():
+            bounds = {"low": _bound_to_state(space.low), "high": _bound_to_state(space.high)}
+            return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
+        case spaces.Text():
+            lengths = {"min_length": space.min_length, "max_length": space.max_length}
+            return {"type": "Text", "characters": "".join(space.character_list), **lengths}
+        case spaces.Tuple() | spaces.OneOf():
+            kind = "Tuple" if isinstance(space, spaces.Tuple) else "OneOf"
+            return {"type": kind, "spaces": [to_state(child) for child in space.spaces]}
+        case spaces.Dict():
+            # Pairs, because the order of the keys is the order of the features.
+            return {"type": "Dict", "spaces": [[key, to_state(child)] for key, child in parts(space)]}
+    raise SpaceError(f"{space} can't be stored as JSON.")
+
+
+def from_state(state: Mapping[str, Any]) -> Space[Any]:
+    match state["type"]:
+        case "Repeated":
+            from ray.rllib.utils.spaces.repeated import Repeated
+
+            return Repeated(from_state(state["child"]), state["max_len"])
+        case "Discrete":
+            return spaces.Discrete(state["n"], start=state["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(state["nvec"], start=state["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(state["n"])
+        case "Box":
+            low, high = (
+                np.broadcast_to(np.array(state[end], dtype=state["dtype"]), state["shape"])
+                for end in ("low", "high")
+            )
+            return spaces.Box(low, high, dtype=state["dtype"])
+        case "Text":
+            return spaces.Text(
+                state["max_length"], min_length=state["min_length"], charset=state["characters"]
+            )
+        case "Tuple":
+            return spaces.Tuple([from_state(child) for child in state["spaces"]])
+        case "OneOf":
+            return spaces.OneOf([from_state(child) for child in state["spaces"]])
+        case "Dict":
+            return spaces.Dict([(key, from_state(child)) for key, child in state["spaces"]])
+    raise SpaceError(f"Unknown type of space: {state['type']!r}.")
+
+
+def _bound_to_state(bound: Array) -> Any:
+    """One number where all are alike. JSON has no infinity, so that is the text "inf"."""
+    values = bound.astype(object)
+    values[bound == np.inf], values[bound == -np.inf] = "inf", "-inf"
+    return values.flat[0] if len(np.unique(bound)) == 1 else values.tolist()
