@@ -1,0 +1,53 @@
+"""Writes results to files, each of which appears whole or not at all."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from movielens_assets.arrays import Array
+from movielens_assets.signals.discovery import PathLike
+from movielens_assets.signals.statistics import Curve
+
+_NUMBERS = ["x", "mean", "std", "min", "max", "n", "median", "ci_low", "ci_high"]
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[TextIO]:
+    target = Path(path)
+    if target.exists() and not target.is_file():  # such as /dev/stdout
+        with target.open("w", encoding="utf-8", newline="") as stream:
+            yield stream
+        return
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as stream:
+            yield stream
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in "\t\r" else text
+
+
+def _spelled(values: Array) -> list[str]:
+    return ["" if text == "nan" else text.removesuffix(".0") for text in map(repr, values.tolist())]
+
+
+def write_csv(curves: Iterable[Curve], path: PathLike) -> None:
+    """One row for each group, signal and x."""
+    with replacing(path) as stream:
+        stream.write(",".join(["group", "signal", *_NUMBERS]) + "\n")
+        for curve in curves:
+            # Always quoted, so that a spreadsheet that splits at `;` finds no cell inside a name.
+            names = ",".join(
+                '"' + _inert(name).replace('"', '""') + '"' for name in (curve.group, curve.signal)
+            )
+            columns = [_spelled(getattr(curve, name)) for name in _NUMBERS]
+            stream.writelines(f"{names},{','.join(row)}\n" for row in zip(*columns, strict=True))

@@ -1,0 +1,130 @@
+"""The dashboard as one HTML file. It carries each run, since runs are smoothed before aggregation."""
+
+import base64
+import hashlib
+import html
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from movielens_assets.arrays import Array
+from movielens_assets.signals.alignment import MAX_POINTS, Aligned, align
+from movielens_assets.signals.axes import available_axes, choose_axis
+from movielens_assets.signals.discovery import PathLike
+from movielens_assets.signals.headline import headline_signal
+from movielens_assets.signals.model import Group
+from movielens_assets.signals.output import replacing
+from movielens_assets.signals.series import series_by_signal, warnings_on
+from movielens_assets.signals.statistics import FinalScore, final_score, t_factors
+
+TITLE = "Training signals"
+_SCRIPTS = ["statistics.js", "chart.js", "panels.js", "app.js"]
+_POINT_BUDGET = 1_500_000  # over all runs, signals and axes; a bucket takes 16 bytes of the page
+_FEWEST_POINTS = 500
+
+
+class _Arrays:
+    """Arrays as base64, each stored once: most signals share their x, and most axes their values."""
+
+    def __init__(self) -> None:
+        self.indices: dict[str, int] = {}
+
+    def add(self, values: Array, exact: bool = False) -> int:
+        if not exact:
+            # Float32 will do unless it overflows, or blurs a curve that moves little for its size.
+            low, high = np.nanmin(values), np.nanmax(values)
+            size = max(-low, high)
+            exact = bool(size > 1e38 or 0 < size < 1e-30 or 0 < high - low < size * 1e-3)
+        prefix, dtype = ("d", "<f8") if exact else ("f", "<f4")
+        text = prefix + base64.b64encode(values.astype(dtype).tobytes()).decode()
+        return self.indices.setdefault(text, len(self.indices))
+
+
+def _points_per_curve(groups: Sequence[Group], axes: int) -> int:
+    """The finest grid that keeps the page quick to open."""
+    series = sum(
+        len({name for worker in run.workers for table in worker.tables for name in table.signals})
+        for group in groups
+        for run in group.runs
+    )
+    return max(min(_POINT_BUDGET // max(series * axes, 1), MAX_POINTS), _FEWEST_POINTS)
+
+
+def _curve(aligned: Aligned, score: FinalScore, arrays: _Arrays) -> dict[str, Any]:
+    numbers = {name: value for name, value in asdict(score).items() if not isinstance(value, str)}
+    return {
+        "group": score.group,
+        "signal": score.signal,
+        "runs": aligned.runs,
+        "x": arrays.add(aligned.x, exact=True),
+        "values": arrays.add(aligned.values),
+        "lows": arrays.add(aligned.lows),
+        "highs": arrays.add(aligned.highs),
+        "final": {name: value if math.isfinite(value) else None for name, value in numbers.items()},
+    }
+
+
+def page_data(groups: Sequence[Group], x: str) -> str:
+    """All that the page shows, as JSON. It opens on `x`, which a live page's logs may have lost."""
+    names = list(dict.fromkeys([x, *available_axes(groups)]))
+    points = _points_per_curve(groups, len(names))
+    arrays = _Arrays()
+    axes: list[dict[str, Any]] = []
+    headlines = []
+    for axis in names:
+        curves = []
+        for group in groups:
+            series = series_by_signal(group, axis)
+            headlines.append(headline_signal(series) if axis == names[0] else None)
+            for signal, aligned in align(series, points):
+                curves.append(_curve(aligned, final_score(group.name, signal, axis, series[signal]), arrays))
+        axes.append({"name": axis, "curves": curves, "warnings": warnings_on(groups, axis)})
+    data = {
+        "groups": [{"name": group.name, "runs": len(group.runs)} for group in groups],
+        "axes": axes,
+        "headlines": [signal for signal in dict.fromkeys(headlines) if signal is not None],
+        "tFactors": np.nan_to_num(t_factors(max(len(group.runs) for group in groups))).tolist(),
+        "arrays": list(arrays.indices),
+    }
+    return json.dumps(data, separators=(",", ":"), allow_nan=False)
+
+
+def _static(name: str) -> str:
+    return (files("movielens_assets.signals") / "static" / name).read_text(encoding="utf-8")
+
+
+def page_around(data: str, title: str, version: str = "") -> str:
+    """With a `version`, the page asks its server for newer data."""
+    from plotly.offline import get_plotlyjs
+
+    scripts = [get_plotlyjs(), "\n".join(map(_static, _SCRIPTS))]
+    hashes = " ".join(
+        f"'sha256-{base64.b64encode(hashlib.sha256(s.encode()).digest()).decode()}'" for s in scripts
+    )
+    # The browser itself then refuses any other script, and any request to another host.
+    policy = f"default-src 'none'; script-src {hashes}; style-src 'unsafe-inline'; img-src data: blob:"
+    return _static("page.html").format(
+        policy=policy + ("; connect-src 'self'" if version else ""),
+        title=html.escape(title),
+        style=_static("page.css"),
+        version=version,
+        data=data.replace("<", "\\u003c"),
+        plotly=scripts[0],
+        script=scripts[1],
+    )
+
+
+def render_page(groups: Sequence[Group], x: str | None = None, title: str = TITLE) -> str:
+    """The self-contained dashboard, opening on the axis `x`."""
+    return page_around(page_data(groups, choose_axis(groups, x)), title)
+
+
+def write_page(groups: Sequence[Group], path: PathLike, x: str | None = None, title: str = TITLE) -> None:
+    page = render_page(groups, x, title)
+    with replacing(path) as stream:
+        stream.write(page)

@@ -1,0 +1,32 @@
+"""One reader for each file format. The file's name picks the format, and its content the trainer."""
+
+from pathlib import Path
+
+from movielens_assets.signals.model import Log, UnreadableLogError
+from movielens_assets.signals.readers.csv_logs import read_csv_log
+from movielens_assets.signals.readers.events import read_events
+from movielens_assets.signals.readers.json_lines import read_json_lines
+
+
+def is_log_name(name: str) -> bool:
+    name = name.lower()
+    return (
+        name.endswith((".csv", ".tsv", ".jsonl"))
+        or name in ("result.json", "progress.json")
+        or ("tfevents" in name and not name.endswith(".profile-empty"))
+    )
+
+
+def read_log(path: Path) -> Log:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UnreadableLogError(str(error.strerror).lower()) from error
+    if not data:
+        raise UnreadableLogError("it is empty")
+    suffix = path.suffix.lower()
+    if suffix in (".json", ".jsonl"):
+        return read_json_lines(data)
+    if "tfevents" in path.name and suffix != ".csv":
+        return read_events(data)
+    return read_csv_log(data, path)

@@ -1,0 +1,134 @@
+"""Rows of delimited text as columns of numbers, however a trainer or a spreadsheet spelled them."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from movielens_assets.arrays import Array
+from movielens_assets.signals.model import UnreadableLogError
+from movielens_assets.signals.privacy import identifies_machine
+
+_MISSING = {*csv.ConvertOptions().null_values, "None", "none", "-", "--"}
+_WORDS = {"true": 1.0, "false": 0.0}
+_TENSOR = re.compile(r"(?:tensor|np\.(?:float|int)\d+)\(([^,()\[]+)(?:,.*)?\)")
+_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[.,]\d+)?") for mark in ",."}
+_SPACING = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3})")
+_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*\d,\d+(?:[eE][-+]?\d+)?%?")
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def _floats(column: pa.ChunkedArray) -> Array:
+    """Copied from Arrow's buffers, because its own conversion imports pandas."""
+    values = np.empty(len(column))
+    start = 0
+    for chunk in column.chunks:
+        if not len(chunk):
+            continue
+        chunk = chunk if chunk.type == pa.float64() else chunk.cast(pa.float64(), safe=False)
+        valid, data = chunk.buffers()
+        part = values[start : start + len(chunk)]
+        part[:] = np.frombuffer(data, np.float64, len(chunk))
+        if chunk.null_count:
+            bits = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(chunk), bitorder="little")
+            part[bits == 0] = np.nan
+        start += len(chunk)
+    return values
+
+
+def _parse(rows: pa.Buffer, width: int, delimiter: str, point: str) -> tuple[pa.Table, int]:
+    """The rows that have `width` cells, and how many have not."""
+    ragged = 0
+
+    def skip(row: csv.InvalidRow) -> str:
+        nonlocal ragged
+        ragged += bool(row.text.strip()) and not row.text.startswith("#")
+        return "skip"
+
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(rows),
+            csv.ReadOptions(column_names=list(map(str, range(width))), use_threads=False, block_size=1 << 21),
+            csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip),
+            csv.ConvertOptions(null_values=sorted(_MISSING), decimal_point=point),
+        )
+    except pa.ArrowInvalid as error:
+        raise UnreadableLogError("its rows can't be parsed as CSV") from error
+    return table, ragged
+
+
+def _texts(table: pa.Table) -> dict[int, list[str]]:
+    return {
+        index: [cell.strip() for cell in column.to_pylist()]
+        for index, column in enumerate(table.columns)
+        if pa.types.is_string(column.type)
+    }
+
+
+def _uses_decimal_comma(texts: dict[int, list[str]], delimiter: str) -> bool:
+    commas = [cell for cells in texts.values() for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
+    if commas and delimiter != "," and all(map(_GROUPED[","].fullmatch, commas)):
+        raise UnreadableLogError(
+            f"the comma in {commas[0]} may mark decimals or thousands; save it with a decimal point"
+        )
+    return not all(map(_GROUPED[","].fullmatch, commas))
+
+
+def _number(cell: str, point: str) -> float | None:
+    if cell in _MISSING:
+        return np.nan
+    cell = _SPACING.sub("", cell).replace("\u2212", "-")
+    thousands = "," if point == "." else "."
+    if wrapped := _TENSOR.fullmatch(cell):
+        cell = wrapped[1]
+    elif _GROUPED[thousands].fullmatch(cell):
+        cell = cell.replace(thousands, "")
+    try:
+        number = float(cell.replace(point, ".").removesuffix("%"))
+    except ValueError:
+        return _WORDS.get(cell.lower())
+    return None if "_" in cell else number / 100 if cell.endswith("%") else number
+
+
+def _from_text(
+    cells: list[str], name: str, names: list[str], point: str, warnings: list[str]
+) -> Array | None:
+    """A column's numbers, unless it is mostly words. A restarted trainer may have repeated the header."""
+    numbers = [np.nan if cell == name else _number(cell, point) for cell in cells]
+    words = [cell for cell, number in zip(cells, numbers, strict=True) if number is None]
+    values = np.array(numbers, float)
+    if len(words) > np.isfinite(values).sum():
+        return None
+    if set(words) & set(names):
+        raise UnreadableLogError("a second header puts its columns in another order")
+    if words:
+        warnings.append(f"left out cells of {name!r} that aren't numbers ({len(words):,})")
+    return values
+
+
+def read_columns(rows: pa.Buffer, names: list[str], delimiter: str, warnings: list[str]) -> dict[str, Array]:
+    point = "."
+    table, ragged = _parse(rows, len(names), delimiter, point)
+    if ragged >= max(table.num_rows, 1):
+        raise UnreadableLogError(f"its rows don't have the header's {len(names)} cells")
+    if ragged:
+        warnings.append(f"left out rows that don't have the header's {len(names)} cells ({ragged:,})")
+    texts = _texts(table)
+    if _uses_decimal_comma(texts, delimiter):
+        point = ","
+        table, _ = _parse(rows, len(names), delimiter, point)
+        texts = _texts(table)
+    columns = {}
+    for index, (name, column) in enumerate(zip(names, table.columns, strict=True)):
+        kind = column.type
+        if identifies_machine(name):
+            continue
+        if index in texts:
+            if (values := _from_text(texts[index], name, names, point, warnings)) is not None:
+                columns[name] = values
+        elif pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+            columns[name] = _floats(column)
+        elif pa.types.is_timestamp(kind) and "time" in name.lower():
+            columns[name] = _floats(column.cast(pa.int64())) / _TICKS_PER_SECOND[kind.unit]
+    return columns

@@ -1,0 +1,154 @@
+"""CSV logs: finds the header and the last whole row, and tells which trainer wrote the file."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+import pyarrow as pa
+
+from movielens_assets.signals.model import Log, Table, UnreadableLogError
+from movielens_assets.signals.readers.cells import read_columns
+from movielens_assets.signals.readers.columns import finite, is_tune, table_from
+
+_LINE = re.compile(rb"[^\r\n]+")
+_NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[.]?(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_T_START = re.compile(rb't_start"+: ?(\d+(?:\.\d+)?)')
+_LINES_SEARCHED = 30
+_OWN_OUTPUT = ["group", "signal", "x", "mean"]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    delimiter: str
+    names: list[str] | None  # None where numbers start the file
+    width: int
+    start: int  # of the first row
+
+
+def _as_utf8(data: bytes) -> bytes:
+    if not data.isascii():
+        text = charset_normalizer.from_bytes(
+            data, cp_isolation=["utf_8", "cp1252", "utf_16"], threshold=1
+        ).best()
+        data = str(text).encode() if text else b""
+    data = data.rstrip(b"\0")  # a crash can leave zeros
+    if not data or b"\0" in data:
+        raise UnreadableLogError("it isn't text")
+    return data
+
+
+def _cells(line: bytes, delimiter: str) -> list[str]:
+    cells = next(
+        csv.reader([line[:100_000].decode(errors="ignore")], delimiter=delimiter, skipinitialspace=True)
+    )
+    return [cell.strip() for cell in cells]
+
+
+def _layout(data: bytes) -> _Layout:
+    """The header is the fullest line above the first numbers, which passes over titles and comments."""
+    best: tuple[int, _Layout] | None = None
+    for _, line in zip(range(_LINES_SEARCHED), _LINE.finditer(data), strict=False):
+        if line[0].startswith((b"#{", b'"#{', b"sep=")):
+            continue
+        delimiter = max("\t;,", key=lambda mark: len(_cells(line[0], mark)))
+        cells = _cells(line[0], delimiter)
+        filled = [cell for cell in cells if cell]
+        numbers = sum(_NUMBER.fullmatch(cell) is not None for cell in filled)
+        if numbers and best and (best[0] > 1 or numbers == len(filled)):
+            break
+        if numbers and numbers == len(filled):
+            return _Layout(delimiter, None, len(cells), line.start())
+        if line[0].startswith(b"# ") and len(cells) == 1:
+            continue
+        if filled and (not best or len(filled) > best[0] or len(filled) == best[0] == 1):
+            cells[0] = cells[0].removeprefix("# ")  # as numpy.savetxt writes a header
+            best = len(filled), _Layout(delimiter if cells[1:] else "\t", cells, len(cells), line.end())
+    if not best:
+        raise UnreadableLogError("it has no header")
+    return best[1]
+
+
+def _end_of_whole_rows(data: bytes, layout: _Layout, ends_every_row: bool, warnings: list[str]) -> int:
+    end = max(data.rfind(b"\n"), data.rfind(b"\r", -(1 << 20))) + 1
+    if b'"' in data and data.count(b'"', layout.start, end) % 2:
+        # The last line break may lie inside a quoted cell.
+        row, quotes = end, 0
+        while quotes % 2 == 0 and row > layout.start:
+            above = data.rfind(b"\n", 0, row - 1) + 1
+            row, quotes = above, quotes + data.count(b'"', above, row)
+        rest = list(csv.reader(io.StringIO(data[row:].decode(), newline=""), delimiter=layout.delimiter))
+        if len(rest) == 1:
+            if data.count(b'"', row) % 2 == 0 and end == len(data):
+                return end
+            warnings.append("left out its last row, which ends inside a quoted cell")
+            return row
+    if end <= layout.start or not data[end:].strip():
+        return max(end, layout.start)
+    last = _cells(data[end:], layout.delimiter)
+    if len(last) < layout.width or data.count(b'"', end) % 2:
+        return end
+    # Editors and spreadsheets may omit the final line break, so a last cell as long as its like counts.
+    earlier = _LINE.findall(data, max(layout.start, end - (1 << 16)), end)[-20:]
+    shortest = min((len(_cells(line, layout.delimiter)[-1]) for line in earlier), default=1)
+    if not ends_every_row and len(last[-1]) >= shortest and not last[-1].endswith((".", "-", "e")):
+        return len(data)
+    warnings.append("left out its last row, which has no line end and may be half written")
+    return end
+
+
+def _kind(names: list[str], data: bytes) -> str:
+    if data.startswith((b"#{", b'"#{')) and {"r", "l", "t"} <= set(names):
+        return "monitor"
+    if is_tune(names):
+        return "tune-csv"
+    if "Episode #" in names:
+        return "coach"
+    if "time/total_timesteps" in names:
+        return "sb3"
+    return "own" if names[:3] == ["iteration", "steps", "seconds"] else "plain"
+
+
+def _monitor_start(data: bytes) -> float:
+    if not (start := _T_START.search(data, 0, 1 << 16)):
+        raise UnreadableLogError("its first line has no t_start")
+    return float(start[1])
+
+
+def _read(data: bytes, path: Path) -> Log:
+    layout = _layout(data)
+    if layout.names is None and layout.width != 3:
+        raise UnreadableLogError("it has no header, and isn't d3rlpy's epoch,step,value")
+    names = layout.names or ["epoch", "step", "value"]
+    if names[:4] == _OWN_OUTPUT:
+        return Log("output", [])
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise UnreadableLogError(f"its header repeats the name of column {names.index(repeated[0]) + 1}")
+    kind = _kind(names, data) if layout.names else "d3rlpy"
+    warnings: list[str] = []
+    end = _end_of_whole_rows(data, layout, kind != "plain", warnings)
+    if not _LINE.search(data, layout.start, end):
+        raise UnreadableLogError("it has no whole row")
+    columns = read_columns(pa.py_buffer(data)[layout.start : end], names, layout.delimiter, warnings)
+    if kind == "d3rlpy":
+        if len(columns) < 3 or (columns["epoch"] % 1 > 0).any() or (columns["step"] % 1 > 0).any():
+            raise UnreadableLogError("it has no header, and isn't d3rlpy's epoch,step,value")
+        name = path.stem.encode(errors="replace").decode()
+        signals = {name: finite(name, columns.pop("value"), warnings)}
+        return Log(kind, [Table(signals, columns, {"steps": "step", "epochs": "epoch"})], warnings)
+    if kind == "monitor":
+        if not {"l", "t"} <= set(columns):
+            raise UnreadableLogError("its episodes have no lengths or times")
+        signals = {name: finite(name, values, warnings) for name, values in columns.items() if name}
+        return Log(kind, [Table(signals, {}, {})], warnings, _monitor_start(data))
+    return Log(kind, [table_from(columns, warnings)], warnings)
+
+
+def read_csv_log(data: bytes, path: Path) -> Log:
+    try:
+        return _read(_as_utf8(data), path)
+    except csv.Error as error:
+        raise UnreadableLogError("its rows can't be parsed as CSV") from error

@@ -1,0 +1,145 @@
+"""Which files make up which worker of which run."""
+
+import re
+from collections import defaultdict
+from pathlib import PurePath
+
+import numpy as np
+
+from movielens_assets.arrays import Array
+from movielens_assets.signals.discovery import numbered
+from movielens_assets.signals.model import Log, Run, Table, Worker
+from movielens_assets.signals.privacy import public_name
+
+_WORKER = re.compile(r"(?:worker|rank|actor)[-_]?\d+(?:\.|$)", re.IGNORECASE)
+_SEED = re.compile(r"seed[-_=]?\d+", re.IGNORECASE)
+_PARALLEL_MONITOR = re.compile(r"(?:\d+\.)*monitor\.csv")
+_PHASES = {"train", "validation", "val", "eval", "test"}
+_TRAINERS_FILE = {"own": "log.csv", "coach": "trace.csv", "sb3": "progress.csv"}
+_TOP = PurePath()
+
+
+def _is_part(path: PurePath, log: Log) -> bool:
+    """Whether the file is one piece of a log that its whole folder holds."""
+    return log.kind in ("d3rlpy", "events") or (
+        log.kind == "monitor" and _PARALLEL_MONITOR.fullmatch(path.name) is not None
+    )
+
+
+def _phase(path: PurePath, log: Log) -> str:
+    """Keras and SB3 log the same names to `train` and `validation` or `eval`, which are no replicates."""
+    return path.parent.name if log.kind in ("events", "monitor") and path.parent.name in _PHASES else ""
+
+
+def _run_of(path: PurePath, log: Log) -> PurePath:
+    folder = path.parent.parent if _phase(path, log) else path.parent
+    if _WORKER.match(folder.name):
+        return folder.parent
+    named_by_trainer = path.name in (_TRAINERS_FILE.get(log.kind), "progress.csv", "result.json")
+    if named_by_trainer or _is_part(path, log) or _WORKER.match(path.name):
+        return folder
+    if folder == _TOP:
+        return path
+    for inner in [path, *path.parents]:
+        if _SEED.search(inner.name):
+            return folder if inner == path and _SEED.search(folder.name) else inner
+    return PurePath(path.parts[0])
+
+
+def _without_copies(logs: dict[PurePath, Log]) -> dict[PurePath, Log]:
+    """Trainers write the same results in several formats; the fullest and most exact one stays."""
+    kinds = {(path.parent, log.kind) for path, log in logs.items()}
+    in_text: dict[PurePath, set[str]] = defaultdict(set)
+    for path, log in logs.items():
+        if log.kind != "events":
+            in_text[path.parent].update(name for t in log.tables for name in [*t.signals, *t.counters])
+    kept = {}
+    for path, log in logs.items():
+        if path.name == "progress.csv" and (path.parent, "tune-json") in kinds:
+            continue
+        if log.kind == "events":
+            tune = bool({(path.parent, "tune-json"), (path.parent, "tune-csv")} & kinds)
+            tables = [
+                table
+                for table in log.tables
+                for tag in table.signals
+                if tag not in in_text[path.parent] and not (tune and tag.startswith("ray/tune/"))
+            ]
+            log = Log(log.kind, tables, started=log.started)
+        if log.tables:
+            kept[path] = log
+    return kept
+
+
+def _elapsed(times: Array) -> Array:
+    """A monitor that appends to its file starts its clock again."""
+    lost = np.where(np.diff(times) < 0, times[:-1], 0)
+    elapsed: Array = times + np.concatenate([[0], np.cumsum(lost)])
+    return elapsed
+
+
+def _merge_monitors(logs: list[Log]) -> Table:
+    """Parallel environments as one stream of episodes, in the order that they ended."""
+    started = min(log.started for log in logs)
+    parts = [log.tables[0].signals for log in logs]
+    times = np.concatenate([log.started - started + _elapsed(log.tables[0].signals["t"]) for log in logs])
+    order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
+    signals = {
+        name: np.concatenate([part.get(name, np.full(len(part["t"]), np.nan)) for part in parts])[order]
+        for name in dict.fromkeys(name for part in parts for name in part if name != "t")
+    }
+    counters = {
+        "steps": np.nancumsum(signals["l"]),
+        "episodes": np.arange(1.0, len(order) + 1),
+        "t": times[order],
+    }
+    return Table(signals, counters, {"steps": "steps", "episodes": "episodes", "time": "t"})
+
+
+def _chain_events(logs: list[Log]) -> list[Table]:
+    """A resumed run starts a new event file, so each tag goes on from file to file."""
+    logs = sorted(logs, key=lambda log: log.started)
+    pieces = defaultdict(list)
+    for log in logs:
+        for table in log.tables:
+            for tag, values in table.signals.items():
+                times = table.counters["wall_time"] + (log.started - logs[0].started)
+                pieces[tag].append((table.counters["step"], times, values))
+    tables = []
+    for tag, parts in pieces.items():
+        steps, times, values = map(np.concatenate, zip(*parts, strict=True))
+        tables.append(Table({tag: values}, {"step": steps, "wall_time": times}, logs[0].tables[0].axes))
+    return tables
+
+
+def _tables(logs: list[Log], phase: str) -> list[Table]:
+    if logs[0].kind == "monitor":
+        tables = [_merge_monitors(logs)]
+    elif logs[0].kind == "events":
+        tables = _chain_events(logs)
+    else:
+        tables = [table for log in logs for table in log.tables]
+    if not phase:
+        return tables
+    return [
+        Table({f"{phase}/{name}": y for name, y in t.signals.items()}, t.counters, t.axes) for t in tables
+    ]
+
+
+def assemble_runs(logs: dict[PurePath, Log], top_name: str) -> list[Run]:
+    """`logs` are keyed by their paths within the group's folder, whose name is `top_name`."""
+    runs: dict[PurePath, dict[tuple[PurePath, str, str], list[Log]]] = defaultdict(lambda: defaultdict(list))
+    for path, log in _without_copies(logs).items():
+        worker = path.parent if _is_part(path, log) else path
+        runs[_run_of(path, log)][worker, log.kind, _phase(path, log)].append(log)
+
+    def name(path: PurePath) -> str:
+        return public_name(top_name if path == _TOP else path.as_posix())
+
+    return [
+        Run(
+            run_name,
+            [Worker(name(path), _tables(parts, phase)) for (path, _, phase), parts in workers.items()],
+        )
+        for run_name, workers in zip(numbered([name(path) for path in runs]), runs.values(), strict=True)
+    ]
