@@ -14,4 +14,4 @@ class Settings(BaseSettings):
     recipe: Path | None = None
     mirror: str = "https://files.grouplens.org/datasets/movielens"
     cache: Path | None = None
-    ray_address: str | None = Field(default=None, validation_alias="RAY_ADDRESS")
+    quiet_seconds: int = Field(default=30, ge=1)

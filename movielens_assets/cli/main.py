@@ -1,5 +1,6 @@
 """The entry point. A subcommand's module is imported only when it runs, so `--help` is instant."""
 
+import logging
 import sys
 from importlib import import_module
 
@@ -53,3 +54,7 @@ class LazyGroup(click.Group):
 @click.version_option(package_name="movielens-assets")
 def main() -> None:
     """Turn MovieLens rating logs into versioned offline-RL episodes."""
+    # The product's own notices, such as a download's licence, and none of its libraries'.
+    notices = logging.getLogger("movielens_assets")
+    notices.setLevel(logging.INFO)
+    notices.handlers, notices.propagate = [logging.StreamHandler()], False

@@ -1,0 +1,1 @@
+movielens_assets/resources/dagster.yaml

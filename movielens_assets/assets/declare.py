@@ -1,0 +1,34 @@
+"""What every asset declares in the same way."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dagster as dg
+
+from movielens_assets.resources.scope import Scope
+from movielens_assets.store import CODE_VERSIONS
+
+RunScope = dg.ResourceParam[Scope]
+RAY_POOL = "ray"
+
+
+def snapshots_since(first_month: str) -> dg.MonthlyPartitionsDefinition:
+    """Through the current month, which is still open."""
+    return dg.MonthlyPartitionsDefinition(first_month, fmt="%Y-%m", timezone="UTC", end_offset=1)
+
+
+# Every month that a rating can have. The code location narrows it to its source's.
+SNAPSHOTS = snapshots_since("1990-01")
+
+
+def asset(group: str, *, per_snapshot: bool = True, **options: Any) -> Callable[[Any], dg.AssetsDefinition]:
+    """`dagster.asset`, with the code version that the store uses. The docstring is the description."""
+
+    def declare(function: Any) -> dg.AssetsDefinition:
+        partitions = SNAPSHOTS if per_snapshot else None
+        version = CODE_VERSIONS[function.__name__]
+        return dg.asset(group_name=group, partitions_def=partitions, code_version=version, **options)(
+            function
+        )
+
+    return declare

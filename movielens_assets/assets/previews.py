@@ -1,0 +1,70 @@
+"""Small tables that stand for large or non-tabular assets in the UI."""
+
+from contextlib import suppress
+from typing import Any
+
+import dagster as dg
+import numpy as np
+import pyarrow as pa
+
+from movielens_assets.arrays import strings, table_of
+from movielens_assets.encoders import MovieEncoder, UserEncoder
+from movielens_assets.encoders.vocabulary import compare
+from movielens_assets.episodes.inputs import ScaledRatings
+from movielens_assets.errors import DamagedFileError
+from movielens_assets.ratings.bucket import Bucket
+from movielens_assets.ratings.minimums import without
+from movielens_assets.resources.metadata import PREVIEW_ROWS, preview, table_metadata
+from movielens_assets.store import Store
+
+_NEW_VALUES_SHOWN = 20
+
+
+def first_ratings(bucket: Bucket) -> pa.Table:
+    first = np.arange(min(PREVIEW_ROWS, len(bucket)))
+    return table_of(
+        user_id=bucket.user_ids[np.searchsorted(bucket.starts, first, side="right") - 1],
+        movie_id=bucket.movies.take(first).decode(),
+        rating=bucket.ratings.take(first).decode(),
+        timestamp=bucket.timestamps[first].astype(np.int64),
+    )
+
+
+def first_scaled_ratings(scaled: ScaledRatings) -> pa.Table:
+    snapshot, kept = scaled.snapshot, scaled.selection
+    buckets = (
+        without(snapshot.read(file), kept.dropped_users, kept.dropped_movies) for file in snapshot.buckets
+    )
+    first = first_ratings(next(filter(len, buckets)))
+    rewards = table_of(reward=scaled.scaler.encode(first["rating"].to_pylist()))
+    return first.append_column("reward", rewards["reward"])
+
+
+def encoder_metadata(
+    encoder: UserEncoder | MovieEncoder, store: Store, asset: str, month: str
+) -> dict[str, Any]:
+    """Each vocabulary's size, and what it has gained since the nearest earlier snapshot in the store."""
+    vocabularies = encoder.vocabularies
+    rows = [
+        (name, code, str(value))
+        for name, values in vocabularies.items()
+        for code, value in enumerate(values[:3], 1)
+    ]
+    table = table_of(
+        vocabulary=strings([row[0] for row in rows]),
+        code=np.array([row[1] for row in rows], np.int32),
+        value=strings([row[2] for row in rows]),
+    )
+    metadata = table_metadata(table, sum(map(len, vocabularies.values()))) | {
+        "preview": preview(table.to_pylist())
+    }
+    metadata |= {f"{name}_values": len(values) for name, values in vocabularies.items()}
+    with suppress(DamagedFileError):  # another month's damage is no reason to fail this one
+        if earlier_month := store.partition_before(asset, month):
+            earlier = type(encoder).open(store, asset, store.require(asset, earlier_month).version)
+            new = {
+                change.name: {"count": len(change.added), "first": change.added[:_NEW_VALUES_SHOWN]}
+                for change in compare(earlier.vocabularies, vocabularies)
+            }
+            metadata |= {"previous_snapshot": earlier_month, "new_since_previous": dg.MetadataValue.json(new)}
+    return metadata

@@ -1,0 +1,87 @@
+"""The daily schedule and the sensors."""
+
+import json
+import time
+from typing import Any
+
+import dagster as dg
+
+from movielens_assets.assets.graph import BUILD_SNAPSHOT, READ_SOURCE
+from movielens_assets.episodes.staleness import RAW_ASSETS, outdated_snapshots
+from movielens_assets.errors import MovieLensError
+from movielens_assets.months import current_month
+from movielens_assets.ratings.raw import RawRatings
+from movielens_assets.resources.deployment import Deployment
+from movielens_assets.resources.run_owner import fail_abandoned_runs
+from movielens_assets.sources import open_source
+from movielens_assets.store import Store
+
+_KEEP_RECIPE = {"ops": {"recipe": {"config": {"prefer_recorded": True}}}}
+
+
+def daily_refresh(deployment: Deployment) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        job=BUILD_SNAPSHOT, cron_schedule="0 3 * * *", execution_timezone="UTC", name="daily_refresh"
+    )
+    def refresh() -> dg.RunRequest | dg.SkipReason:
+        """Builds the current month's snapshot, unless the newest one already holds all of the source."""
+        store = deployment.store
+        if _was_read(store, _signature(deployment)) and (month := _complete_snapshot(store)):
+            return dg.SkipReason(f"Nothing changed: the snapshot {month} holds all of the source.")
+        return dg.RunRequest(partition_key=current_month(), run_config=_KEEP_RECIPE)
+
+    return refresh
+
+
+def source_changes(deployment: Deployment, quiet_seconds: int) -> dg.SensorDefinition:
+    @dg.sensor(
+        jobs=[READ_SOURCE, BUILD_SNAPSHOT], minimum_interval_seconds=quiet_seconds, name="source_changes"
+    )
+    def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        """Reads files that have stopped changing, then rebuilds the snapshots that they outdate."""
+        store, signature = deployment.store, _signature(deployment)
+        seen: dict[str, Any] = json.loads(context.cursor or "{}")
+        if seen.get("signature") != signature:
+            seen = {"signature": signature, "since": time.time()}
+            context.update_cursor(json.dumps(seen))
+        if time.time() - seen["since"] < quiet_seconds:
+            return dg.SkipReason("Waiting to see that the source's files have stopped changing.")
+        # Run keys make each request once for each state of the source. Reading is a run of its own,
+        # because it can take longer than a sensor may.
+        state = f"{signature}-{seen['since']:.0f}"
+        if not _was_read(store, signature):
+            return dg.SensorResult([dg.RunRequest(f"read-{state}", job_name=READ_SOURCE.name)])
+        requests = [
+            dg.RunRequest(f"{month}-{state}", _KEEP_RECIPE, job_name=BUILD_SNAPSHOT.name, partition_key=month)
+            for month in outdated_snapshots(store)
+            if month >= store.info()["first_month"]
+        ]
+        return dg.SensorResult(requests) if requests else dg.SkipReason("Every snapshot is up to date.")
+
+    return watch
+
+
+@dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+def abandoned_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+    """Marks runs whose process was killed as failed, so that the queue moves on."""
+    return dg.SkipReason(f"Marked {fail_abandoned_runs(context.instance)} abandoned run(s) as failed.")
+
+
+def _signature(deployment: Deployment) -> str:
+    return open_source(deployment.scope().source).signature()
+
+
+def _was_read(store: Store, signature: str) -> bool:
+    """Whether all three raw assets come from the files as they are now."""
+    try:
+        pointers = [store.current(asset) for asset in RAW_ASSETS]
+    except MovieLensError:
+        return False
+    return all(pointer and pointer.details.get("signature") == signature for pointer in pointers)
+
+
+def _complete_snapshot(store: Store) -> str | None:
+    """The newest snapshot, if it is up to date and no rating comes after it."""
+    raw = RawRatings.open(store, "raw_ratings", store.require("raw_ratings").version)
+    newest = max(store.partitions("episodes"), default="")
+    return newest if newest >= raw.last_month and newest not in outdated_snapshots(store) else None

@@ -1,0 +1,32 @@
+"""Options that several subcommands share."""
+
+from pathlib import Path
+
+import click
+
+from movielens_assets.months import parse_month
+
+
+def month(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    return None if value is None else parse_month(value)
+
+
+store = click.option(
+    "--store",
+    metavar="PATH",
+    envvar="MOVIELENS_STORE",
+    help="A folder or an s3:// prefix. [default: in ./movielens-store]",
+)
+as_of = click.option("--as-of", metavar="YYYY-MM", callback=month, help="The snapshot. [default: the newest]")
+version = click.option("--version", help="An earlier version, as `list` shows it.")
+recipe = click.option(
+    "--recipe",
+    "recipe_file",
+    metavar="FILE.toml",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Recipe keys, in place of the defaults.",
+)
+assignments = click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="One recipe key.")
+source_moved = click.option(
+    "--source-moved", is_flag=True, help="SOURCE is the store's source, in a new place."
+)

@@ -1,0 +1,64 @@
+"""The lines that end a build."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from movielens_assets.cli.terminal import printable
+from movielens_assets.episodes.checks import dropped_ratings
+from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.store import Store
+from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
+
+if TYPE_CHECKING:
+    import dagster as dg
+
+
+def short_path(url: str) -> str:
+    path = Path(url)
+    return printable(str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else url)
+
+
+def store_option(store: Store) -> str:
+    """What a later command needs in order to find this store."""
+    if [path.resolve() for path in stores_in(DEFAULT_PARENT)] == [store.folder]:
+        return ""
+    return f" --store {shlex.quote(short_path(store.url))}"
+
+
+def was_reused(result: "dg.ExecuteInProcessResult") -> bool:
+    (event,) = result.asset_materializations_for_node("episodes")
+    return bool(event.metadata["reused"].value)
+
+
+def warnings_of(result: "dg.ExecuteInProcessResult") -> list[str]:
+    failed = (check for check in result.get_asset_check_evaluations() if not check.passed)
+    return [printable(f"Warning: {check.metadata['problem'].value}") for check in failed]
+
+
+def print_summary(episodes: StoredEpisodes, *, reused: bool) -> None:
+    store, details = episodes.store, episodes.manifest.details
+    lines = {
+        "users": f"{details['users']:,}",
+        "movies": f"{details['movies']:,}",
+        "steps": f"{episodes.steps:,}, with {len(episodes.observation_names)}-wide observations",
+        "dropped": ", ".join(
+            f"{count:,} ({cause})" for cause, count in dropped_ratings(episodes).items() if count
+        ),
+        "recipe": episodes.recipe.changes(),
+        "version": episodes.version,
+        "files": short_path(store.version_url("episodes", episodes.version)),
+    }
+    verb = "Up to date:" if reused else "Built"
+    click.echo(
+        f"{verb} {len(episodes):,} episodes of {printable(store.info()['label'])} as of {episodes.as_of}"
+    )
+    for name, text in lines.items():
+        if text:
+            click.echo(f"  {name:8} {text}")
+    where = store_option(store)
+    month = "" if episodes.as_of == store.partitions("episodes")[-1] else f" --as-of {episodes.as_of}"
+    user = episodes.manifest.files[0].details["first_user"]
+    click.echo(f"Next: movielens-assets show {user}{month}{where}\n      movielens-assets ui{where}")

@@ -1,0 +1,115 @@
+"""`movielens-assets ui`"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import click
+import psutil
+
+from movielens_assets.cli import options
+from movielens_assets.cli.summary import short_path
+from movielens_assets.cli.terminal import printable, progress_bars
+from movielens_assets.errors import MovieLensError
+from movielens_assets.recipe import Recipe
+from movielens_assets.resources.deployment import default_store
+from movielens_assets.resources.instance import dagster_home
+from movielens_assets.resources.scope import Scope
+from movielens_assets.settings import Settings
+from movielens_assets.sources import open_source, source_location
+from movielens_assets.store import Store
+from movielens_assets.store.choice import check_source, existing_store
+
+_HOST = "127.0.0.1"
+
+
+@click.command("ui")
+@click.argument("source", required=False, envvar="MOVIELENS_SOURCE")
+@options.store
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+def command(source: str | None, store: str | None, port: int) -> None:
+    """Serve the Dagster UI and daemon on loopback, with the runs that `build` made.
+
+    SOURCE is needed only for a store that doesn't exist yet.
+    """
+    if _answers(port):
+        raise MovieLensError(f"Port {port} is in use. Choose another with --port.")
+    if recipe_file := Settings().recipe:
+        Recipe.from_file(recipe_file)
+    opened = _prepared_store(source, store)
+    home = dagster_home(opened)
+    environment = os.environ | {
+        "DAGSTER_HOME": str(home),
+        "DAGSTER_DISABLE_TELEMETRY": "1",
+        "MOVIELENS_STORE": opened.url,
+        "MOVIELENS_SOURCE": "",  # the store's own
+    }
+    log = home / "ui.log"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), _dagster(port, environment, log) as server:
+        while server.poll() is None and not _answers(port):
+            time.sleep(0.2)
+        if server.poll() is None:
+            click.echo(printable(f"Dagster UI for {opened.info()['label']}: http://{_HOST}:{port}"))
+            click.echo(f"Its log is {short_path(str(log))}. Stop it with Ctrl-C.")
+        server.wait()
+        raise MovieLensError(f"Dagster stopped. See {short_path(str(log))}.")
+
+
+def _prepared_store(source: str | None, store: str | None) -> Store:
+    if source is None:
+        return existing_store(store)
+    location = source_location(source)
+    with progress_bars():
+        open_source(location)
+        opened = Store(store) if store else default_store(location)
+        check_source(opened, location)
+        if opened.info().get("source") != location:
+            with Scope(opened, location) as scope:
+                _ = scope.reading.ratings  # the partitions start at the first rating's month
+    return opened
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((_HOST, port)) == 0
+
+
+@contextmanager
+def _dagster(port: int, environment: dict[str, str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    # -P keeps the working folder's files from shadowing modules.
+    arguments = [
+        sys.executable,
+        "-P",
+        "-m",
+        "dagster",
+        "dev",
+        "--module-name",
+        "movielens_assets.definitions",
+    ]
+    arguments += ["--host", _HOST, "--port", str(port), "--working-directory", str(log.parent)]
+    with ExitStack() as stack:
+        output = stack.enter_context(log.open("wb"))
+        server = subprocess.Popen(
+            arguments, env=environment, stdout=output, stderr=output, stdin=subprocess.DEVNULL
+        )
+        stack.callback(_stop, server)
+        yield server
+
+
+def _stop(server: subprocess.Popen[bytes]) -> None:
+    with suppress(psutil.NoSuchProcess):
+        children = psutil.Process(server.pid).children(recursive=True)
+        server.terminate()
+        with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+            server.wait(20)
+        for process in [server, *children]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()

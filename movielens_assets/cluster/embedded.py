@@ -1,0 +1,116 @@
+"""A private Ray on loopback that calls no outside address and leaves nothing behind.
+
+All use of Ray's private API is in this file, and pyproject.toml bounds Ray's version for it.
+"""
+
+import logging
+import os
+import secrets
+import shutil
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+_MOST_WORKERS = 16  # past this, starting a worker costs more than its share of the joins
+_LEAN_OBJECT_STORE_BYTES = 1 << 30
+_LONGEST_TEMP_PARENT = 28  # Ray's socket paths leave 43 characters for its temp folder
+
+
+@contextmanager
+def embedded_ray(*, lean: bool) -> Iterator[None]:
+    """A lean Ray starts 2 s sooner, but runs no task that asks for a runtime environment."""
+    os.environ.update(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_USAGE_STATS_ENABLED="0"
+    )
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # else Ray writes one to ~/.ray
+    import ray
+
+    parent = tempfile.gettempdir()
+    folder = tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) <= _LONGEST_TEMP_PARENT else "/tmp")
+    with ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        # Absent agents need a port all the same. Holding it means that no stranger can answer there.
+        unanswered = cleanup.enter_context(socket.socket())
+        unanswered.bind(("127.0.0.1", 0))
+        started: list[int] = []
+        cleanup.callback(_stop, started)
+        with _quiet_start(lean, unanswered.getsockname()[1], started):
+            ray.init(
+                address="local",
+                num_cpus=min(ray._private.utils.get_num_cpus(), _MOST_WORKERS),
+                object_store_memory=_LEAN_OBJECT_STORE_BYTES if lean else None,
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _temp_dir=folder,
+                _system_config={"enable_metrics_collection": False},
+            )
+        yield
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+@contextmanager
+def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
+    from ray._private import node, ray_constants, services
+
+    # The raylet insists on its agents. `cat` stands in: it waits on the raylet's pipe, and ends with it.
+    stand_in = 'sh -c "exec cat"'
+    flags = {"dashboard_agent_command": stand_in}
+    flags |= dict.fromkeys(
+        ["metrics-agent-port", "metrics_export_port", "dashboard_agent_listen_port"], str(port)
+    )
+    if lean:
+        flags |= {"runtime_env_agent_command": stand_in, "runtime_env_agent_port": str(port)}
+    start_process = services.start_ray_process
+
+    def start(command: list[str], kind: str, *args: Any, **kwargs: Any) -> Any:
+        if kind == ray_constants.PROCESS_TYPE_RAYLET:
+            command = [
+                *command,
+                *(f"--{name}={value}" for name, value in flags.items()),
+            ]  # the last one counts
+        info = start_process(command, kind, *args, **kwargs)
+        started.append(info.process.pid)
+        return info
+
+    with ExitStack() as patches:
+        # The API server asks the cloud metadata addresses where it runs, and has no switch.
+        for starter in ("start_api_server", "start_monitor", "start_log_monitor"):
+            patches.enter_context(_replaced(node.Node, starter, lambda *args, **kwargs: None))
+        patches.enter_context(_replaced(services, "start_ray_process", start))
+        ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before the environment was set
+        yield
+
+
+def _stop(started: list[int]) -> None:
+    """Nothing in a private Ray is worth the second that a graceful stop takes."""
+    import psutil
+    import ray
+    from ray._private import node
+
+    def kill(*args: object, **kwargs: object) -> None:
+        while started:
+            with suppress(psutil.NoSuchProcess):
+                root = psutil.Process(started.pop())
+                root.suspend()  # or it would replace the workers as they die
+                for process in [*root.children(recursive=True), root]:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+                root.wait()
+
+    try:
+        with _replaced(node.Node, "kill_all_processes", kill):
+            ray.shutdown()
+    finally:
+        kill()

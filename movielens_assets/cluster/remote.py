@@ -1,0 +1,97 @@
+"""Joining a Ray cluster, and refusing one that can't do the work."""
+
+import logging
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from movielens_assets.errors import ClusterError, MovieLensError
+from movielens_assets.store import Store
+
+_PACKAGE = Path(__file__).parents[1]
+_WORKER_LIBRARIES = ("numpy", "pyarrow", "xxhash")
+
+
+@contextmanager
+def remote_ray(address: str) -> Iterator[None]:
+    os.environ.update(RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_USAGE_STATS_ENABLED="0")
+    import ray
+
+    try:
+        ray.init(
+            address=address,
+            runtime_env={"py_modules": [str(_PACKAGE)], "excludes": ["__pycache__"]},
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+        )
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        ray.shutdown()
+        # Ray's own text names both sides of a Ray or Python version mismatch.
+        raise ClusterError(f"Can't join the Ray cluster that RAY_ADDRESS names: {error}") from error
+    try:
+        _check_libraries()
+        yield
+    finally:
+        ray.shutdown()
+
+
+def check_store_is_shared(store: Store) -> None:
+    key = f"probes/{uuid.uuid4().hex}.tmp"
+
+    def problem() -> str | None:
+        try:
+            return None if store.files.read(key) is not None else "it sees other files there, or none"
+        except (MovieLensError, OSError) as error:
+            return str(error)
+
+    store.files.write(key, b"probe")
+    try:
+        problems = _on_every_node(problem)
+    finally:
+        store.files.delete(key)
+    for node, found in problems:
+        if found:
+            raise ClusterError(
+                f"The Ray node {node} can't see the store {store.url}: {found}. "
+                "Use an s3:// store, or a folder that every node mounts at the same path."
+            )
+
+
+def _check_libraries() -> None:
+    names = _WORKER_LIBRARIES
+
+    # Nested, so that it travels by value and runs even where this package can't be imported.
+    def versions() -> dict[str, str]:
+        found = dict.fromkeys(names, "none")
+        for name in names:
+            for distribution in metadata.distributions(name=name):
+                found[name] = distribution.version
+                break
+        return found
+
+    here = versions()
+    for node, there in _on_every_node(versions):
+        for name in names:
+            if here[name].split(".")[0] != there[name].split(".")[0]:
+                raise ClusterError(
+                    f"Version mismatch: the Ray node {node} has {name} {there[name]}, and this machine has "
+                    f"{here[name]}. Install the same major version on both."
+                )
+
+
+def _on_every_node(function: Any) -> list[tuple[str, Any]]:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]  # type: ignore[no-untyped-call]
+    task = ray.remote(num_cpus=0)(function)
+    # Soft, so that a node that has just died doesn't fail the run.
+    answers = [
+        task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote()
+        for node in nodes
+    ]
+    return list(zip((node["NodeManagerAddress"] for node in nodes), ray.get(answers), strict=True))

@@ -1,0 +1,1 @@
+"""Planning, joining, writing and reading episodes."""

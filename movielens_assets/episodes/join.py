@@ -1,0 +1,105 @@
+"""The joins: one bucket of ratings and the broadcast tables in, its episodes out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from movielens_assets.arrays import Array
+from movielens_assets.encoders import RatingScaler
+from movielens_assets.episodes.observations import candidate_rows, history_rows
+from movielens_assets.errors import StoreError
+from movielens_assets.ratings.bucket import Bucket, Coded
+from movielens_assets.ratings.ordering import find_sorted, mix, stable_order
+from movielens_assets.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The encoded users and movies, sorted by id."""
+
+    user_ids: Array
+    user_codes: Array  # a row for each user
+    movie_ids: Array
+    actions: Array
+    genres: Array  # a uint8 row for each movie
+    scaler: RatingScaler
+
+
+@dataclass(frozen=True)
+class EpisodeBatch:
+    """Episodes end to end: the first four have a value for each episode, the rest for each step or state."""
+
+    episode_id: Array
+    user_id: Array
+    terminated: Array
+    lengths: Array
+    obs: Coded | Array
+    movie_ids: Coded
+    actions: Coded
+    ratings: Coded
+    rewards: Coded
+    timestamps: Array
+
+
+def join_bucket(bucket: Bucket, tables: Tables, recipe: Recipe) -> EpisodeBatch:
+    bucket = order_ties(bucket, recipe)
+    user_of_episode, sessions, lengths = _sessions(bucket, recipe.session_gap_minutes)
+    user_ids = bucket.user_ids[user_of_episode]
+
+    movie_rows, has_code = find_sorted(tables.movie_ids, bucket.movies.values)
+    if not has_code.all():
+        raise StoreError(
+            "encoded_movies is older than the ratings. Materialize movie_encoder and what follows."
+        )
+    genres = Coded(tables.genres[movie_rows], bucket.movies.index)
+    user_rows, is_listed = find_sorted(tables.user_ids, user_ids)
+    codes = np.zeros((len(user_ids), tables.user_codes.shape[1]), np.int32)
+    codes[is_listed] = tables.user_codes[user_rows[is_listed]]
+    if codes.shape[1] + genres.values.shape[1] == 0:
+        codes = np.ones((len(user_ids), 1), np.int32)  # the feature `constant`
+
+    if recipe.observation == "history":
+        obs = history_rows(codes, genres, lengths, recipe.history_length)
+        actions = Coded(tables.actions[movie_rows], bucket.movies.index)
+    else:
+        obs = candidate_rows(codes, genres, lengths)
+        actions = Coded(np.ones(1, np.int32), np.zeros(len(bucket), np.uint8))
+    return EpisodeBatch(
+        episode_id=user_ids ^ (mix(sessions.astype(np.uint64)) >> np.uint64(1)).view(np.int64),
+        user_id=user_ids,
+        terminated=np.full(len(lengths), recipe.ending == "terminated"),
+        lengths=lengths,
+        obs=obs,
+        movie_ids=bucket.movies,
+        actions=actions,
+        ratings=bucket.ratings,
+        rewards=Coded(tables.scaler.encode(bucket.ratings.values), bucket.ratings.index),
+        timestamps=bucket.timestamps.astype(np.int64),
+    )
+
+
+def order_ties(bucket: Bucket, recipe: Recipe) -> Bucket:
+    """Order the ratings that one user gave in one second."""
+    if recipe.ties == "file":
+        return bucket
+    keys = bucket.movies.values.astype(np.uint64).take(bucket.movies.index)
+    if recipe.ties == "hash":
+        salts = mix(bucket.user_ids.astype(np.uint64) + mix(np.array([recipe.seed + 1], np.uint64)))
+        keys = mix(keys ^ bucket.per_rating(salts))
+    seconds = np.zeros(len(bucket), np.int64)
+    np.cumsum(~bucket.tied_with_next(), out=seconds[1:])
+    order = stable_order(seconds, keys)
+    return replace(bucket, movies=bucket.movies.take(order), ratings=bucket.ratings.take(order))
+
+
+def _sessions(bucket: Bucket, gap_minutes: float | None) -> tuple[Array, Array, Array]:
+    """For each episode: its user's position, its number among that user's, and its length."""
+    if gap_minutes is None:
+        return np.arange(len(bucket.lengths)), np.zeros_like(bucket.lengths), bucket.lengths
+    # Rounded, because 4.1 minutes times 60 falls just short of 246 seconds.
+    is_start = np.diff(bucket.timestamps.astype(np.int64), prepend=0) > round(gap_minutes * 60, 6)
+    is_start[bucket.starts] = True
+    starts = np.flatnonzero(is_start)
+    users = np.searchsorted(bucket.starts, starts, side="right") - 1
+    numbers = np.arange(len(starts)) - np.searchsorted(starts, bucket.starts)[users]
+    return users, numbers, np.diff(starts, append=len(bucket))

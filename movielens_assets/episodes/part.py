@@ -1,0 +1,91 @@
+"""One Ray task: read a bucket, join it, and write its episodes. Imports neither Dagster nor pandas."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from movielens_assets.arrays import Array
+from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
+from movielens_assets.episodes.parquet import parquet_file
+from movielens_assets.episodes.schema import SCHEMA
+from movielens_assets.errors import StoreError
+from movielens_assets.ratings.minimums import without
+from movielens_assets.ratings.raw import read_bucket
+from movielens_assets.recipe import Recipe
+from movielens_assets.store import Store, StoredFile
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every task of one build shares."""
+
+    store: Store
+    version: str
+    raw_version: str
+    end: int
+    dropped_users: Array
+    dropped_movies: Array
+    tables: Tables
+    recipe: Recipe
+
+    def join(self, file: StoredFile) -> EpisodeBatch | None:
+        bucket = read_bucket(self.store, self.raw_version, file)
+        bucket = without(bucket.where(bucket.timestamps < self.end), self.dropped_users, self.dropped_movies)
+        return join_bucket(bucket, self.tables, self.recipe) if len(bucket) else None
+
+
+@dataclass(frozen=True)
+class Part:
+    file: StoredFile
+    counts: Counter[str]
+    lengths: Counter[int]  # episodes, by the power of two at or below their length
+    rewards: Counter[float]  # steps, by reward to two decimals
+
+
+def write_part(job: Job, numbered: tuple[int, StoredFile]) -> Part | None:
+    number, bucket_file = numbered
+    batch = job.join(bucket_file)
+    if batch is None:
+        return None
+    data = parquet_file(batch)
+    users = batch.user_id
+    file = job.store.put_file(
+        "episodes",
+        job.version,
+        f"part-{number:05}.parquet",
+        data,
+        first_user=int(users[0]),
+        last_user=int(users[-1]),
+    )
+    steps_by_reward = batch.rewards.counts()
+    rewards = batch.rewards.values.astype(np.float64)
+    is_backwards = np.diff(batch.timestamps) < 0
+    is_backwards[np.cumsum(batch.lengths)[:-1] - 1] = False
+    counts = Counter(
+        _written_counts(data),
+        users=len(np.unique(users)),
+        rewards_out_of_range=int(steps_by_reward[~((rewards >= 0) & (rewards <= 1))].sum()),
+        steps_backwards=int(is_backwards.sum()),
+    )
+    powers = 2 ** np.log2(batch.lengths).astype(np.int64)
+    return Part(file, counts, _tally(powers, np.ones_like(powers)), _tally(rewards.round(2), steps_by_reward))
+
+
+def _written_counts(data: bytes) -> dict[str, int]:
+    """Counts as pyarrow reads them from the file's footer, so that they vouch for what was written."""
+    written = pq.ParquetFile(pa.BufferReader(data))
+    if not written.schema_arrow.equals(SCHEMA):
+        raise StoreError(f"The episodes were written with the wrong columns:\n{written.schema_arrow}")
+    group = written.metadata.row_group(0)
+    values = {name: group.column(position).num_values for position, name in enumerate(SCHEMA.names)}
+    return {"episodes": group.num_rows, "steps": values["actions"], "obs_values": values["obs"]}
+
+
+def _tally(keys: Array, weights: Array) -> Counter[Any]:
+    distinct, index = np.unique(keys, return_inverse=True)
+    totals = np.bincount(index, weights).astype(np.int64)
+    return Counter(dict(zip(distinct.tolist(), totals.tolist(), strict=True)))

@@ -1,0 +1,142 @@
+"""A lazy plan for a snapshot's episodes. Making one reads no rating and starts no Ray."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.episodes.inputs import ScaledRatings
+from movielens_assets.episodes.join import Tables
+from movielens_assets.episodes.part import Job, Part
+from movielens_assets.errors import StoreError
+from movielens_assets.recipe import Recipe
+from movielens_assets.store import Manifest, Pointer, StoredFile, TableArtifact, table_digest, version_of
+
+ASSET = "episodes"
+
+
+def rows_of(table: pa.Table, ids: Array) -> pa.Table:
+    """The rows whose first column is among `ids`."""
+    return table.filter(to_arrow(np.isin(to_numpy(table.column(0)), ids)))
+
+
+@dataclass(frozen=True)
+class EpisodePlan:
+    users: TableArtifact
+    movies: TableArtifact
+    ratings: ScaledRatings
+    recipe: Recipe
+
+    @cached_property
+    def _named(self) -> tuple[pa.Table, pa.Table]:
+        """Only the rows that the ratings name count, so a new user or movie leaves the version alone."""
+        snapshot = self.ratings.snapshot
+        return rows_of(self.users.table, snapshot.users.ids), rows_of(self.movies.table, snapshot.movies.ids)
+
+    @property
+    def encoder_versions(self) -> dict[str, str]:
+        return {
+            "user_encoder": self.users.uses["user_encoder"],
+            "movie_encoder": self.movies.uses["movie_encoder"],
+            "rating_scaler": self.ratings.scaler.version,
+        }
+
+    @cached_property
+    def version(self) -> str:
+        tables = [table_digest(table) for table in self._named]
+        return version_of(
+            ASSET, self.ratings.version, tables, self.encoder_versions, self.recipe.episode_keys()
+        )
+
+    @property
+    def observation_names(self) -> list[str]:
+        return list(self.users.table.column_names[1:] + self.movies.table.column_names[3:]) or ["constant"]
+
+    def tasks(self) -> tuple[Job, list[tuple[int, StoredFile]]]:
+        """What `write_part` takes: the job to broadcast, and an item for each bucket."""
+        users, movies = self._named
+        snapshot, selection = self.ratings.snapshot, self.ratings.selection
+        if snapshot.keeps_file_order != (self.recipe.ties == "file"):
+            raise StoreError("ratings_as_of is older than the recipe. Materialize it and what follows.")
+        actions = to_numpy(movies["action"])
+        tables = Tables(
+            user_ids=to_numpy(users["user_id"]),
+            user_codes=_matrix(users, 1, np.int32),
+            movie_ids=to_numpy(movies["movie_id"])[actions > 0],
+            actions=actions[actions > 0],
+            genres=_matrix(movies, 3, np.uint8)[actions > 0],
+            scaler=self.ratings.scaler,
+        )
+        job = Job(
+            snapshot.raw.store,
+            self.version,
+            snapshot.raw.version,
+            snapshot.end,
+            selection.dropped_users,
+            selection.dropped_movies,
+            tables,
+            self.recipe,
+        )
+        return job, list(enumerate(snapshot.buckets))
+
+    def manifest(self, results: list[Part | None]) -> Manifest:
+        """Refuses parts that don't add up to the plan, so that they are never published."""
+        parts = [part for part in results if part]
+        counts = sum((part.counts for part in parts), Counter[str]())
+        selection, names = self.ratings.selection, self.observation_names
+        expected = {
+            "steps": selection.ratings,
+            "users": selection.users,
+            "obs_values": (selection.ratings + counts["episodes"]) * len(names),
+            "steps_backwards": 0,
+        }
+        for name, count in expected.items():
+            if counts[name] != count:
+                raise StoreError(
+                    f"The joins gave {counts[name]:,} {name}, not {count:,}. Nothing was published."
+                )
+        details = {
+            **{name: counts[name] for name in ("episodes", "users", "steps")},
+            "movies": selection.movies,
+            "observation_names": names,
+            "recipe": self.recipe.episode_keys(),
+            "dropped": selection.dropped,
+            "rewards_out_of_range": counts["rewards_out_of_range"],
+            "steps_backwards": counts["steps_backwards"],
+            "episode_lengths": _histogram([part.lengths for part in parts]),
+            "rewards": _histogram([part.rewards for part in parts]),
+        }
+        return Manifest(
+            ASSET, self.version, tuple(part.file for part in parts), details, self.encoder_versions
+        )
+
+    def pointer(self, month: str) -> Pointer:
+        snapshot = self.ratings.snapshot
+        users, movies = self._named
+        has_movies_file = to_numpy(self.movies.table["listed"]).any()
+        details = {
+            "recipe": self.recipe.to_dict(),
+            "ratings_as_of": snapshot.version,
+            "ratings_read": snapshot.count + snapshot.duplicates,
+            "duplicates": snapshot.duplicates,
+            "ratings_per_month": {name: totals["ratings"] for name, totals in snapshot.months.items()},
+            "unknown_users": len(snapshot.users.ids) - len(users) if len(self.users.table) else 0,
+            "unknown_movies": int((~to_numpy(movies["listed"])).sum()) if has_movies_file else 0,
+        }
+        uses = {"raw_users": self.users.uses["raw_users"], "raw_movies": self.movies.uses["raw_movies"]}
+        return Pointer(ASSET, month, self.version, details, uses)
+
+
+def _matrix(table: pa.Table, first_column: int, dtype: type[np.generic]) -> Array:
+    matrix = np.empty((len(table), table.num_columns - first_column), dtype)
+    for position, column in enumerate(table.columns[first_column:]):
+        matrix[:, position] = to_numpy(column)
+    return matrix
+
+
+def _histogram(tallies: list[Counter[Any]]) -> list[list[float]]:
+    return [list(bar) for bar in sorted(sum(tallies, Counter[Any]()).items())]

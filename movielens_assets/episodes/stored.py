@@ -1,0 +1,164 @@
+"""Reading published episodes, without Dagster or Ray."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from movielens_assets.arrays import to_numpy
+from movielens_assets.encoders import Encoders
+from movielens_assets.episodes.schema import Episode
+from movielens_assets.errors import StoreError
+from movielens_assets.months import parse_month
+from movielens_assets.recipe import Recipe
+from movielens_assets.store import Pointer, Store, StoredFile, TableArtifact
+from movielens_assets.store.files import S3Files
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import ray.data
+
+_ASSET = "episodes"
+
+
+def find_episodes(store: Store, as_of: str | None = None, version: str | None = None) -> Pointer:
+    """The newest snapshot's current version, unless a month or a version (or its start) is given."""
+    months = store.partitions(_ASSET)
+    if not months:
+        raise StoreError(f"{store.url} has no episodes yet. Build them with `movielens-assets build SOURCE`.")
+    if as_of is not None and parse_month(as_of) not in months:
+        have = ", ".join(months) if len(months) <= 12 else f"{len(months)}, from {months[0]} to {months[-1]}"
+        raise StoreError(
+            f"{store.url} has no snapshot {as_of} (it has {have}). Make it with `build SOURCE --as-of {as_of}`."
+        )
+    if version is None:
+        return store.require(_ASSET, as_of or months[-1])
+    matches = [
+        pointer
+        for pointer in store.history(_ASSET)
+        if pointer.version.startswith(version) and as_of in (None, pointer.partition)
+    ]
+    if len({pointer.version for pointer in matches}) != 1:
+        raise StoreError(
+            f"{store.url} has {'more than one' if matches else 'no'} version {version!r}"
+            f"{f' of {as_of}' if as_of else ''}. `movielens-assets list` shows its versions."
+        )
+    return matches[0]
+
+
+class StoredEpisodes:
+    """One published version. Episodes come in order of user id, then time, a file at a time."""
+
+    def __init__(self, store: Store, pointer: Pointer) -> None:
+        self.store = store
+        self.pointer = pointer
+        self.manifest = store.manifest(_ASSET, pointer.version)
+        self.version: str = pointer.version
+        self.as_of: str = str(pointer.partition)
+        self.steps: int = self.manifest.details["steps"]
+        self.observation_names: list[str] = self.manifest.details["observation_names"]
+        self.files: list[str] = [store.file_url(_ASSET, self.version, file) for file in self.manifest.files]
+
+    def __repr__(self) -> str:
+        return (
+            f"<{len(self):,} {'synthetic ' if self.synthetic else ''}episodes, {self.steps:,} steps, "
+            f"as of {self.as_of}, version {self.version}>"
+        )
+
+    def __len__(self) -> int:
+        return int(self.manifest.details["episodes"])
+
+    def __iter__(self) -> Iterator[Episode]:
+        for table in self.tables():
+            yield from split_episodes(table)
+
+    @property
+    def synthetic(self) -> bool:
+        return bool(self.store.info().get("synthetic"))
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe(**self.pointer.details["recipe"])
+
+    @cached_property
+    def encoders(self) -> Encoders:
+        return Encoders.open(self.store, self.manifest.uses)
+
+    @cached_property
+    def movies(self) -> "pd.DataFrame":
+        """The whole catalogue: `movie_id`, `title`, `genres`, and `action`, which is 0 if unrated."""
+        import pandas as pd
+
+        listed = TableArtifact.open(self.store, "raw_movies", self.pointer.uses["raw_movies"]).table
+        encoder = self.encoders.movie_encoder
+        unlisted = np.setdiff1d(encoder.movie_ids, to_numpy(listed["movie_id"]))
+        ids = np.concatenate([to_numpy(listed["movie_id"]), unlisted])
+        frame = pd.DataFrame(
+            {
+                "movie_id": ids,
+                "title": listed["title"].to_pylist() + [""] * len(unlisted),
+                "genres": listed["genres"].to_pylist() + [[] for _ in unlisted],
+                "action": encoder.encode(ids),
+            }
+        )
+        return frame.sort_values("movie_id", ignore_index=True)
+
+    def read_table(self, file: StoredFile, columns: list[str] | None = None) -> pa.Table:
+        data = self.store.read_file(_ASSET, self.version, file)
+        return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+
+    def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        """An Arrow table for each file. The next is decoded while the caller works on this one."""
+        with ThreadPoolExecutor(2) as pool:
+            ahead = pool.submit(self.read_table, self.manifest.files[0], columns)
+            for file in self.manifest.files[1:]:
+                ready, ahead = ahead, pool.submit(self.read_table, file, columns)
+                yield ready.result()
+            yield ahead.result()
+
+    def of_user(self, user_id: int) -> list[Episode]:
+        return [
+            episode
+            for file in self.manifest.files
+            if file.details["first_user"] <= user_id <= file.details["last_user"]
+            for episode in split_episodes(self.read_table(file))
+            if episode.user_id == user_id
+        ]
+
+    def to_ray(self, **read_options: Any) -> "ray.data.Dataset":
+        """A lazy read, a row for each episode. Starts a quiet embedded Ray if none is running."""
+        from movielens_assets.cluster import ensure_ray
+
+        ensure_ray(self.store)
+        import ray.data
+
+        files = self.store.files
+        if isinstance(files, S3Files):
+            paths = [url.removeprefix("s3://") for url in self.files]
+            return ray.data.read_parquet(paths, filesystem=files.filesystem, **read_options)
+        return ray.data.read_parquet(self.files, **read_options)
+
+
+def split_episodes(table: pa.Table) -> Iterator[Episode]:
+    """Episodes whose arrays are read-only views of the table."""
+    for batch in table.to_batches():
+        lengths = to_numpy(batch["actions"].value_lengths())
+        names = ("movie_ids", "actions", "ratings", "rewards", "timestamps")
+        steps = [to_numpy(batch[name].flatten()) for name in names]
+        obs = to_numpy(batch["obs"].flatten().flatten()).reshape(lengths.sum() + len(lengths), -1)
+        scalars = (to_numpy(batch[name]) for name in ("episode_id", "user_id", "terminated"))
+        start = 0
+        for row, (length, episode_id, user_id, terminated) in enumerate(
+            zip(lengths.tolist(), *scalars, strict=True)
+        ):
+            stop = start + length
+            movie_ids, actions, ratings, rewards, timestamps = (column[start:stop] for column in steps)
+            states = obs[start + row : stop + row + 1]
+            yield Episode(
+                episode_id, user_id, states, movie_ids, actions, ratings, rewards, timestamps, terminated
+            )
+            start = stop

@@ -1,0 +1,67 @@
+"""Sorting and hashing kernels."""
+
+import numpy as np
+
+from movielens_assets.arrays import Array
+
+
+def mix(values: Array) -> Array:
+    """SplitMix64's finaliser: a one-to-one scramble of uint64 values that leaves 0 at 0."""
+    mixed = values ^ (values >> np.uint64(30))
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+def stable_order(major: Array, minor: Array | None = None) -> Array:
+    """The stable sort order of rows by (major, minor), both non-negative integers.
+
+    Both keys and the row's number are packed into one uint64, because NumPy sorts plain integers several
+    times faster than it finds an order. Rows that the packed bits can't tell apart are sorted again in full.
+    """
+    count = len(major)
+    if count == 0:
+        return np.arange(0)
+    row_bits = (count - 1).bit_length()
+    major = (major - major.min()).astype(np.uint64)
+    minor = np.zeros(1, np.uint64) if minor is None else (minor - minor.min()).astype(np.uint64)
+    room = 64 - row_bits - int(major.max()).bit_length()
+    if room < 1:
+        return np.lexsort((np.broadcast_to(minor, count), major))
+    minor_bits = int(minor.max()).bit_length()
+    lost_bits = max(0, minor_bits - room)
+    packed = major << np.uint64(minor_bits - lost_bits)
+    packed |= minor >> np.uint64(lost_bits)
+    packed <<= np.uint64(row_bits)
+    packed |= np.arange(count, dtype=np.uint64)
+    packed.sort()
+    order = (packed & np.uint64((1 << row_bits) - 1)).view(np.int64)
+    if lost_bits:
+        packed >>= np.uint64(row_bits)
+        unsettled = np.flatnonzero(in_runs(packed[1:] == packed[:-1]))
+        rows = order[unsettled]
+        order[unsettled] = rows[np.lexsort((minor[rows], major[rows]))]
+    return order
+
+
+def in_runs(same_as_next: Array) -> Array:
+    """Which rows equal a neighbour, given which equal their successor."""
+    tied = np.zeros(len(same_as_next) + 1, bool)
+    tied[:-1] = same_as_next
+    tied[1:] |= same_as_next
+    return tied
+
+
+def run_starts(values: Array) -> Array:
+    """Where each run of equal values begins."""
+    return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]])[: len(values)])
+
+
+def find_sorted(ids: Array, wanted: Array) -> tuple[Array, Array]:
+    """Each wanted id's position among sorted ids, and whether it is there."""
+    if len(ids) == 0:
+        return np.zeros(len(wanted), np.intp), np.zeros(len(wanted), bool)
+    positions = np.minimum(np.searchsorted(ids, wanted), len(ids) - 1)
+    return positions, ids[positions] == wanted

@@ -1,0 +1,70 @@
+"""One consistent reading of a source's files."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from movielens_assets.arrays import strings, table_of
+from movielens_assets.errors import SourceError
+from movielens_assets.ratings.ingest import ingest_ratings
+from movielens_assets.ratings.raw import RawRatings
+from movielens_assets.sources import Source, open_source, read_movies, read_users
+from movielens_assets.store import Store, TableArtifact
+
+
+class SourceReading:
+    """Reads each file at most once, and refuses to go on if any has changed since the first was opened.
+
+    A source without a users or movies file gives a table without rows.
+    """
+
+    def __init__(self, store: Store, location: str) -> None:
+        self._store = store
+        self.source = open_source(location)
+        self.signature = self.source.signature()
+
+    @cached_property
+    def users(self) -> TableArtifact:
+        return self._table(read_users, table_of(user_id=np.empty(0, np.int64)))
+
+    @cached_property
+    def movies(self) -> TableArtifact:
+        genres = pa.nulls(0, pa.list_(pa.string()))
+        return self._table(
+            read_movies, table_of(movie_id=np.empty(0, np.int64), title=strings([]), genres=genres)
+        )
+
+    @cached_property
+    def ratings(self) -> RawRatings:
+        with self._unchanged():
+            raw = ingest_ratings(self._store, self.source, before_commit=self._check)
+        self._store.record(
+            source=self.source.location,
+            label=self.source.label,
+            synthetic=self.source.synthetic,
+            first_month=raw.first_month,
+        )
+        return raw
+
+    def _table(self, read: Callable[[Source], pa.Table | None], absent: pa.Table) -> TableArtifact:
+        with self._unchanged():
+            table = read(self.source)
+        return TableArtifact(absent if table is None else table)
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        try:
+            yield
+        except (SourceError, OSError):
+            self._check()  # a half-written file looks damaged, but that is not the cause
+            raise
+        self._check()
+
+    def _check(self) -> None:
+        if open_source(self.source.location).signature() != self.signature:
+            raise SourceError(
+                f"{self.source.location} changed while it was being read. Build again once it is complete."
+            )

@@ -1,0 +1,91 @@
+"""What the UI shows of an asset. Users' text goes only into tables and JSON, which the UI shows as text."""
+
+import base64
+import warnings
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+import dagster as dg
+import pyarrow as pa
+
+PREVIEW_ROWS = 5
+_PREVIEW_COLUMNS = 12
+_WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 560, 220, 70, 34, 28
+
+
+def versioned(value: Any, metadata: Mapping[str, Any]) -> dg.Output[Any]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Parameter `data_version`", dg.BetaWarning)
+        return dg.Output(value, data_version=dg.DataVersion(value.version), metadata=dict(metadata))
+
+
+def table_metadata(table: pa.Table, rows: int | None = None) -> dict[str, Any]:
+    """Row count, schema and preview. Give `rows` when `table` is only the first rows."""
+    return {
+        "dagster/row_count": len(table) if rows is None else rows,
+        "dagster/column_schema": column_schema(table.schema),
+        "preview": preview(table.slice(0, PREVIEW_ROWS).to_pylist()),
+    }
+
+
+def column_schema(schema: pa.Schema) -> dg.TableSchema:
+    def named(kind: pa.DataType) -> str:
+        return f"list<{named(kind.value_type)}>" if pa.types.is_list(kind) else str(kind)
+
+    return dg.TableSchema([dg.TableColumn(field.name, named(field.type)) for field in schema])
+
+
+def preview(rows: Sequence[Mapping[str, Any]]) -> dg.MetadataValue[Any]:
+    def cell(value: Any) -> str:
+        return ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+
+    if not rows:
+        return dg.MetadataValue.text("No rows")
+    names = list(rows[0])[:_PREVIEW_COLUMNS]
+    return dg.MetadataValue.table(
+        [dg.TableRecord({name: cell(row[name]) for name in names}) for row in rows],
+        dg.TableSchema([dg.TableColumn(name, "string") for name in names]),
+    )
+
+
+def lineage(columns: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """From each column to the `asset.column` names that it comes from."""
+    sources = {
+        column: [
+            dg.TableColumnDep(dg.AssetKey(name.split(".", 1)[0]), name.split(".", 1)[1]) for name in names
+        ]
+        for column, names in columns.items()
+    }
+    return {"dagster/column_lineage": dg.TableColumnLineage(sources)}
+
+
+def bar_chart(title: str, bars: Mapping[str, float]) -> dg.MetadataValue[Any]:
+    step, top = (_WIDTH - _LEFT - 20) / len(bars), max(bars.values()) or 1
+    floor = _HEIGHT - _BOTTOM
+    shapes = [
+        f'<rect width="{_WIDTH}" height="{_HEIGHT}" fill="white"/>',
+        f'<text x="{_LEFT}" y="18" font-weight="bold">{escape(title)}</text>',
+    ]
+    for share in (0, 0.5, 1):
+        y = floor - share * (floor - _TOP)
+        shapes.append(f'<path d="M{_LEFT} {y}H{_WIDTH - 20}" stroke="#ddd"/>')
+        shapes.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{top * share:,.0f}</text>')
+    label_every = int((max(map(len, bars)) * 7 + 10) // step) + 1
+    for position, (label, value) in enumerate(bars.items()):
+        x, height = _LEFT + position * step, value / top * (floor - _TOP)
+        shapes.append(
+            f'<rect x="{x + step * 0.1:.1f}" y="{floor - height:.1f}" width="{step * 0.8:.1f}" '
+            f'height="{height:.1f}" fill="#4f43dd"/>'
+        )
+        if position % label_every == 0:
+            shapes.append(
+                f'<text x="{x + step / 2:.1f}" y="{floor + 16}" text-anchor="middle">{escape(label)}</text>'
+            )
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" '
+        f'font-family="sans-serif" font-size="12">{"".join(shapes)}</svg>'
+    )
+    return dg.MetadataValue.md(
+        f"![chart](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
+    )

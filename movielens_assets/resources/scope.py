@@ -1,0 +1,70 @@
+"""What the steps of one run share. Free of Dagster, so that the command can use it while Dagster loads."""
+
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from movielens_assets.cluster import ray_session
+from movielens_assets.errors import DamagedFileError, StoreError
+from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.recipe import Recipe
+from movielens_assets.store import Store
+from movielens_assets.store.choice import check_source
+from movielens_assets.store.leases import lease
+
+
+class Scope:
+    """The store, one reading of the source, the pinned inputs, and Ray once something needs it."""
+
+    def __init__(
+        self,
+        store: Store,
+        source: str | None = None,
+        *,
+        recipe: Recipe | None = None,
+        recipe_file: Path | None = None,
+        source_moved: bool = False,
+    ) -> None:
+        self.store = store
+        self.pinned: dict[tuple[str, str | None], Any] = {}
+        self._source = source
+        self._recipe = recipe
+        self._recipe_file = recipe_file
+        self._source_moved = source_moved
+        self._held = ExitStack()
+
+    def __enter__(self) -> Self:
+        with suppress(DamagedFileError):
+            self.store.info()  # refuses a newer format before anything is written
+        self._held.enter_context(lease(self.store))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._held.close()
+
+    @property
+    def source(self) -> str:
+        source = self._source or self.store.info().get("source")
+        if source is None:
+            raise StoreError(f"{self.store.url} has no source yet. Set MOVIELENS_SOURCE.")
+        return source
+
+    @cached_property
+    def reading(self) -> SourceReading:
+        if not self._source_moved:
+            check_source(self.store, self.source)
+        return SourceReading(self.store, self.source)
+
+    def recipe(self, *, prefer_recorded: bool = False) -> Recipe:
+        """The one given to the command; else MOVIELENS_RECIPE's; else the store's; else the defaults."""
+        if self._recipe is not None:
+            return self._recipe
+        recorded = self.store.info().get("recipe")
+        if self._recipe_file and not (recorded and prefer_recorded):
+            return Recipe.from_file(self._recipe_file)
+        return Recipe(**(recorded or {}))
+
+    def start_ray(self) -> None:
+        """Starts Ray if it isn't running, and keeps it until the scope ends."""
+        self._held.enter_context(ray_session(self.store))

@@ -1,0 +1,39 @@
+"""Which store a command means, and which source a store may hold."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from movielens_assets.errors import DamagedFileError, StoreError
+from movielens_assets.store.store import INFO_KEY, Store
+
+DEFAULT_PARENT = Path("movielens-store")
+
+
+def stores_in(parent: Path) -> list[Path]:
+    return sorted(info.parent for info in parent.glob(f"*/{INFO_KEY}"))
+
+
+def existing_store(location: str | os.PathLike[str] | None) -> Store:
+    """The store at `location`, or the only one in that folder or the default folder."""
+    store = Store(location or DEFAULT_PARENT)
+    if store.info():
+        return store
+    choices = stores_in(store.folder) if store.folder else []
+    if len(choices) == 1:
+        return existing_store(choices[0])
+    if choices:
+        listed = "".join(f"\n  {choice}" for choice in choices)
+        raise StoreError(f"There are several stores. Choose one with --store or MOVIELENS_STORE:{listed}")
+    raise StoreError(f"There is no store at {store.url}. Make one with `movielens-assets build SOURCE`.")
+
+
+def check_source(store: Store, location: str) -> None:
+    """Refuse a second source, whose snapshots would silently replace the first one's."""
+    with suppress(DamagedFileError):  # the build writes the record again
+        held = store.info().get("source", location)
+        if held != location and store.partitions("episodes"):
+            raise StoreError(
+                f"{store.url} holds the source {held}, not {location}. Choose another store with --store, "
+                "or pass --source-moved if this is the same source in a new place."
+            )

@@ -1,0 +1,77 @@
+"""Keeps `prune` and builds apart. Any number of builds share a store; `prune` has it alone."""
+
+import fcntl
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from movielens_assets import progress
+from movielens_assets.errors import StoreError
+from movielens_assets.store.files import S3Files
+from movielens_assets.store.store import Store
+
+_RENEW_SECONDS = 10
+_EXPIRY_SECONDS = 120
+
+
+def lease(store: Store, *, alone: bool = False) -> AbstractContextManager[None]:
+    """Waits until the store can be had. A killed holder needs no clean-up."""
+    if isinstance(store.files, S3Files):
+        return _object_lease(store.files, alone)
+    return _file_lock(store.files.root, alone)
+
+
+def _wait(alone: bool) -> None:
+    progress.report(f"Waiting for {'running builds' if alone else 'prune'}", 0, 1)
+    time.sleep(0.5)
+
+
+@contextmanager
+def _file_lock(folder: Path, alone: bool) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("a+") as file:
+        while True:
+            try:
+                fcntl.flock(file, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                _wait(alone)
+        yield
+
+
+@contextmanager
+def _object_lease(files: S3Files, alone: bool) -> Iterator[None]:
+    """Announce, then look for rivals: of two that start together, at least one sees the other."""
+    key = f"leases/{'prune' if alone else 'build'}-{uuid.uuid4().hex}"
+    released = threading.Event()
+
+    def rivals() -> bool:
+        leases = files.entries("leases")
+        now = leases[key].mtime_ns  # the server's clock, so that the holders' needn't agree
+        live = {name for name, entry in leases.items() if now - entry.mtime_ns < _EXPIRY_SECONDS * 1e9}
+        for expired in leases.keys() - live:
+            files.delete(expired)
+        return any(alone or "prune" in name for name in live - {key})
+
+    def renew() -> None:
+        while not released.wait(_RENEW_SECONDS):
+            with suppress(StoreError):  # the next attempt comes well before expiry
+                files.write(key, b"held")
+
+    files.write(key, b"held")
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
+    try:
+        while rivals():
+            if alone:
+                files.delete(key)  # builds go first
+            _wait(alone)
+            files.write(key, b"held")
+        yield
+    finally:
+        released.set()
+        renewer.join()
+        files.delete(key)

@@ -1,0 +1,101 @@
+"""What can be removed from a store. Hold the lease alone from planning until removal."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from movielens_assets.errors import DamagedFileError
+from movielens_assets.store.records import Manifest
+from movielens_assets.store.store import Store, history_key, version_key
+
+_Version = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Removal:
+    description: str
+    keys: tuple[str, ...]  # in the order of removal
+    size: int
+
+
+def plan_removals(store: Store, *, superseded: bool) -> list[Removal]:
+    """Files that no manifest lists and, if asked, whole versions that nothing current and no policy uses."""
+    sizes = store.files.sizes("assets")
+    keys_of: dict[_Version, list[str]] = {}
+    for key in sorted(sizes):
+        parts = key.split("/", 3)
+        if len(parts) == 4:
+            keys_of.setdefault((parts[1], parts[2]), []).append(key)
+    manifests = dict(_sound_manifests(store, keys_of))
+    listed = store.history("episodes")
+    needed = _needed(store, manifests) | (
+        set() if superseded else {("episodes", pointer.version) for pointer in listed}
+    )
+
+    removals = []
+    if superseded:  # unlist first, so that an interrupted prune leaves nothing listed but gone
+        removals += [
+            Removal(f"listing of episodes {old.version} under {old.partition}", (history_key(old),), 0)
+            for old in listed
+            if ("episodes", old.version) not in needed
+        ]
+    for (asset, version), keys in keys_of.items():
+        manifest_key = version_key(asset, version)
+        if superseded and (asset, version) not in needed:
+            kind, doomed = "superseded", sorted(keys, key=lambda key: key != manifest_key)
+        elif manifest := manifests.get((asset, version)):
+            held = {manifest_key, *(version_key(asset, version, file.name) for file in manifest.files)}
+            kind, doomed = "leftovers in", [key for key in keys if key not in held]
+        else:  # with a damaged or lost manifest, the files may be the only copy
+            is_unfinished = manifest_key not in keys and (asset, version) not in needed
+            kind, doomed = "unfinished", keys if is_unfinished else []
+        if doomed:
+            removals.append(
+                Removal(f"{kind} {asset} {version}", tuple(doomed), sum(sizes[k] for k in doomed))
+            )
+    return removals + list(_unfinished_records(store))
+
+
+def remove(store: Store, removals: list[Removal]) -> None:
+    for removal in removals:
+        for key in removal.keys:
+            store.files.delete(key)
+
+
+def _sound_manifests(
+    store: Store, versions: dict[_Version, list[str]]
+) -> Iterator[tuple[_Version, Manifest]]:
+    for version in versions:
+        try:
+            yield version, store.manifest(*version)
+        except DamagedFileError:
+            continue
+
+
+def _needed(store: Store, manifests: dict[_Version, Manifest]) -> set[_Version]:
+    pending = [version for version in manifests if version[0] == "policies"]
+    for asset in {key.split("/")[1] for key in store.files.sizes("current")}:
+        for partition in store.partitions(asset):
+            pointer = store.require(asset, partition)
+            pending += [(asset, pointer.version), *pointer.uses.items()]
+    if extended := store.info().get("recipe", {}).get("extend_encoders"):
+        pending.append(("episodes", extended))
+    listed = store.history("episodes")
+    needed: set[_Version] = set()
+    while pending:
+        version = pending.pop()
+        if version not in needed:
+            needed.add(version)
+            pending += manifests[version].uses.items() if version in manifests else ()
+            pending += [
+                use for old in listed if (old.asset, old.version) == version for use in old.uses.items()
+            ]
+    return needed
+
+
+def _unfinished_records(store: Store) -> Iterator[Removal]:
+    sizes = store.files.sizes("current") | store.files.sizes("history") | store.files.sizes("probes")
+    if store.folder:
+        sizes |= {path.name: path.stat().st_size for path in store.folder.glob(f".{'[0-9a-f]' * 32}.tmp")}
+    for key, size in sorted(sizes.items()):
+        if key.endswith(".tmp"):
+            yield Removal(f"unfinished {key}", (key,), size)

@@ -1,0 +1,63 @@
+"""Versions: hashes of content, never of times or paths."""
+
+import hashlib
+import json
+
+import pyarrow as pa
+import xxhash
+
+from movielens_assets.arrays import to_numpy
+
+VERSION_LENGTH = 16
+
+# Raise an asset's number whenever the same inputs would give it another result.
+CODE_VERSIONS = {
+    "recipe": "1",
+    "raw_users": "1",
+    "raw_movies": "1",
+    "raw_ratings": "1",
+    "ratings_as_of": "1",
+    "user_encoder": "1",
+    "movie_encoder": "1",
+    "rating_scaler": "1",
+    "encoded_users": "1",
+    "encoded_movies": "1",
+    "scaled_ratings": "1",
+    "episodes": "1",
+    "obs_preprocessor": "1",
+    "holdout_episodes": "1",
+    "rllib_transitions": "1",
+    "minari_dataset": "1",
+    "policies": "1",
+    "evaluation": "1",
+    "training_report": "1",
+}
+
+
+def digest(value: object) -> str:
+    """A short hash of anything that JSON can hold."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:VERSION_LENGTH]
+
+
+def version_of(asset: str, *inputs: object) -> str:
+    return digest([asset, CODE_VERSIONS[asset], *inputs])
+
+
+def checksum(data: bytes | pa.Buffer) -> str:
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+def table_digest(table: pa.Table) -> str:
+    """A hash of a table's values, whatever its chunks, padding or Arrow release."""
+    return digest([[name, _column_digest(table[name].combine_chunks())] for name in table.column_names])
+
+
+def _column_digest(values: pa.Array) -> list[object]:
+    present = values.drop_null()
+    nulls = checksum(to_numpy(values.is_null()).tobytes())
+    if pa.types.is_list(values.type):
+        return [nulls, _column_digest(present.value_lengths()), _column_digest(present.flatten())]
+    if pa.types.is_string(values.type):
+        return [nulls, digest(present.to_pylist())]
+    return [nulls, checksum(to_numpy(present).tobytes())]
