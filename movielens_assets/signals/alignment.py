@@ -9,6 +9,7 @@ from movielens_assets.arrays import Array
 from movielens_assets.signals.series import Series
 
 MAX_POINTS = 5000
+_SMALL_BUCKET = 8  # with fewer rows than this to a bucket, `ufunc.at` beats `reduceat`
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,24 +44,36 @@ class _Buckets:
     """Sends each of a series' rows to the nearest grid point within the series' own range."""
 
     def __init__(self, x: Array, grid: Array) -> None:
-        self._x = x
         first = int(np.searchsorted(grid, x[0]))
         self.span = slice(first, max(int(np.searchsorted(grid, x[-1], "right")), first + 1))
-        self._points = points = grid[self.span]
+        points = grid[self.span]
         starts = np.concatenate([[0], np.searchsorted(x, points[:-1] / 2 + points[1:] / 2)])
         counts = np.diff(starts, append=len(x))
-        self._filled = np.flatnonzero(counts)
-        self._starts, self._counts = starts[self._filled], counts[self._filled]
+        self._starts, self._counts = starts, np.maximum(counts, 1)
+        self._bucket_of_row = None
+        if len(x) < _SMALL_BUCKET * len(points):
+            self._bucket_of_row = np.repeat(np.arange(len(points)), counts)
+        # An empty bucket lies on the line between the rows on either side.
+        self._empty = np.flatnonzero(counts == 0)
+        self._after = self._starts[self._empty]
+        before = x[self._after - 1]
+        self._share = (points[self._empty] - before) / (x[self._after] - before)
 
     def reduce(self, y: Array) -> Array:
-        """Means, minima and maxima. An empty bucket lies on the line between its neighbours' rows."""
-        result = np.empty((3, len(self._points)))
-        filled: Array | slice = slice(None)
-        if len(self._filled) < len(self._points):
-            result[:], filled = np.interp(self._points, self._x, y), self._filled
-        lows, highs = np.minimum.reduceat(y, self._starts), np.maximum.reduceat(y, self._starts)
-        result[0, filled] = np.clip(np.add.reduceat(y, self._starts) / self._counts, lows, highs)
-        result[1, filled], result[2, filled] = lows, highs
+        """Means, minima and maxima."""
+        result = np.empty((3, len(self._starts)))
+        for row, operation, start in zip(
+            result, (np.add, np.minimum, np.maximum), (0, np.inf, -np.inf), strict=True
+        ):
+            if self._bucket_of_row is None:
+                operation.reduceat(y, self._starts, out=row)
+            else:
+                row.fill(start)
+                operation.at(row, self._bucket_of_row, y)
+        result[0] /= self._counts
+        before = y[self._after - 1]
+        result[:, self._empty] = before + self._share * (y[self._after] - before)
+        np.minimum(np.maximum(result[0], result[1]), result[2], out=result[0])  # undoes the sum's rounding
         return result
 
 

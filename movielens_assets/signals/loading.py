@@ -13,7 +13,7 @@ from movielens_assets.signals.readers import read_log
 from movielens_assets.signals.runs import assemble_runs
 
 Paths = PathLike | Iterable[PathLike] | Mapping[str, PathLike]
-_MOST_THREADS = 8  # each holds a whole file in memory
+THREADS = min(os.cpu_count() or 1, 8)  # each holds a whole file in memory
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
@@ -65,7 +65,7 @@ class Loader:
         removed = [path for path in self._stamps if path not in stamps]
         for path in removed:
             self._logs.pop(path, None)
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             for done, (path, log) in enumerate(
                 zip(changed, pool.map(_log_or_reason, changed), strict=True), 1
             ):

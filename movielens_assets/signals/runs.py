@@ -97,19 +97,24 @@ def _merge_monitors(logs: list[Log]) -> Table:
 
 
 def _chain_events(logs: list[Log]) -> list[Table]:
-    """A resumed run starts a new event file, so each tag goes on from file to file."""
+    """A tag goes on from file to file, as a resumed run writes it. Files written side by side are workers."""
     logs = sorted(logs, key=lambda log: log.started)
-    pieces = defaultdict(list)
+    chains: dict[str, list[list[Array]]] = defaultdict(list)
     for log in logs:
         for table in log.tables:
-            for tag, values in table.signals.items():
-                times = table.counters["wall_time"] + (log.started - logs[0].started)
-                pieces[tag].append((table.counters["step"], times, values))
-    tables = []
-    for tag, parts in pieces.items():
-        steps, times, values = map(np.concatenate, zip(*parts, strict=True))
-        tables.append(Table({tag: values}, {"step": steps, "wall_time": times}, logs[0].tables[0].axes))
-    return tables
+            [(tag, values)] = table.signals.items()
+            times = table.counters["wall_time"] + (log.started - logs[0].started)
+            piece = np.array([times, table.counters["step"], values])
+            ended = [chain for chain in chains[tag] if chain[-1][0, -1] <= times[0]]
+            if ended:
+                min(ended, key=len).append(piece)
+            else:
+                chains[tag].append([piece])
+    return [
+        Table({tag: values}, {"step": steps, "wall_time": times}, logs[0].tables[0].axes)
+        for tag, workers in chains.items()
+        for times, steps, values in map(np.hstack, workers)
+    ]
 
 
 def _tables(logs: list[Log], phase: str) -> list[Table]:

@@ -1,7 +1,9 @@
 """Statistics over a group's runs: along the curve, and at its end."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import stdtrit
@@ -9,6 +11,7 @@ from scipy.special import stdtrit
 from movielens_assets.arrays import Array
 from movielens_assets.signals.alignment import MAX_POINTS, align
 from movielens_assets.signals.axes import choose_axis
+from movielens_assets.signals.loading import THREADS
 from movielens_assets.signals.model import Group
 from movielens_assets.signals.series import Series, series_by_signal
 
@@ -76,15 +79,26 @@ def _across_runs(values: Array) -> dict[str, Array]:
     return {"mean": mean, "median": median, "n": n, **spread}
 
 
+def _curves(group: str, axis: str, signals: Sequence[tuple[str, dict[str, list[Series]]]]) -> list[Curve]:
+    curves = []
+    for signal, aligned in align(dict(signals), MAX_POINTS):
+        columns = _across_runs(aligned.values)
+        columns |= {"min": np.fmin.reduce(aligned.lows), "max": np.fmax.reduce(aligned.highs)}
+        curves.append(Curve(group, signal, axis, aligned.x, **columns))
+    return curves
+
+
 def aggregate(groups: Sequence[Group], x: str | None = None) -> list[Curve]:
     """Every signal of every group, unsmoothed. `x` is an axis or a column; by default, the commonest."""
     x = choose_axis(groups, x)
     curves = []
-    for group in groups:
-        for signal, aligned in align(series_by_signal(group, x), MAX_POINTS):
-            columns = _across_runs(aligned.values)
-            columns |= {"min": np.fmin.reduce(aligned.lows), "max": np.fmax.reduce(aligned.highs)}
-            curves.append(Curve(group.name, signal, x, aligned.x, **columns))
+    with ThreadPoolExecutor(THREADS) as pool:
+        for group in groups:
+            signals = list(series_by_signal(group, x).items())
+            size = len(signals) // THREADS + 1
+            shares = [signals[start : start + size] for start in range(0, len(signals), size)]
+            for share in pool.map(partial(_curves, group.name, x), shares):
+                curves += share
     return curves
 
 

@@ -1,6 +1,7 @@
 """Rows of delimited text as columns of numbers, however a trainer or a spreadsheet spelled them."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -20,25 +21,19 @@ _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def _floats(column: pa.ChunkedArray) -> Array:
-    """Copied from Arrow's buffers, because its own conversion imports pandas."""
-    values = np.empty(len(column))
-    start = 0
-    for chunk in column.chunks:
-        if not len(chunk):
-            continue
-        chunk = chunk if chunk.type == pa.float64() else chunk.cast(pa.float64(), safe=False)
-        valid, data = chunk.buffers()
-        part = values[start : start + len(chunk)]
-        part[:] = np.frombuffer(data, np.float64, len(chunk))
-        if chunk.null_count:
-            bits = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(chunk), bitorder="little")
-            part[bits == 0] = np.nan
-        start += len(chunk)
-    return values
+    """Taken from Arrow's buffers, because its own conversion imports pandas."""
+    whole = pa.concat_arrays(column.chunks)
+    valid, data = (whole if whole.type == pa.float64() else whole.cast(pa.float64(), safe=False)).buffers()
+    values = np.frombuffer(data, np.float64, len(whole))
+    if not whole.null_count:
+        return values
+    logged = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(whole), bitorder="little")
+    return np.where(logged, values, np.nan)
 
 
 def _parse(rows: pa.Buffer, width: int, delimiter: str, point: str) -> tuple[pa.Table, int]:
     """The rows that have `width` cells, and how many have not."""
+    names = list(map(str, range(width)))
     ragged = 0
 
     def skip(row: csv.InvalidRow) -> str:
@@ -46,16 +41,18 @@ def _parse(rows: pa.Buffer, width: int, delimiter: str, point: str) -> tuple[pa.
         ragged += bool(row.text.strip()) and not row.text.startswith("#")
         return "skip"
 
-    try:
-        table = csv.read_csv(
-            pa.BufferReader(rows),
-            csv.ReadOptions(column_names=list(map(str, range(width))), use_threads=False, block_size=1 << 21),
-            csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip),
-            csv.ConvertOptions(null_values=sorted(_MISSING), decimal_point=point),
-        )
-    except pa.ArrowInvalid as error:
-        raise UnreadableLogError("its rows can't be parsed as CSV") from error
-    return table, ragged
+    # Most logs are all numbers, which parse in blocks that fit the cache. Inferring types keeps every block.
+    for types, block_size in [(dict.fromkeys(names, pa.float64()), 1 << 19), ({}, 1 << 24)]:
+        ragged = 0
+        with suppress(pa.ArrowInvalid):
+            table = csv.read_csv(
+                pa.BufferReader(rows),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=block_size),
+                csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip),
+                csv.ConvertOptions(column_types=types, null_values=sorted(_MISSING), decimal_point=point),
+            )
+            return table, ragged
+    raise UnreadableLogError("its rows can't be parsed as CSV")
 
 
 def _texts(table: pa.Table) -> dict[int, list[str]]:

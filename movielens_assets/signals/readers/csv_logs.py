@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import charset_normalizer
@@ -17,7 +18,8 @@ from movielens_assets.signals.readers.columns import finite, is_tune, table_from
 _LINE = re.compile(rb"[^\r\n]+")
 _NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[.]?(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _T_START = re.compile(rb't_start"+: ?(\d+(?:\.\d+)?)')
-_LINES_SEARCHED = 30
+_PREAMBLE = re.compile(rb'"?#\{|sep=')  # a monitor's JSON, or a spreadsheet's hint
+_LINES_SEARCHED = 50
 _OWN_OUTPUT = ["group", "signal", "x", "mean"]
 
 
@@ -48,33 +50,39 @@ def _cells(line: bytes, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def _delimiter(lines: list[bytes]) -> str:
+    """The mark that splits the most lines into the same number of cells."""
+
+    def evidence(mark: str) -> tuple[int, int]:
+        widths = Counter(len(_cells(line, mark)) for line in lines)
+        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+
+    return max("\t;,", key=evidence)
+
+
 def _layout(data: bytes) -> _Layout:
     """The header is the fullest line above the first numbers, which passes over titles and comments."""
-    best: tuple[int, _Layout] | None = None
-    for _, line in zip(range(_LINES_SEARCHED), _LINE.finditer(data), strict=False):
-        if line[0].startswith((b"#{", b'"#{', b"sep=")):
-            continue
-        delimiter = max("\t;,", key=lambda mark: len(_cells(line[0], mark)))
+    lines = [line for line in islice(_LINE.finditer(data), _LINES_SEARCHED) if not _PREAMBLE.match(line[0])]
+    delimiter = _delimiter([line[0] for line in lines])
+    header, names = None, 0
+    for line in lines:
         cells = _cells(line[0], delimiter)
-        filled = [cell for cell in cells if cell]
-        numbers = sum(_NUMBER.fullmatch(cell) is not None for cell in filled)
-        if numbers and best and (best[0] > 1 or numbers == len(filled)):
-            break
-        if numbers and numbers == len(filled):
-            return _Layout(delimiter, None, len(cells), line.start())
-        if line[0].startswith(b"# ") and len(cells) == 1:
-            continue
-        if filled and (not best or len(filled) > best[0] or len(filled) == best[0] == 1):
+        filled = sum(map(bool, cells))
+        numbers = sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
+        if numbers and (numbers == filled or names > 1):
+            return header or _Layout(delimiter, None, len(cells), line.start())
+        is_comment = line[0].startswith(b"# ") and len(cells) == 1
+        if not is_comment and (filled > names or filled == names == 1):
             cells[0] = cells[0].removeprefix("# ")  # as numpy.savetxt writes a header
-            best = len(filled), _Layout(delimiter if cells[1:] else "\t", cells, len(cells), line.end())
-    if not best:
+            header, names = _Layout(delimiter, cells, len(cells), line.end()), filled
+    if not header:
         raise UnreadableLogError("it has no header")
-    return best[1]
+    return header
 
 
 def _end_of_whole_rows(data: bytes, layout: _Layout, ends_every_row: bool, warnings: list[str]) -> int:
     end = max(data.rfind(b"\n"), data.rfind(b"\r", -(1 << 20))) + 1
-    if b'"' in data and data.count(b'"', layout.start, end) % 2:
+    if data.find(b'"', layout.start) >= 0 and data.count(b'"', layout.start, end) % 2:
         # The last line break may lie inside a quoted cell.
         row, quotes = end, 0
         while quotes % 2 == 0 and row > layout.start:

@@ -85,6 +85,7 @@ function render() {
     axis: axis.name,
     centre: byId("centre").value,
     band: byId("band").value,
+    smoothed: byId("smoothing").value > 0,
     separate: byId("separate").checked,
     logarithmic: byId("logarithmic").checked,
   };

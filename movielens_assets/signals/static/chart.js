@@ -85,12 +85,12 @@ function seriesTraces(series, view) {
   const partial = stats.n.some((n) => n < total);
   const line = { color: colour, width: x.length > 1000 && !stats.reach ? 1.3 : 2.2 };
   if (view.separate) Object.assign(line, { dash: "dash", width: 2.6 });
-  const legend = { showlegend: true, name: `${name} (${total} ${total === 1 ? "run" : "runs"})` };
+  const legend = { showlegend: true, name: `${name} (${counted(total, "run")}${series.right ? ", right" : ""})` };
   // Where runs are missing, only the faint line of the whole curve is left.
   traces.push(
     trace("centre", {
       y: centre,
-      line: partial ? { ...line, color: translucent(colour, 0.5), width: 1.3 } : line,
+      line: partial ? { ...line, color: translucent(colour, 0.65), width: Math.min(line.width * 0.6, 1.3) } : line,
       text: hoverTexts(stats, centre, band, total),
       hoverinfo: "all",
       hovertemplate: `${name}: %{text}<extra></extra>`,
@@ -105,10 +105,19 @@ function seriesTraces(series, view) {
   return traces;
 }
 
-function chartLayout(shown, view, traces) {
+// Part of the chart, so that an exported image says what it shows.
+function caption(view, partial) {
+  const bands = { std: "± standard deviation", ci: "with the mean's 95% interval", range: "with min to max", none: "" };
+  const parts = [view.separate ? `each run, and their ${view.centre} dashed` : `${view.centre} of runs ${bands[view.band]}`];
+  if (view.smoothed) parts.push("runs smoothed");
+  if (partial) parts.push("thin where runs are missing");
+  return parts.join("  ·  ");
+}
+
+function chartLayout(shown, view, traces, height) {
   const [ink, muted, grid, paper] = ["--ink", "--muted", "--rule", "--card"].map(themed);
   const signalsOn = (right) => [...new Set(shown.filter((s) => s.right === right).map((s) => s.curve.signal))];
-  const counted = traces.some((trace) => trace.meta.role === "count");
+  const partial = traces.some((trace) => trace.meta.role === "count");
   const axis = (title) => ({
     title: { text: plain(shortened(title, 72)), standoff: 10, font: { size: 13, color: ink } },
     gridcolor: grid,
@@ -132,26 +141,36 @@ function chartLayout(shown, view, traces) {
     font: { family: themed("--font"), size: 12, color: muted },
     paper_bgcolor: paper,
     plot_bgcolor: paper,
-    margin: { l: 60, r: 24, t: 36, b: 44 },
+    margin: { l: 60, r: 24, t: 60, b: 44 },
+    title: { text: caption(view, partial), font: { size: 12 }, xref: "paper", x: 0, y: 1, yanchor: "top", pad: { t: 10, l: 6 } },
     hovermode: view.separate ? "closest" : "x unified",
     hoverlabel: { bgcolor: paper, bordercolor: grid, font: { color: ink } },
     modebar: { bgcolor: translucent(paper, 0), color: muted, activecolor: ink },
     showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", font: { color: ink }, itemdoubleclick: false },
+    legend: {
+      orientation: "h",
+      x: 0,
+      y: 1 - 26 / height,
+      yref: "container",
+      yanchor: "top",
+      font: { color: ink },
+      tracegroupgap: 0,
+      itemdoubleclick: false,
+    },
     xaxis: {
       ...axis(AXIS_TITLES.get(view.axis) ?? view.axis),
       type: "linear",
-      anchor: counted ? "y3" : "y",
+      anchor: partial ? "y3" : "y",
       hoverformat: ",.10~r",
       uirevision: view.axis,
       ...(view.separate ? {} : { spikethickness: 1, spikedash: "solid", spikecolor: muted }),
     },
-    yaxis: { ...yAxis(false), domain: [counted ? 0.15 : 0, 1] },
+    yaxis: { ...yAxis(false), domain: [partial ? 0.15 : 0, 1] },
   };
   if (signalsOn(true).length) {
     layout.yaxis2 = { ...yAxis(true), overlaying: "y", side: "right", tickmode: "auto", showgrid: false };
   }
-  if (counted) {
+  if (partial) {
     const most = Math.max(...shown.map((series) => series.curve.runs.length));
     layout.yaxis3 = { ...axis("runs"), domain: [0, 0.11], range: [0, most * 1.15], tickvals: [0, most], fixedrange: true };
   }
@@ -164,5 +183,5 @@ function drawChart(chart, shown, view) {
   const rank = new Map(shown.map((series, index) => [series.key, index]));
   for (const trace of traces) trace.legendrank = rank.get(trace.legendgroup);
   traces.sort((a, b) => layers.indexOf(a.meta.role) - layers.indexOf(b.meta.role));
-  return Plotly.react(chart, traces, chartLayout(shown, view, traces), CHART_CONFIG);
+  return Plotly.react(chart, traces, chartLayout(shown, view, traces, chart.clientHeight), CHART_CONFIG);
 }

@@ -53,7 +53,7 @@ function showSignals(signals, state, actions) {
       box.onchange = () => actions.toggle(state.signals, signal);
       const name = element("button", { className: "name", title: signal }, ...withBreaks(signal));
       name.onclick = () => actions.showAlone(signal);
-      const side = element("button", { className: "side", title: "Use the right y axis" }, "right");
+      const side = element("button", { className: "side", title: "Use the right y axis" }, "right y");
       side.ariaLabel = `Right axis for ${signal}`;
       side.onclick = () => actions.switchSide(signal);
       return element("li", {}, box, name, side);
