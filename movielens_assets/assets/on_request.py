@@ -1,5 +1,5 @@
 """The assets beyond `episodes`, which are made only when asked for."""
 
-import dagster as dg
+from movielens_assets.assets import exports, training
 
-ASSETS: list[dg.AssetsDefinition] = []
+ASSETS = [*exports.ASSETS, *training.ASSETS]

@@ -15,6 +15,8 @@ from movielens_assets.observations.frames import FrameOptions
 from movielens_assets.observations.pieces import Nested, Unchanged, piece_for
 from movielens_assets.observations.spaces import SpaceError, from_state, original, stack, to_state
 
+__all__ = ["FrameOptions", "ObservationPreprocessor", "SpaceError"]
+
 Transitions = TypeVar("Transitions", bound=MutableMapping[str, Any])
 
 

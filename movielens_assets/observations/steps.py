@@ -1,10 +1,15 @@
 """Episodes as flat arrays, from which the history before any step can be cut."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
-from movielens_assets.arrays import Array
+from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.ratings.ordering import run_starts
+
+_NO_STATE = -1
 
 
 @dataclass(frozen=True)
@@ -19,8 +24,45 @@ class Steps:
     state_row: Array  # the row of `states` before the step; the next row is the state after it
     states: Array  # the stored `obs` rows
 
+    @classmethod
+    def of(cls, table: pa.Table) -> Self:
+        """From rows of episodes. A holdout's earlier ratings become steps that have no state."""
+        lengths = list_lengths(table["actions"])
+        earlier = carried = np.zeros_like(lengths)
+        if "earlier_actions" in table.column_names:
+            earlier, carried = list_lengths(table["earlier_actions"]), to_numpy(table["carried_steps"])
+        totals = earlier + lengths
+        starts = np.cumsum(totals) - totals
+        own, before = spans(starts + earlier, lengths), spans(starts, earlier)
+
+        def column(name: str) -> Array:
+            values = list_values(table[name])
+            if len(before) == 0:
+                return values
+            merged = np.empty(totals.sum(), values.dtype)
+            merged[own], merged[before] = values, list_values(table[f"earlier_{name}"])
+            return merged
+
+        users = run_starts(to_numpy(table["user_id"]))
+        state_row = np.full(totals.sum(), _NO_STATE)
+        state_row[own] = np.arange(len(own)) + np.repeat(np.arange(len(table)), lengths)
+        return cls(
+            actions=column("actions"),
+            rewards=column("rewards"),
+            ratings=column("ratings"),
+            user_start=np.repeat(starts[users], np.add.reduceat(totals, users)),
+            episode_start=np.repeat(starts + earlier - carried, totals),
+            state_row=state_row,
+            states=list_values(table["obs"]).reshape(len(own) + len(table), -1),
+        )
+
     def __len__(self) -> int:
         return len(self.actions)
+
+    @property
+    def rows(self) -> Array:
+        """The steps that have a state."""
+        return np.flatnonzero(self.state_row != _NO_STATE)
 
     def recent(self, values: Array, rows: Array, length: int, *, after: bool = False) -> Array:
         """The episode's last `length` values before (or after) each step, newest last, padded with zeros."""
@@ -66,3 +108,23 @@ def spans(starts: Array, lengths: Array) -> Array:
 def last_of_each(starts: Array) -> Array:
     """The index of each user's or episode's last step, given `user_start` or `episode_start`."""
     return np.flatnonzero(np.diff(starts, append=-1))
+
+
+def list_lengths(column: pa.ChunkedArray) -> Array:
+    return np.concatenate([to_numpy(chunk.value_lengths()) for chunk in column.chunks], dtype=np.int64)
+
+
+def list_values(column: pa.ChunkedArray) -> Array:
+    """The numbers in a column of lists, or of lists of lists, end to end."""
+    while pa.types.is_list(column.type):
+        column = pa.chunked_array([chunk.flatten() for chunk in column.chunks], column.type.value_type)
+    return to_numpy(column)
+
+
+def lists_of(values: Array | pa.Array, lengths: Array) -> pa.Array:
+    offsets = to_arrow(np.append(0, np.cumsum(lengths)).astype(np.int32))
+    return pa.ListArray.from_arrays(offsets, to_arrow(values) if isinstance(values, np.ndarray) else values)
+
+
+def rows_as_lists(matrix: Array) -> pa.Array:
+    return lists_of(matrix.ravel(), np.full(len(matrix), matrix.shape[1]))

@@ -1,0 +1,100 @@
+"""The preprocessor, and the episodes in trainers' formats. Heavy libraries load only when an asset runs."""
+
+from typing import Any, Literal
+
+import dagster as dg
+import numpy as np
+
+from movielens_assets.arrays import strings, table_of
+from movielens_assets.assets.declare import RAY_POOL, RunScope, asset
+from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.exports.committed import Committed
+from movielens_assets.exports.options import ExportOptions
+from movielens_assets.observations.saved import SavedPreprocessor
+from movielens_assets.resources.metadata import PREVIEW_ROWS, lineage, preview, table_metadata, versioned
+from movielens_assets.store import Manifest
+
+OBSERVATION_SOURCES = ["episodes.obs", "episodes.actions", "episodes.rewards"]
+
+
+class ObservationConfig(dg.Config):
+    stored_obs: bool = False
+    zipcode: bool = False
+
+
+class RllibConfig(ObservationConfig):
+    format: Literal["rllib", "sample-batches"] = "rllib"
+    gamma: float = ExportOptions.gamma
+
+
+@asset("trainers")
+def obs_preprocessor(episodes: EpisodeDataset) -> dg.Output[SavedPreprocessor]:
+    """How a structured observation becomes a model's input, in training and in serving alike."""
+    saved = SavedPreprocessor.fit(episodes)
+    names = saved.preprocessor.feature_names
+    features = table_of(column=np.arange(len(names)), feature=strings(names))
+    parts = {name: str(space) for name, space in episodes.observation_space.items()}
+    return versioned(
+        saved, table_metadata(features) | {"space": parts} | lineage({"feature": OBSERVATION_SOURCES})
+    )
+
+
+@asset("trainers", pool=RAY_POOL, kinds={"ray", "parquet"})
+def rllib_transitions(config: RllibConfig, scope: RunScope, episodes: EpisodeDataset) -> dg.Output[Committed]:
+    """The episodes for RLlib: per-step Parquet or, with the format `sample-batches`, SampleBatch JSON."""
+    from movielens_assets.exports.build import build_export
+
+    options = ExportOptions(config.stored_obs, config.zipcode, config.gamma)
+    manifest = build_export(config.format, episodes, options, scope.start_ray)
+    observation = OBSERVATION_SOURCES[: 1 if config.stored_obs else None]
+    columns = {
+        "eps_id": ("int64", ["episodes.episode_id"]),
+        "t": ("int64", ["episodes.timestamps"]),
+        "actions": ("int64", ["episodes.actions"]),
+        "rewards": ("float", ["episodes.rewards"]),
+        "terminateds": ("bool", ["episodes.terminated"]),
+        "truncateds": ("bool", ["episodes.terminated"]),
+        "timestamps": ("int64", ["episodes.timestamps"]),
+        **({"returns_to_go": ("float", ["episodes.rewards"])} if config.format == "rllib" else {}),
+        "obs": ("list<float>", observation),
+        "new_obs": ("list<float>", observation),
+    }
+    return versioned(Committed(scope.store, manifest), _export_metadata(manifest, columns))
+
+
+@asset("trainers", kinds={"hdf5"})
+def minari_dataset(
+    config: ObservationConfig, scope: RunScope, episodes: EpisodeDataset
+) -> dg.Output[Committed]:
+    """The episodes as a Minari dataset, with structured observations."""
+    from movielens_assets.exports.build import build_export
+
+    manifest = build_export(
+        "minari", episodes, ExportOptions(config.stored_obs, config.zipcode), scope.start_ray
+    )
+    columns = {
+        "observations": ("Box", ["episodes.obs"]) if config.stored_obs else ("Dict", OBSERVATION_SOURCES),
+        "actions": ("int64", ["episodes.actions"]),
+        "rewards": ("float", ["episodes.rewards"]),
+        "terminations": ("bool", ["episodes.terminated"]),
+        "truncations": ("bool", ["episodes.terminated"]),
+    }
+    return versioned(Committed(scope.store, manifest), _export_metadata(manifest, columns))
+
+
+def _export_metadata(manifest: Manifest, columns: dict[str, tuple[str, list[str]]]) -> dict[str, Any]:
+    details = manifest.details
+    files = [{"file": file.details["path"], "stored bytes": file.size} for file in manifest.files]
+    return {
+        "dagster/row_count": details["steps"],
+        "dagster/column_schema": dg.TableSchema(
+            [dg.TableColumn(name, kind) for name, (kind, _) in columns.items()]
+        ),
+        "preview": preview(files[:PREVIEW_ROWS]),
+        **{name: details[name] for name in ("format", "episodes", "action_count")},
+        "observation_width": len(details["feature_names"]),
+        **lineage({name: sources for name, (_, sources) in columns.items()}),
+    }
+
+
+ASSETS = [obs_preprocessor, rllib_transitions, minari_dataset]

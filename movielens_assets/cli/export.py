@@ -1,0 +1,64 @@
+"""`movielens-assets export`"""
+
+import shlex
+
+import click
+
+from movielens_assets.cli import options
+from movielens_assets.cli.on_request import materialize, open_episodes
+from movielens_assets.cli.summary import short_path
+from movielens_assets.cli.terminal import progress_bars
+from movielens_assets.exports.destination import copy_export, free_folder
+from movielens_assets.exports.options import ASSET_OF_FORMAT, ExportOptions
+
+
+@click.command("export")
+@click.argument("kind", metavar="FORMAT", type=click.Choice(list(ASSET_OF_FORMAT)))
+@click.argument("out")
+@click.option(
+    "--stored-obs", is_flag=True, help="Export the stored `obs` rows as they are, zip code included."
+)
+@click.option("--zipcode", is_flag=True, help="Add the zip code to the structured observation.")
+@click.option(
+    "--gamma", type=float, help=f"For rllib: the discount of returns_to_go. [default: {ExportOptions.gamma}]"
+)
+@options.store
+@options.as_of
+@options.version
+def command(
+    kind: str,
+    out: str,
+    stored_obs: bool,
+    zipcode: bool,
+    gamma: float | None,
+    store: str | None,
+    as_of: str | None,
+    version: str | None,
+) -> None:
+    """Write episodes in a trainer's format.
+
+    FORMAT is rllib (per-step Parquet), sample-batches (SampleBatch JSON) or minari.
+    OUT is a new or empty folder.
+    """
+    config: dict[str, object] = {"stored_obs": stored_obs, "zipcode": zipcode}
+    if kind != "minari":
+        config["format"] = kind
+    if gamma is not None:
+        if kind != "rllib":
+            raise click.UsageError("Only the rllib format has returns to discount with --gamma.")
+        config["gamma"] = ExportOptions(gamma=gamma).gamma
+    folder, episodes, asset = free_folder(out), open_episodes(store, as_of, version), ASSET_OF_FORMAT[kind]
+    manifest = materialize(episodes, [asset], {asset: config})[asset].manifest
+    with progress_bars():
+        copy_export(episodes.store, manifest, folder)
+
+    details, path = manifest.details, short_path(str(folder))
+    synthetic = "synthetic " if episodes.synthetic else ""
+    click.echo(f"Exported {len(episodes):,} {synthetic}episodes as of {episodes.as_of} to {path}")
+    click.echo(f"  steps    {episodes.steps:,}, with {len(details['feature_names']):,}-wide observations")
+    click.echo(f"  actions  Discrete({details['action_count']})")
+    if kind == "minari":
+        click.echo(
+            f"Load it with MINARI_DATASETS_PATH={shlex.quote(path)} "
+            f"and minari.load_dataset({details['dataset_id']!r})"
+        )

@@ -1,0 +1,54 @@
+"""What `export`, `train`, `evaluate` and `recommend` share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+from movielens_assets.cli.summary import store_option
+from movielens_assets.cli.terminal import progress_bars
+from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.episodes.stored import find_episodes
+from movielens_assets.resources.scope import Scope
+from movielens_assets.store.choice import existing_store
+from movielens_assets.training.options import HOLDOUT, PROTOCOLS
+
+protocol = click.option(
+    "--protocol",
+    type=click.Choice(PROTOCOLS),
+    default=HOLDOUT,
+    show_default=True,
+    help="leave-last-out leaks the future, and is only for comparing with papers.",
+)
+
+
+def open_episodes(store: str | None, as_of: str | None, version: str | None) -> EpisodeDataset:
+    opened = existing_store(store)
+    return EpisodeDataset(opened, find_episodes(opened, as_of, version))
+
+
+def materialize(
+    episodes: EpisodeDataset, assets: Sequence[str], config: Mapping[str, Mapping[str, Any]]
+) -> dict[str, Any]:
+    """One Dagster run over these very episodes. Returns each asset's value."""
+    from movielens_assets.assets.on_request import ASSETS
+    from movielens_assets.cli.runs import dagster_runner
+
+    with progress_bars(), Scope(episodes.store) as scope, dagster_runner(scope, ASSETS) as runner:
+        scope.pinned["episodes", episodes.as_of] = episodes
+        runner.materialize(episodes.as_of, assets, config)
+    return {asset: scope.pinned[asset, episodes.as_of] for asset in assets}
+
+
+def same_episodes(episodes: EpisodeDataset) -> str:
+    """The options that make a later command use these episodes."""
+    store = episodes.store
+    month = "" if episodes.as_of == store.partitions("episodes")[-1] else f" --as-of {episodes.as_of}"
+    is_current = store.require("episodes", episodes.as_of).version == episodes.version
+    return month + ("" if is_current else f" --version {episodes.version}") + store_option(store)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

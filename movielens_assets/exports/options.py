@@ -1,0 +1,26 @@
+"""What can be chosen of an export."""
+
+from dataclasses import dataclass
+
+from movielens_assets.errors import MovieLensError
+
+ASSET_OF_FORMAT = {
+    "rllib": "rllib_transitions",
+    "sample-batches": "rllib_transitions",
+    "minari": "minari_dataset",
+}
+
+
+class ExportError(MovieLensError):
+    """An export can't be made as asked, or can't go where asked."""
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    stored_obs: bool = False  # the stored `obs` rows as they are, not the structured observation
+    zipcode: bool = False
+    gamma: float = 0.99  # the discount of the return-to-go column
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.gamma <= 1:
+            raise ExportError(f"gamma must be from 0 to 1, not {self.gamma}.")

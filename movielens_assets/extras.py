@@ -1,0 +1,20 @@
+"""Optional extras, and the message for a missing one."""
+
+from importlib.util import find_spec
+
+from movielens_assets.errors import MovieLensError
+
+_MODULES = {"rllib": ("torch", "tree", "lz4"), "minari": ("minari", "h5py", "PIL"), "d3rlpy": ("d3rlpy",)}
+
+
+class MissingExtraError(MovieLensError, ImportError):
+    """A feature needs packages that are not installed."""
+
+
+def require_extra(extra: str) -> None:
+    missing = [module for module in _MODULES[extra] if find_spec(module) is None]
+    if missing:
+        raise MissingExtraError(
+            f"This needs the {extra} extra ({missing[0]} is missing). "
+            f"Install it with: pip install 'movielens-assets[{extra}]'"
+        )

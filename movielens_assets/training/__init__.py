@@ -1,0 +1,1 @@
+"""Baseline policies: training with RLlib, ranking metrics and recommendations."""

@@ -1,0 +1,128 @@
+"""Training one seed."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.observations import ObservationPreprocessor
+from movielens_assets.observations.layout import Layout
+from movielens_assets.observations.steps import Steps, last_of_each
+from movielens_assets.progress import report
+from movielens_assets.training.holdout import Holdout
+from movielens_assets.training.network import Recommender
+from movielens_assets.training.options import BATCH_SIZE, LEAVE_LAST_OUT, PolicyError, TrainingOptions
+from movielens_assets.training.ranking import already_rated, measure
+from movielens_assets.training.rllib import OfflineLearner
+
+ITERATIONS = 20
+MONITORED_STEPS = 10_000
+_STEPS_IN_MEMORY = 3_000_000
+
+Log = list[dict[str, float | None]]
+
+
+def fit(
+    episodes: StoredEpisodes,
+    preprocessor: ObservationPreprocessor,
+    holdout: Holdout,
+    options: TrainingOptions,
+    seed: int,
+) -> tuple[Recommender, Log]:
+    """The result is the network after the last update. The holdout is only watched, and chooses nothing."""
+    layout, random = Layout.of(episodes), np.random.default_rng(seed)
+    updates = options.updates_for(episodes.steps)
+    share = max(_STEPS_IN_MEMORY, updates * BATCH_SIZE) / episodes.steps
+    steps = _of_some_users(episodes.tables(), share, random)
+    rows, returns = _training_rows(steps, options)
+    monitored = _monitored(holdout) if options.protocol != LEAVE_LAST_OUT and holdout.steps else None
+
+    def observe(of: Steps, chosen: Array) -> Array:
+        return preprocessor.transform_batch(layout.observe(of, chosen))
+
+    log: Log = []
+    with _seeded_torch(seed):
+        learner = OfflineLearner(preprocessor, layout.action_count, options, updates, returns[rows])
+        batches, started = _batches(rows, random), time.perf_counter()
+        for numbers in np.array_split(np.arange(1, updates + 1), min(ITERATIONS, updates)):
+            signals = []
+            for number in numbers.tolist():
+                batch = next(batches)
+                actions = steps.actions[batch].astype(np.int64)
+                # The choice is learned among the movies that were open to the user, as it is later ranked.
+                excluded = already_rated(steps, batch, layout.action_count)
+                excluded[np.arange(len(batch)), actions] = False
+                signals.append(learner.update(observe(steps, batch), actions, excluded, returns[batch]))
+                report(f"Training {options.algorithm}, seed {seed}", number, updates)
+            row: dict[str, float | None] = {"iteration": len(log) + 1, "steps": number * BATCH_SIZE}
+            row["seconds"] = round(time.perf_counter() - started, 3)
+            row |= {f"train/{name}": float(np.mean([each[name] for each in signals])) for name in signals[0]}
+            if monitored:
+                metrics = measure(
+                    lambda of, chosen: learner.network.score(observe(of, chosen)),
+                    [monitored],
+                    layout.action_count,
+                )
+                row |= {f"holdout/{name}": value for name, value in metrics.items()}
+            log.append(row)
+    return learner.network, log
+
+
+def _training_rows(steps: Steps, options: TrainingOptions) -> tuple[Array, Array]:
+    """The steps to learn from, and every step's return."""
+    if options.protocol != LEAVE_LAST_OUT:
+        return steps.rows, steps.returns_to_go(options.gamma)
+    left_out = last_of_each(steps.user_start)
+    if len(left_out) == len(steps):
+        raise PolicyError(
+            "Every user has a single rating, so leaving the last one out leaves nothing to train on."
+        )
+    rewards = steps.rewards.copy()
+    rewards[left_out] = 0
+    return np.delete(steps.rows, left_out), replace(steps, rewards=rewards).returns_to_go(options.gamma)
+
+
+def _monitored(holdout: Holdout) -> tuple[Steps, Array]:
+    """The same sample of held-out steps for every seed and iteration."""
+    random = np.random.default_rng(0)
+    steps = _of_some_users(holdout.tables(), _STEPS_IN_MEMORY / holdout.steps, random)
+    return steps, np.sort(random.permutation(steps.rows)[:MONITORED_STEPS])
+
+
+def _of_some_users(tables: Iterable[pa.Table], share: float, random: np.random.Generator) -> Steps:
+    """Whole histories of a share of the users, which bounds the memory that a large log takes."""
+    kept = []
+    for table in tables:
+        users, user_of_episode = np.unique(to_numpy(table["user_id"]), return_inverse=True)
+        is_chosen = random.permutation(len(users)) < share * len(users)
+        kept.append(table.filter(to_arrow(is_chosen[user_of_episode])))
+    return Steps.of(pa.concat_tables(kept))
+
+
+def _batches(rows: Array, random: np.random.Generator) -> Iterator[Array]:
+    """Pass after pass over the rows, each in a new order."""
+    waiting = rows[:0]
+    while True:
+        while len(waiting) < BATCH_SIZE:
+            waiting = np.append(waiting, random.permutation(rows))
+        yield waiting[:BATCH_SIZE]
+        waiting = waiting[BATCH_SIZE:]
+
+
+@contextmanager
+def _seeded_torch(seed: int) -> Iterator[None]:
+    threads = torch.get_num_threads()
+    # Torch's threads wait for each other, so one busy core would stall them all. Leave it free.
+    torch.set_num_threads(max(1, threads - 1))
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,128 @@
+"""A snapshot's policies: for each algorithm, the seeds that were trained last.
+
+Each seed is a version of its own, so an interrupted `train` resumes and more seeds reuse the earlier ones.
+"""
+
+import csv
+import io
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Self
+
+from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.errors import DamagedFileError
+from movielens_assets.exports.committed import Committed
+from movielens_assets.extras import require_extra
+from movielens_assets.observations.saved import SavedPreprocessor
+from movielens_assets.store import Manifest, Pointer, Store, version_of
+from movielens_assets.training.holdout import Holdout
+from movielens_assets.training.options import PolicyError, TrainingOptions, require_movie_actions
+
+if TYPE_CHECKING:
+    from movielens_assets.training.policy import Policy
+
+ASSET = "policies"
+
+
+class Policies(Committed):
+    """Its files are the seeds' logs, in a folder for each group, as `signals` reads them."""
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """The version of each seed, by group."""
+        return dict(self.manifest.details["groups"])
+
+    def seeds(self, group: str) -> list["Policy"]:
+        from movielens_assets.training.policy import Policy
+
+        return [Policy.open(self.store, version) for version in self.groups.get(group, [])]
+
+    def save(self, store: Store, asset: str) -> None:
+        """The files are stored already. Listing them keeps them found once other episodes are trained on."""
+        details = {"episodes": self.manifest.uses["episodes"], "time": time.time()}
+        pointer = Pointer(asset, self.manifest.details["as_of"], self.version, details)
+        store.publish(pointer, keep_history=True)
+
+    @classmethod
+    def find(cls, episodes: StoredEpisodes, month: str | None = None) -> Self | None:
+        """Those trained last on these very episodes, or else on any version of the month."""
+        store, month = episodes.store, month or episodes.as_of
+        listed = [pointer for pointer in store.history(ASSET) if pointer.partition == month]
+        own = [pointer for pointer in listed if pointer.details["episodes"] == episodes.version]
+        return cls.open(store, ASSET, (own or listed)[-1].version) if listed else None
+
+
+def train_policies(
+    episodes: StoredEpisodes, saved: SavedPreprocessor, holdout: Holdout, options: TrainingOptions, seeds: int
+) -> Policies:
+    """Train seeds 0 to `seeds - 1`. Other groups stay if they were trained on the same episodes."""
+    require_movie_actions(episodes)
+    if seeds < 1:
+        raise PolicyError(f"seeds must be at least 1, not {seeds}.")
+    if holdout.manifest.details["episodes_version"] != episodes.version or saved != SavedPreprocessor.fit(
+        episodes
+    ):
+        raise PolicyError(
+            "holdout_episodes or obs_preprocessor is older than the episodes. Materialize both."
+        )
+    store = episodes.store
+    trained = [_train_seed(episodes, saved, holdout, options, seed) for seed in range(seeds)]
+    groups = dict(sorted((_groups_to_keep(episodes) | {options.group: trained}).items()))
+    version = version_of(ASSET, episodes.as_of, groups)
+    if manifest := store.find(ASSET, version):
+        return Policies(store, manifest)
+    logs = []
+    for group, versions in groups.items():
+        for seed, run in enumerate(versions):
+            log = store.read_file(ASSET, run, store.manifest(ASSET, run).files[1])
+            logs.append(store.put_file(ASSET, version, f"{group}/seed-{seed}/log.csv", log))
+    details = {"as_of": episodes.as_of, "synthetic": episodes.synthetic, "groups": groups}
+    return Policies(
+        store, store.commit(Manifest(ASSET, version, tuple(logs), details, {"episodes": episodes.version}))
+    )
+
+
+def _groups_to_keep(episodes: StoredEpisodes) -> dict[str, list[str]]:
+    store = episodes.store
+    with suppress(DamagedFileError):  # training again is how damage is mended
+        earlier = Policies.find(episodes)
+        if earlier and earlier.manifest.uses["episodes"] == episodes.version:
+            return {
+                group: versions
+                for group, versions in earlier.groups.items()
+                if all(store.find(ASSET, version) for version in versions)
+            }
+    return {}
+
+
+def _train_seed(
+    episodes: StoredEpisodes, saved: SavedPreprocessor, holdout: Holdout, options: TrainingOptions, seed: int
+) -> str:
+    store = episodes.store
+    version = version_of(ASSET, episodes.version, saved.version, holdout.version, asdict(options), seed)
+    if store.find(ASSET, version):
+        return version
+    require_extra("rllib")
+    from movielens_assets.observations.layout import Layout
+    from movielens_assets.training.fitting import fit
+
+    network, log = fit(episodes, saved.preprocessor, holdout, options, seed)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(log[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(log)
+    files = (
+        store.put_file(ASSET, version, "weights.npz", network.to_npz()),
+        store.put_file(ASSET, version, "log.csv", text.getvalue().encode()),
+    )
+    details = {
+        "as_of": episodes.as_of,
+        "seed": seed,
+        "options": asdict(options),
+        "layout": asdict(Layout.of(episodes)),
+        "final": log[-1],
+    }
+    uses = {"episodes": episodes.version, "obs_preprocessor": saved.version, **episodes.encoders.versions}
+    store.commit(Manifest(ASSET, version, files, details, uses))
+    return version

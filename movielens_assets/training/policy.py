@@ -1,0 +1,105 @@
+"""One seed's saved policy, and the checks that it fits the episodes that it is used on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from movielens_assets.arrays import Array
+from movielens_assets.encoders import Encoders
+from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.errors import EncoderMismatchError
+from movielens_assets.extras import require_extra
+from movielens_assets.observations import ObservationPreprocessor
+from movielens_assets.observations.layout import Layout
+from movielens_assets.observations.saved import SavedPreprocessor
+from movielens_assets.observations.steps import Steps
+from movielens_assets.store import Manifest, Store
+from movielens_assets.training.options import PolicyError, require_movie_actions
+from movielens_assets.training.ranking import Scorer
+
+if TYPE_CHECKING:
+    from movielens_assets.training.network import Recommender
+
+
+@dataclass(frozen=True)
+class Policy:
+    store: Store
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, store: Store, version: str) -> Self:
+        return cls(store, store.manifest("policies", version))
+
+    @property
+    def name(self) -> str:
+        details = self.manifest.details
+        return f"{details['options']['algorithm']} policy of {details['as_of']}, seed {details['seed']}"
+
+    @cached_property
+    def encoders(self) -> Encoders:
+        return Encoders.open(self.store, self.manifest.uses)
+
+    @cached_property
+    def preprocessor(self) -> ObservationPreprocessor:
+        version = self.manifest.uses["obs_preprocessor"]
+        return SavedPreprocessor.open(self.store, "obs_preprocessor", version).preprocessor
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(**self.manifest.details["layout"])
+
+    @cached_property
+    def network(self) -> "Recommender":
+        require_extra("rllib")
+        from movielens_assets.training.network import Recommender
+
+        network = Recommender(
+            self.preprocessor, self.layout.action_count, self.manifest.details["options"]["width"]
+        )
+        weights = self.store.read_file("policies", self.manifest.version, self.manifest.files[0])
+        network.load_npz(weights.to_pybytes())
+        return network
+
+    def score(self, observations: dict[str, Array]) -> Array:
+        """Logits over the policy's actions, for a batch of structured observations."""
+        return self.network.score(self.preprocessor.transform_batch(observations))
+
+    def check(self, episodes: StoredEpisodes) -> None:
+        require_movie_actions(episodes)
+        try:
+            self.encoders.check_extended_by(episodes.encoders)
+        except EncoderMismatchError as error:
+            raise EncoderMismatchError(
+                f"The {self.name}, was trained on episodes {self.manifest.uses['episodes']}, and can't be "
+                f"used with {episodes.version}. Train again, or pick its own with --version. {error}"
+            ) from None
+        if episodes.recipe.history_length != self.layout.history_length:
+            raise PolicyError(
+                f"The {self.name}, was trained with history_length={self.layout.history_length}, and these "
+                f"episodes have {episodes.recipe.history_length}. Train again, or pick its own episodes with "
+                f"--version {self.manifest.uses['episodes']}."
+            )
+
+    def scorer(self, episodes: StoredEpisodes, *, after: bool = False) -> Scorer:
+        """Scores over the episodes' actions. Codes that were appended since the training count as unknown."""
+        self.check(episodes)
+        own, theirs = self.layout, Layout.of(episodes)
+        reader = replace(theirs, code_counts=own.code_counts)
+
+        def score(steps: Steps, rows: Array) -> Array:
+            parts = reader.observe(steps, rows, after=after)
+            stars = steps.recent(steps.ratings, rows, own.history_length, after=after)
+            is_step = steps.recent(np.broadcast_to(1, len(steps)), rows, own.history_length, after=after)
+            parts["recent_rewards"] = self.encoders.rating_scaler.encode(stars) * is_step
+            for name, count in (own.code_counts | {"recent_actions": own.action_count}).items():
+                parts[name] = np.where(parts[name] < count, parts[name], 0)
+            genres = parts.pop("genres", None)
+            if genres is not None and own.genre_columns:
+                parts["genres"] = genres[:, : len(own.genre_columns)]
+            scores = self.score(parts)
+            appended = theirs.action_count - own.action_count
+            return np.pad(scores, [(0, 0), (0, appended)], constant_values=-np.inf) if appended else scores
+
+        return score

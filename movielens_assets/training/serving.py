@@ -1,0 +1,57 @@
+"""A trained policy's top movies for one user."""
+
+import numpy as np
+import pyarrow as pa
+
+from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.observations.steps import Steps
+from movielens_assets.training.options import ALGORITHMS, PolicyError
+from movielens_assets.training.policies import Policies
+from movielens_assets.training.policy import Policy
+
+
+def load_policy(
+    episodes: StoredEpisodes, algorithm: str | None = None, seed: int = 0, trained_on: str | None = None
+) -> Policy:
+    """By default from the latest month up to the episodes' that has one, and BC before MARWIL."""
+    store = episodes.store
+    months = [month for month in store.partitions("policies") if month <= episodes.as_of]
+    for month in [trained_on] if trained_on else reversed(months):
+        policies = Policies.find(episodes, month)
+        for name in [algorithm] if algorithm else ALGORITHMS:
+            if policies and (seeds := policies.seeds(name)):
+                if not 0 <= seed < len(seeds):
+                    raise PolicyError(
+                        f"The {name} policies of {month} have seeds 0 to {len(seeds) - 1}, not {seed}."
+                    )
+                seeds[seed].check(episodes)
+                return seeds[seed]
+    month = trained_on or episodes.as_of
+    raise PolicyError(
+        f"There is no {f'{algorithm} ' if algorithm else ''}policy for {month}. Make one with "
+        f"`movielens-assets train --as-of {month}{f' --algorithm {algorithm}' if algorithm else ''}`."
+    )
+
+
+def recommend(policy: Policy, episodes: StoredEpisodes, user_id: int, count: int = 10) -> tuple[Array, Array]:
+    """The ids of the best movies that the user hasn't rated, and the policy's probability of each."""
+    scorer = policy.scorer(episodes, after=True)
+    steps = Steps.of(_episodes_of(episodes, user_id))
+    scores = scorer(steps, steps.rows[-1:])[0].astype(np.float64)
+    scores[0] = scores[steps.actions] = -np.inf
+    ranked = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
+    weights = np.exp(scores[ranked] - scores.max())
+    return episodes.encoders.movie_encoder.decode(ranked[:count]), weights[:count] / weights.sum()
+
+
+def _episodes_of(episodes: StoredEpisodes, user_id: int) -> pa.Table:
+    for file in episodes.manifest.files:
+        if file.details["first_user"] <= user_id <= file.details["last_user"]:
+            table = episodes.read_table(file)
+            if (is_user := to_numpy(table["user_id"]) == user_id).any():
+                return table.filter(to_arrow(is_user))
+    first = episodes.manifest.files[0].details["first_user"]
+    raise PolicyError(
+        f"User {user_id} has no episode as of {episodes.as_of}. User {first} has one, for example."
+    )
