@@ -10,6 +10,7 @@ from movielens_assets.arrays import Array
 FIRST_MONTH = "2023-01"
 
 _USERS, _MOVIES, _MONTHS = 500, 300, 12
+_MOVIES_AT_START = 135
 _SERIES_LENGTH = 3
 _DAY = 86_400
 _MONTH_STARTS = (np.datetime64(FIRST_MONTH) + np.arange(_MONTHS + 1)).astype("datetime64[s]").astype(np.int64)
@@ -34,7 +35,7 @@ def demo_files() -> dict[str, bytes]:
     # Unlike Generator, RandomState promises the same numbers in every NumPy release.
     random = np.random.RandomState(2023)
     genres = _movie_genres(random)
-    release = _arrival_months(random, _MOVIES, at_start=135)
+    release = _arrival_months(random, _MOVIES, at_start=_MOVIES_AT_START)
     favourites = _favourite_genres(random)
     liking = (favourites[:, None, :] & genres[None, :, :]).sum(axis=2)
     users, steps, times = _visits(random)
@@ -88,10 +89,8 @@ def _visits(random: np.random.RandomState) -> tuple[Array, Array, Array]:
     times = np.repeat(start - elapsed[np.cumsum(lengths) - lengths], lengths) + elapsed
     times = times[np.lexsort((times, users))]
     steps = np.arange(len(users)) - np.searchsorted(users, users)
-    # A user can't rate more movies than are out.
-    possible = steps < 110 + 10 * (np.searchsorted(_MONTH_STARTS, times, side="right") - 1)
-    possible &= np.bincount(users[~possible], minlength=_USERS)[users] == 0
-    possible |= steps < 110
+    # A user can't rate more movies than are sure to be out.
+    possible = steps < _MOVIES_AT_START
     return users[possible], steps[possible], times[possible]
 
 

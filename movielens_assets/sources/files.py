@@ -1,24 +1,109 @@
+"""One file of a source, on disk, in a zip or in memory. Nothing is ever extracted."""
+
+import gzip
 import io
-from dataclasses import dataclass
+import os
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import xxhash
+
+from movielens_assets.errors import SourceError
+from movielens_assets.sources import limits
+
+# zipfile reports damage in all of these ways.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError, OverflowError)
+
+
+@contextmanager
+def reading(what: object) -> Iterator[None]:
+    """Turn a failure to read or unpack `what` into a SourceError."""
+    try:
+        yield
+    except (gzip.BadGzipFile, *_DAMAGE) as error:
+        raise SourceError(f"{what} is damaged or cut short: {error or 'it ends too early'}") from error
+    except OSError as error:
+        raise SourceError(f"{what} can't be read: {error.strerror or error}") from error
+
+
+def stamp(path: Path) -> tuple[int, ...]:
+    """What changes whenever the file does."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def archive(path: Path) -> zipfile.ZipFile:
+    return _archive(path, stamp(path), os.getpid())
+
+
+@lru_cache(maxsize=1)
+def _archive(path: Path, *_identity: object) -> zipfile.ZipFile:
+    # Kept open, because reading the directory again for each of many members would be quadratic.
+    return zipfile.ZipFile(path)
 
 
 @dataclass(frozen=True)
 class SourceFile:
     name: str
     size: int
+    # The file itself, or the zip that holds it as `member`. None for a file that is only `content`.
     path: Path | None = None
-    content: bytes = b""
+    member: str | None = None
+    packed_size: int | None = None
+    content: bytes = field(default=b"", repr=False)
 
-    def open(self) -> BinaryIO:
-        return self.path.open("rb") if self.path else io.BytesIO(self.content)
+    def __str__(self) -> str:
+        return f"{self.member} in {self.path}" if self.member else str(self.path or self.name)
 
     def digest(self) -> str:
+        """A hash of the stored bytes."""
         digest = xxhash.xxh3_128()
-        with self.open() as stream:
-            while chunk := stream.read(1 << 20):
-                digest.update(chunk)
+        with reading(self), self._open() as stream:
+            while piece := stream.read(limits.MIB):
+                digest.update(piece)
         return digest.hexdigest()
+
+    def head(self) -> bytes:
+        """The first bytes, unpacked."""
+        with self._unpacked() as (_, stream):
+            return stream.read(512)
+
+    def pieces(self, size: int, limit: int) -> Iterator[tuple[bytes, float]]:
+        """Up to `limit` unpacked bytes, `size` at a time, with the share read so far: 1 only at the end."""
+        unpacked = 0
+        with self._unpacked() as (stored, stream):
+            while piece := stream.read(size):
+                unpacked += len(piece)
+                share = min(1.0, stored.tell() / max(1, self.size))
+                if limits.is_bomb(unpacked, share * (self.packed_size or self.size)):
+                    raise SourceError(f"{self} {limits.BOMB}")
+                if max(unpacked, self.size) > limit:
+                    raise SourceError(f"{self} holds more than the limit of {limit // limits.MIB:,} MiB.")
+                if len(piece) < size:
+                    yield piece, 1.0
+                    return
+                yield piece, min(share, 0.999)
+
+    def _open(self) -> IO[bytes]:
+        if self.path is None:
+            return io.BytesIO(self.content)
+        if self.member is None:
+            return self.path.open("rb")
+        try:
+            return archive(self.path).open(self.member)
+        except KeyError:
+            raise SourceError(f"{self} is gone: the zip changed while it was read.") from None
+
+    @contextmanager
+    def _unpacked(self) -> Iterator[tuple[IO[bytes], IO[bytes] | gzip.GzipFile]]:
+        with reading(self), self._open() as stored:
+            is_gzip = stored.read(2) == b"\x1f\x8b"
+            stored.seek(0)
+            yield stored, gzip.GzipFile(fileobj=stored, mode="rb") if is_gzip else stored

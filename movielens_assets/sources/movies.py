@@ -1,35 +1,54 @@
-import csv
+"""Reads the movies file."""
 
-import numpy as np
+from typing import TYPE_CHECKING
+
 import pyarrow as pa
-from charset_normalizer import from_bytes
 
-from movielens_assets.arrays import strings, table_of, to_arrow
-from movielens_assets.sources.source import Source
+from movielens_assets.arrays import Array, table_of
+from movielens_assets.sources import numbers
+from movielens_assets.sources.columns import MOVIE_ID, Kind
+from movielens_assets.sources.delimited import Columns, one_array
+from movielens_assets.sources.files import SourceFile
+from movielens_assets.sources.genres import FLAGS, genre_lists, genre_text, or_empty
+from movielens_assets.sources.tables import one_row_per_id, read_table
 
-_FLAGS = "Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror Musical Mystery Romance Sci-Fi Thriller War Western"
+if TYPE_CHECKING:
+    from movielens_assets.sources.source import Source
+
+_NAMES = {
+    "movie_id": (*MOVIE_ID[:5], "id", *MOVIE_ID[5:]),
+    "title": ("title", "movietitle", "name", "moviename", "movie", "film"),
+    "genres": ("genres", "genre", "moviegenres", "moviegenre", "categories", "category", "class"),
+}
+_ML_100K = ("movie_id", "title", "release_date", "video_release_date", "imdb_url", *FLAGS)
+_KIND = Kind(
+    _NAMES,
+    required=("movie_id",),
+    unnamed={3: tuple(_NAMES), len(_ML_100K): _ML_100K},
+    others_unless="genres",
+)
 
 
-def read_movies(source: Source) -> pa.Table | None:
+def read_movies(source: "Source") -> pa.Table | None:
+    """`movie_id` in order, `title`, and `genres` as a list."""
     if source.movies is None:
         return None
-    with source.movies.open() as stream:
-        lines = (
-            str(from_bytes(stream.read(), cp_isolation=["utf_8", "cp1252", "utf_16"]).best())
-            .strip()
-            .split("\n")
-        )
-    if source.movies.name == "u.item":
-        rows = [
-            [r[0], r[1], "|".join(g for g, on in zip(_FLAGS.split(), r[6:], strict=True) if on == "1")]
-            for r in (line.split("|") for line in lines)
-        ]
-    else:
-        rows = [line.split("::") for line in lines] if "::" in lines[0] else list(csv.reader(lines[1:]))
-    genres = [[g for g in row[2].split("|") if g and g != "(no genres listed)"] for row in rows]
-    offsets = to_arrow(np.cumsum([0, *map(len, genres)], dtype=np.int32))
+    table = read_table(source.movies, _KIND, _convert)
+    genres = genre_lists(source.movies, one_array(table["genres"]))
+    return one_row_per_id(source.movies, table.set_column(2, "genres", genres))
+
+
+def count_movies(file: SourceFile) -> int:
+    return len(read_table(file, _KIND, lambda columns: table_of(movie_id=_ids(columns))))
+
+
+def _ids(columns: Columns) -> Array:
+    return numbers.ids(columns["movie_id"], "movie_id")
+
+
+def _convert(columns: Columns) -> pa.Table:
+    ids = _ids(columns)
+    titles = columns.get("title", pa.nulls(len(ids), pa.string()))
     return table_of(
-        movie_id=np.array([int(row[0]) for row in rows]),
-        title=strings([row[1].strip() for row in rows]),
-        genres=pa.ListArray.from_arrays(offsets, strings([g for labels in genres for g in labels])),
-    ).sort_by("movie_id")
+        movie_id=ids, title=or_empty(numbers.as_text(titles)), genres=genre_text(columns, len(ids))
+    )

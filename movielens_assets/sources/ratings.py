@@ -1,15 +1,44 @@
-from collections.abc import Iterator
-from dataclasses import dataclass
+"""Streams a source's ratings as blocks that any thread can parse."""
 
+import logging
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
 import pyarrow as pa
-from pyarrow import csv
 
-from movielens_assets.arrays import Array, to_numpy
-from movielens_assets.sources.source import Source
+from movielens_assets.arrays import Array
+from movielens_assets.errors import SourceError
+from movielens_assets.sources import limits, numbers, times
+from movielens_assets.sources.chunks import CHUNK_BYTES, Chunk, chunks
+from movielens_assets.sources.columns import MOVIE_ID, USER_ID, Kind
+from movielens_assets.sources.delimited import Columns, read_chunk
+from movielens_assets.sources.files import SourceFile
+from movielens_assets.sources.layout import find_layout
+from movielens_assets.sources.parquet import batches, is_parquet
+from movielens_assets.sources.rows import Layout, rows
+
+if TYPE_CHECKING:
+    from movielens_assets.sources.source import Source
+
+_TIME = ("timestamp", "unixtimestamp", "unixtime", "ratingtimestamp", "tstamp", "ts", "datetime", "ratedat")
+_NAMES = {
+    "user_id": USER_ID,
+    "movie_id": MOVIE_ID,
+    "rating": ("rating", "ratings", "stars", "score", "rate"),
+    "timestamp": (*_TIME, "createdat", "time", "ratingdate", "date"),
+}
+_KIND = Kind(_NAMES, required=tuple(_NAMES), unnamed={4: tuple(_NAMES)}, numeric=True)
+_TYPES = {"user_id": pa.int64(), "movie_id": pa.int64(), "rating": pa.float32(), "timestamp": pa.int64()}
 
 
 @dataclass(frozen=True)
 class Ratings:
+    """Valid ratings in file order. The arrays may be read-only."""
+
     user_id: Array
     movie_id: Array
     rating: Array
@@ -18,29 +47,93 @@ class Ratings:
 
 @dataclass(frozen=True)
 class RatingBlock:
-    data: bytes
+    # The share of all ratings input that has been read, this block included.
     fraction: float
+    _parse: Callable[[], Ratings] = field(repr=False)
 
     def parse(self) -> Ratings:
-        head = self.data[:30]
-        types = {"u": pa.int64(), "m": pa.int64(), "r": pa.float32(), "t": pa.int64()}
-        table = csv.read_csv(
-            pa.py_buffer(self.data),
-            csv.ReadOptions(
-                use_threads=False,
-                column_names=list("u1m2r3t" if b"::" in head else "umrt"),
-                skip_rows=int(b"user" in head),
-            ),
-            csv.ParseOptions(delimiter=":" if b"::" in head else "\t" if b"\t" in head else ","),
-            csv.ConvertOptions(column_types=types, include_columns=list(types)),
-        )
-        return Ratings(*map(to_numpy, table.columns))
+        """Safe on any thread. A block of blank lines gives empty arrays."""
+        return self._parse()
 
 
-def rating_blocks(source: Source) -> Iterator[RatingBlock]:
-    total, done = sum(file.size for file in source.ratings), 0
+def rating_blocks(source: "Source") -> Iterator[RatingBlock]:
+    total, done = max(1, sum(file.size for file in source.ratings)), 0
+    empty = []
     for file in source.ratings:
-        with file.open() as stream:
-            while data := stream.read(8 << 20) + stream.readline():
-                done += len(data)
-                yield RatingBlock(data, done / total)
+        share = None
+        for parse, share in _parsers(file, CHUNK_BYTES):
+            yield RatingBlock((done + share * file.size) / total, parse)
+        done += file.size
+        if share is None:
+            empty.append(file)
+    if len(empty) == len(source.ratings):
+        what = empty[0] if len(empty) == 1 else f"Every ratings file of {source.location}"
+        raise SourceError(f"{what} is empty: expected rows of {', '.join(_NAMES)}, but found no rating.")
+    for file in empty:
+        logging.getLogger("movielens_assets").info("%s holds no rating.", file)
+
+
+def first_ratings(file: SourceFile) -> Ratings | None:
+    return next((parse() for parse, _ in _parsers(file, limits.LINE_BYTES)), None)
+
+
+def _parsers(file: SourceFile, size: int) -> Iterator[tuple[Callable[[], Ratings], float]]:
+    """Nothing if the file has no row."""
+    if is_parquet(file):
+        for batch, share in batches(file, _KIND, limits.RATINGS_BYTES):
+            yield partial(batch.convert, _convert), share
+        return
+    layout, has_rows = None, False
+    for chunk, share in chunks(file, size, limits.RATINGS_BYTES):
+        if layout is None:
+            if not (found := find_layout(chunk, _KIND)):
+                continue
+            layout, chunk = found
+        if has_rows := has_rows or any(rows(chunk, layout)):
+            yield partial(_parse_text, chunk, layout), share
+
+
+def _parse_text(chunk: Chunk, layout: Layout) -> Ratings:
+    parts = read_chunk(chunk, layout, _convert, _likely_types(layout))
+    if not chunk.data.endswith((b"\n", b"\r")):
+        _refuse_cut_date(chunk, layout)
+    if len(parts) == 1:
+        return parts[0]
+    empty = {name: np.empty(0, np.float32 if name == "rating" else np.int64) for name in _NAMES}
+    return Ratings(
+        *(np.concatenate([empty[name], *(getattr(part, name) for part in parts)]) for name in _NAMES)
+    )
+
+
+def _likely_types(layout: Layout) -> dict[str, pa.DataType]:
+    """The columns whose first values are plain numbers, which Arrow converts as it splits."""
+    sample = [row for row in layout.sample if len(row) >= len(layout.header)]
+    return {
+        name: kind
+        for name, kind in _TYPES.items()
+        if all(
+            re.fullmatch(r"[-0-9.]+" if name == "rating" else "[0-9]+", row[layout.columns[name]])
+            for row in sample
+        )
+    }
+
+
+def _refuse_cut_date(chunk: Chunk, layout: Layout) -> None:
+    """A number that is cut short falls before 1990, but what is left of a date may still be one."""
+    position = layout.columns["timestamp"]
+    if position == len(layout.header) - 1 and layout.sample:
+        first, last = layout.sample[0][-1], chunk.data.rpartition(layout.separator.encode())[2].strip()
+        is_iso = re.match(r"\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d", first)
+        has_zone = re.search(r"[-+]\d\d:?\d\d$", first)
+        whole = rb".{19,}([-+]\d\d:?\d\d|Z)\W*" if has_zone else rb".{19,}"
+        if is_iso and re.match(rb"\d{4}-", last) and not re.fullmatch(whole, last):
+            raise chunk.error(len(chunk.data), f"timestamp {last.decode(errors='replace')!r} is cut short.")
+
+
+def _convert(columns: Columns) -> Ratings:
+    return Ratings(
+        numbers.ids(columns["user_id"], "user_id"),
+        numbers.ids(columns["movie_id"], "movie_id"),
+        numbers.stars(columns["rating"]),
+        times.seconds(columns["timestamp"]),
+    )

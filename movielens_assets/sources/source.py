@@ -1,45 +1,64 @@
+"""A source: its files, and what to call it."""
+
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import xxhash
 
 from movielens_assets.errors import SourceError
+from movielens_assets.sources import limits
 from movielens_assets.sources.demo import demo_files
-from movielens_assets.sources.files import SourceFile
-from movielens_assets.sources.locations import DEMO, source_name, what_a_source_is
+from movielens_assets.sources.discovery import Found, find_files
+from movielens_assets.sources.download import fetch_edition
+from movielens_assets.sources.editions import EDITIONS
+from movielens_assets.sources.files import SourceFile, stamp
+from movielens_assets.sources.locations import DEMO, source_name
+from movielens_assets.sources.recognition import recognise
 
 
 @dataclass(frozen=True)
 class Source:
     location: str
     name: str
-    label: str
     synthetic: bool
     ratings: tuple[SourceFile, ...]
     users: SourceFile | None
     movies: SourceFile | None
 
+    @cached_property
+    def label(self) -> str:
+        """What the source is, for people. Asking reads a little of the files."""
+        if self.synthetic:
+            return "demo (synthetic)"
+        if self.location in EDITIONS:
+            return EDITIONS[self.location].title
+        return recognise(self.ratings[0], self.movies)
+
     def signature(self) -> str:
+        """A hash that changes when one of the files does, and that reads none of them."""
         files = [file for file in (*self.ratings, self.users, self.movies) if file]
-        stats = [(f.name, f.size, f.path.stat().st_ctime_ns if f.path else f.digest()) for f in files]
-        return xxhash.xxh3_128_hexdigest(repr(stats).encode())
+        return xxhash.xxh3_128_hexdigest(ascii([(file.name, _state(file)) for file in files]).encode())
 
 
 def open_source(location: str) -> Source:
-    path = Path(location)
+    """Find the files at a `source_location`, after downloading them if it names an edition."""
     if location == DEMO:
-        files = [SourceFile(name, len(data), content=data) for name, data in demo_files().items()]
+        files = {name: SourceFile(name, len(data), content=data) for name, data in demo_files().items()}
+        found = Found((files["ratings.dat"],), files["users.dat"], files["movies.dat"])
     else:
-        files = [SourceFile(p.name, p.stat().st_size, p) for p in sorted(path.glob("*"))]
+        found = find_files(fetch_edition(location) if location in EDITIONS else Path(location))
+    if not found.ratings:
+        raise SourceError(f"{location} holds no ratings file.")
+    if sum(file.size for file in found.ratings) > limits.RATINGS_BYTES:
+        raise SourceError(
+            f"{location} holds more than the limit of {limits.RATINGS_BYTES >> 30} GiB of ratings."
+        )
+    return Source(location, source_name(location), location == DEMO, found.ratings, found.users, found.movies)
 
-    def named(*starts: str) -> tuple[SourceFile, ...]:
-        return tuple(file for file in files if file.name.startswith(starts))
 
-    ratings = named("rating", "u.data")
-    if not ratings:
-        raise SourceError(f"{location} holds no ratings file. {what_a_source_is()}")
-    users, movies = (
-        next(iter(found), None) for found in (named("users", "u.user"), named("movies", "u.item"))
-    )
-    label = "demo (synthetic)" if location == DEMO else "own log"
-    return Source(location, source_name(location), label, location == DEMO, ratings, users, movies)
+def _state(file: SourceFile) -> object:
+    try:
+        return stamp(file.path) if file.path else file.digest()
+    except OSError:
+        return None

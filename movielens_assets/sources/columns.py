@@ -1,0 +1,73 @@
+"""Which columns a table has, and the names that they go by."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from movielens_assets.sources.formats import quoted
+
+USER_ID = ("userid", "uid", "user", "customerid")
+MOVIE_ID = ("movieid", "itemid", "filmid", "mid", "iid", "movie", "item", "film")
+
+
+class BadHeaderError(Exception):
+    """A header can't be used; the caller knows where it stands."""
+
+
+class BadValueError(Exception):
+    """The value in row `row` of a batch can't be used; the caller knows where that row stands."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(cause)
+        self.row = row
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of table: ratings, users or movies."""
+
+    # For each column its names as `header_key` gives them, the most telling first. An id comes first.
+    names: Mapping[str, tuple[str, ...]]
+    required: tuple[str, ...]
+    # The header to assume for a file that has none, by the number of fields.
+    unnamed: Mapping[int, Sequence[str]]
+    # May correct an assumed header from the first rows.
+    reorder: Callable[[Sequence[str], list[list[str]]], Sequence[str]] | None = None
+    # Without this column, the columns that have no known name are read too, as "other:<name>".
+    others_unless: str | None = None
+    numeric: bool = False
+
+    def known(self, header: Sequence[str]) -> set[str]:
+        keys = set(map(header_key, header))
+        return {column for column, names in self.names.items() if not keys.isdisjoint(names)}
+
+    def locate(self, header: Sequence[str]) -> dict[str, int]:
+        """The position of each column that the header has."""
+        keys = [header_key(name) for name in header]
+        found: dict[str, int] = {}
+        for column, names in self.names.items():
+            key = next(
+                (name for name in names if name in keys and keys.index(name) not in found.values()), None
+            )
+            if key is not None:
+                if keys.count(key) > 1:
+                    raise BadHeaderError(f"{keys.count(key)} columns are called {column}.")
+                found[column] = keys.index(key)
+        if missing := [column for column in self.required if column not in found]:
+            raise BadHeaderError(
+                f"no column is called {' or '.join(missing)}. Expected the columns {', '.join(self.names)}, "
+                f"but found {quoted(', '.join(header))}."
+            )
+        if self.others_unless and self.others_unless not in found:
+            taken = set(found.values())
+            found |= {
+                f"other:{name.strip()}": i for i, name in enumerate(header) if keys[i] and i not in taken
+            }
+        return found
+
+
+def header_key(name: str) -> str:
+    """`User ID`, `user_id` and RecBole's `user_id:token` are all `userid`; a unit in brackets is dropped."""
+    name = re.sub(r"(:(token|float)\w*|[(\[][^()\[\]]*[)\]])$", "", name.strip())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower())

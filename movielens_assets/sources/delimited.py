@@ -1,0 +1,95 @@
+"""Reads a chunk of delimited text into columns: with Arrow where the text is regular, else row by row."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from movielens_assets.arrays import strings, to_arrow
+from movielens_assets.sources.chunks import Chunk
+from movielens_assets.sources.columns import BadValueError
+from movielens_assets.sources.rows import Layout, rows
+
+T = TypeVar("T")
+Columns = dict[str, pa.Array]
+Convert = Callable[[Columns], T]
+
+_ROWS_AT_ONCE = 50_000
+_UNIT_SEPARATOR = "\x1f"
+
+
+def read_chunk(
+    chunk: Chunk, layout: Layout, convert: Convert[T], types: Mapping[str, pa.DataType] | None = None
+) -> list[T]:
+    """The chunk's rows, converted in batches. `types` are worth trying first; other columns come as text."""
+    if _is_regular(chunk, layout):
+        for attempt in (types, {}) if types else ({},):
+            with suppress(pa.ArrowInvalid, BadValueError):
+                return [convert(_arrow_columns(chunk, layout, attempt))]
+    return list(_row_by_row(chunk, layout, convert))
+
+
+def _is_regular(chunk: Chunk, layout: Layout) -> bool:
+    """Whether Arrow would split the chunk rightly or not at all. It lets any stray quote pass."""
+    data, start = chunk.data, chunk.start
+    if layout.separator == "::" or data.find(b'"', start) < 0:
+        return True
+    separator = f"\\x{ord(layout.separator):02x}"
+    field = rf'(?:"(?:[^"\r\n]|"")*"| *(?:[^" \r\n{separator}][^\r\n{separator}]*)?)'
+    offsets = to_arrow(np.array([start, len(data)], np.int32)).buffers()[1]
+    text = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
+    return bool(pc.match_substring_regex(text, rf"\A{field}(?:[\r\n{separator}]{field})*\z").true_count)
+
+
+def _arrow_columns(chunk: Chunk, layout: Layout, types: Mapping[str, pa.DataType]) -> Columns:
+    data, start, separator = chunk.data, chunk.start, layout.separator
+    width = len(layout.header)
+    names = [f"unused {position}" for position in range(width)]
+    for name, position in layout.columns.items():
+        names[position] = name
+    # Arrow takes a column of the null type only if all of it is empty.
+    empty = [f"surplus {i}" for i in range(width, len(layout.sample[0]) if layout.sample else 0)]
+    names += empty
+    if separator == "::" and len(types) == len(layout.columns):
+        # Numbers hold no colon, so `::` is `:` around an empty field, and the text needn't be copied.
+        empty += [f"after {name}" for name in names[:-1]]
+        names, separator = [each for name in names for each in (name, f"after {name}")][:-1], ":"
+    elif separator == "::":
+        if _UNIT_SEPARATOR.encode() in data or b":::" in data:
+            raise BadValueError(0, "the separator is not plain")
+        data, start, separator = data[start:].replace(b"::", _UNIT_SEPARATOR.encode()), 0, _UNIT_SEPARATOR
+    if types and (b"x" in data or b"X" in data) and re.search(rb"0[xX]", data):
+        raise BadValueError(0, "Arrow would read a hexadecimal number")
+    wanted = {name: types.get(name, pa.string()) for name in layout.columns} | dict.fromkeys(empty, pa.null())
+    table = csv.read_csv(
+        pa.BufferReader(pa.py_buffer(data).slice(start)),
+        # One block gives each column as one array, which NumPy can view.
+        csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
+        csv.ParseOptions(delimiter=separator, quote_char=layout.separator != "::" and '"'),
+        csv.ConvertOptions(column_types=wanted, include_columns=list(wanted), null_values=[""]),
+    )
+    return {name: one_array(table[name]) for name in layout.columns}
+
+
+def one_array(column: pa.ChunkedArray) -> pa.Array:
+    return (
+        column.chunk(0)
+        if column.num_chunks == 1
+        else pa.concat_arrays([*column.chunks, pa.nulls(0, column.type)])
+    )
+
+
+def _row_by_row(chunk: Chunk, layout: Layout, convert: Convert[T]) -> Iterator[T]:
+    remaining = rows(chunk, layout)
+    while batch := list(islice(remaining, _ROWS_AT_ONCE)):
+        columns = {name: strings([fields[i] for _, fields in batch]) for name, i in layout.columns.items()}
+        try:
+            yield convert(columns)
+        except BadValueError as error:
+            raise chunk.error(batch[error.row][0], str(error)) from None

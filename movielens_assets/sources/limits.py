@@ -1,0 +1,27 @@
+"""What the readers refuse outright. Each is at least ten times what MovieLens 32M needs."""
+
+MIB = 1 << 20
+
+LINE_BYTES = 128 << 10
+RATINGS_BYTES = 32 << 30
+# A users or movies file is read whole, as is a Parquet file inside a zip or gzip.
+TABLE_BYTES = 128 * MIB
+TABLE_ROWS = 5_000_000
+PACKED_PARQUET_BYTES = 512 * MIB
+ZIP_MEMBERS = 100_000
+GENRES = 256
+CATEGORIES = 10_000
+
+# Ratings shrink three to ten times when packed; a bomb shrinks a thousand times.
+PACKING_RATIO = 100
+HARMLESS_BYTES = 16 * MIB
+
+
+def is_bomb(unpacked: float, packed: float) -> bool:
+    return unpacked > HARMLESS_BYTES and unpacked > PACKING_RATIO * packed
+
+
+BOMB = (
+    f"unpacks to more than {PACKING_RATIO} times its size, which is the limit and the mark of a "
+    "decompression bomb. If you trust it, unpack it and pass the result."
+)

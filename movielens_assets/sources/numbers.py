@@ -1,0 +1,148 @@
+"""Ids and ratings from a column of any type. A spelling is read only if it has one meaning."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from movielens_assets.arrays import Array, to_numpy
+from movielens_assets.sources.columns import BadValueError
+from movielens_assets.sources.formats import quoted
+
+_DECIMAL = re.compile(r"[-+]?([0-9]{1,40}([.,][0-9]{0,40})?|[.,][0-9]{1,40})([eE][-+]?[0-9]{1,3})?")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,' \u2019])[0-9]{3}(\1[0-9]{3}){0,6}((?!\1)[.,][0-9]{1,9})?")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_LARGEST = np.iinfo(np.int64).max
+
+
+def ids(column: pa.Array, name: str) -> Array:
+    refuse_nulls(column, name)
+    if pa.types.is_floating(column.type):
+        values = whole_floats(column, name)
+        refuse(values != to_numpy(column), column, name, "is not a whole number")
+    elif pa.types.is_integer(column.type):
+        values = to_numpy(column).astype(np.int64, copy=False)
+    else:
+        values = _ids_from_text(as_text(column), name)
+    if len(values) and values.min() < 0:
+        refuse(values < 0, column, name, f"is not between 0 and {_LARGEST}")
+    return values
+
+
+def stars(column: pa.Array) -> Array:
+    refuse_nulls(column, "rating")
+    with np.errstate(over="ignore"):
+        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+            values = to_numpy(column).astype(np.float32, copy=False)
+        else:
+            values = each_distinct(as_text(column), "rating", _rating, np.float64).astype(np.float32)
+    if not np.isfinite(values).all():
+        refuse(~np.isfinite(values), column, "rating", "is not a finite number")
+    return values
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """The column as strings, without the spaces or NULs that pad them."""
+    return pc.utf8_trim(column.cast(pa.string()), " \t\r\n\0\u00a0\u202f\u3000")
+
+
+def refuse(is_bad: Array, column: pa.Array, name: str, cause: str) -> None:
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        raise BadValueError(row, f"{name} {quoted(str(as_text(column.slice(row, 1))[0]))} {cause}.")
+
+
+def refuse_nulls(column: pa.Array, name: str) -> None:
+    if column.null_count:
+        raise BadValueError(int(to_numpy(column.is_null()).argmax()), f"{name} is empty.")
+
+
+def whole_floats(column: pa.Array, name: str) -> Array:
+    """Floats rounded down, if their type could hold the whole number exactly."""
+    values = to_numpy(column)
+    refuse(~np.isfinite(values), column, name, "is not a finite number")
+    inexact = np.abs(values) >= 2 ** (np.finfo(values.dtype).nmant + 1)
+    refuse(inexact, column, name, f"has lost digits, because it is stored as {values.dtype}")
+    return np.asarray(np.floor(values), np.int64)
+
+
+def plain_integers(texts: pa.Array) -> Array | None:
+    """The values, if all are digits with at most a `.0`. This covers nearly every file without a loop."""
+    if pc.ascii_is_decimal(texts).false_count:
+        if pc.ends_with(texts, ".0").false_count:
+            return None
+        texts = pc.binary_slice(texts.view(pa.binary()), 0, -2).view(pa.string())
+        if pc.ascii_is_decimal(texts).false_count:
+            return None
+    with suppress(pa.ArrowInvalid):
+        return to_numpy(texts.cast(pa.int64()))
+    return None
+
+
+def each_distinct(texts: pa.Array, name: str, parse: Callable[[str], float], dtype: type) -> Array:
+    """Parse each spelling once. `parse` raises a ValueError that completes the sentence "name 'text' ..."."""
+    encoded = texts.dictionary_encode()
+    codes, values = to_numpy(encoded.indices), []
+    for code, text in enumerate(encoded.dictionary.to_pylist()):
+        try:
+            if not text:
+                raise BadValueError(int((codes == code).argmax()), f"{name} is empty.")
+            values.append(parse(_narrow(text)))
+        except ValueError as error:
+            refuse(codes == code, texts, name, str(error))
+    parsed: Array = np.array(values, dtype)
+    return parsed.take(codes)
+
+
+def exact_number(text: str) -> Decimal | None:
+    """A number with any decimal mark or thousands separator, or None if `text` is not a number."""
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    if not _DECIMAL.fullmatch(text):
+        return None
+    number = Decimal(text.replace(",", "."))
+    if abs(number) > _LARGEST:
+        raise ValueError("is too large")
+    # R writes exactly 100000 as 1e+05. A spreadsheet writes anything near 964983000 as 9.64983E+08.
+    if int(number.as_tuple().exponent) > 0 and not re.fullmatch(r"\de\+\d\d", text):
+        raise ValueError(
+            "has lost digits, as numbers do in a spreadsheet. Save the column with all its digits"
+        )
+    return number
+
+
+def _narrow(text: str) -> str:
+    """Full-width digits and typographic spaces as ASCII. A superscript is no digit, so it stays."""
+    if text.isascii():
+        return text
+    return re.sub(r"[\uff01-\uff5e\s]+", lambda match: unicodedata.normalize("NFKC", match[0]), text).strip()
+
+
+def _ids_from_text(texts: pa.Array, name: str) -> Array:
+    if (values := plain_integers(texts)) is not None:
+        return values
+    # 1.193 can only be the id 1193. That settles 1.000 too, unless other ids do without the mark.
+    is_grouped = pc.match_substring_regex(texts, r"^\d{1,3}([.,]\d{3})*$").false_count == 0 and bool(
+        pc.match_substring_regex(texts, r"[.,](\d{3}[.,]|0?0?[1-9])").true_count
+    )
+
+    def parse(text: str) -> int:
+        if not is_grouped and _THOUSANDS_OR_DECIMALS.fullmatch(text):
+            raise ValueError("is ambiguous: its mark may set off thousands or decimals. Write only digits")
+        number = exact_number(text)
+        if number is None or number != int(number):
+            raise ValueError("is not a whole number")
+        return int(number)
+
+    return each_distinct(texts, name, parse, np.int64)
+
+
+def _rating(text: str) -> float:
+    if not _DECIMAL.fullmatch(text):
+        raise ValueError("is not a finite number")
+    return float(text.replace(",", "."))

@@ -1,0 +1,107 @@
+"""Reads a Parquet file in batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from movielens_assets.errors import SourceError
+from movielens_assets.sources import limits
+from movielens_assets.sources.columns import BadHeaderError, BadValueError, Kind
+from movielens_assets.sources.delimited import Columns, Convert
+from movielens_assets.sources.files import SourceFile, reading
+
+T = TypeVar("T")
+
+_BATCH_ROWS = 1 << 18
+
+
+@dataclass(frozen=True)
+class Batch:
+    file: SourceFile
+    columns: Columns
+    first_row: int
+
+    def convert(self, convert: Convert[T]) -> T:
+        try:
+            return convert(self.columns)
+        except BadValueError as error:
+            raise SourceError(f"{self.file}, row {self.first_row + error.row + 1}: {error}") from None
+        except pa.ArrowException as error:
+            raise SourceError(f"{self.file} has a column that can't be used: {error}") from error
+
+
+def is_parquet(file: SourceFile) -> bool:
+    return file.head().startswith(b"PAR1")
+
+
+def batches(file: SourceFile, kind: Kind, most_bytes: int) -> Iterator[tuple[Batch, float]]:
+    """Batches of the kind's columns, each with the share of the file read so far."""
+    import pyarrow.parquet as pq  # most sources are text
+
+    try:
+        with _open(file) as stream:
+            metadata = pq.read_metadata(stream)
+            # Texts stay in their dictionaries until it is known how large they would be outside.
+            texts = [leaf.path for leaf in metadata.schema if leaf.physical_type == "BYTE_ARRAY"]
+            reader = pq.ParquetFile(
+                stream,
+                metadata=metadata,
+                read_dictionary=texts,
+                pre_buffer=False,
+                buffer_size=limits.MIB,
+                page_checksum_verification=True,
+            )
+            names, total = reader.schema_arrow.names, metadata.num_rows
+            columns = {column: names[position] for column, position in kind.locate(names).items()}
+            # A run of equal values packs to nothing, so rows count as well as bytes.
+            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            if limits.is_bomb(max(total, sum(group.total_byte_size for group in groups)), stream.size()):
+                raise SourceError(f"{file} {limits.BOMB}")
+            done = unpacked = 0
+            for batch in reader.iter_batches(_BATCH_ROWS, columns=list(columns.values()), use_threads=False):
+                batch.validate(full=True)
+                size = sum(map(_plain_size, batch.columns))
+                unpacked += size
+                if size > limits.TABLE_BYTES:
+                    raise SourceError(f"{file} {limits.BOMB}")
+                if unpacked > most_bytes:
+                    raise SourceError(f"{file} holds more than the limit of {most_bytes >> 20:,} MiB.")
+                if batch.num_rows:
+                    arrays = {column: _plain(batch[name]) for column, name in columns.items()}
+                    yield Batch(file, arrays, done), min(1.0, (done + batch.num_rows) / max(1, total))
+                    done += batch.num_rows
+            if done != total:
+                raise SourceError(
+                    f"{file} is a damaged Parquet file: it gave {done:,} of its {total:,} rows."
+                )
+    except BadHeaderError as error:
+        raise SourceError(f"{file}: {error}") from None
+    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
+        raise SourceError(f"{file} is a damaged Parquet file, perhaps cut short: {error}") from error
+
+
+def _open(file: SourceFile) -> pa.NativeFile:
+    if file.path and not file.member:
+        with reading(file), file.path.open("rb") as stored:
+            if stored.read(4) == b"PAR1":
+                return pa.OSFile(bytes(file.path))
+    # Parquet is read out of order, which a packed stream can't be.
+    content = pa.BufferOutputStream()
+    for piece, _ in file.pieces(limits.MIB, limits.PACKED_PARQUET_BYTES):
+        content.write(piece)
+    return pa.BufferReader(content.getvalue())
+
+
+def _plain_size(column: pa.Array) -> int:
+    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        return _plain_size(column.flatten())
+    if pa.types.is_dictionary(column.type):
+        return pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
+    return int(column.nbytes)
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column

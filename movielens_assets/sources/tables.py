@@ -1,0 +1,48 @@
+"""Reads a whole users or movies file into a table with one row for each id."""
+
+import numpy as np
+import pyarrow as pa
+
+from movielens_assets.arrays import to_arrow, to_numpy
+from movielens_assets.errors import SourceError
+from movielens_assets.sources import limits
+from movielens_assets.sources.chunks import whole_text
+from movielens_assets.sources.columns import Kind
+from movielens_assets.sources.delimited import Convert, read_chunk
+from movielens_assets.sources.files import SourceFile
+from movielens_assets.sources.layout import find_layout
+from movielens_assets.sources.parquet import batches, is_parquet
+
+
+def read_table(file: SourceFile, kind: Kind, convert: Convert[pa.Table]) -> pa.Table:
+    parts: list[pa.Table] = []
+    if is_parquet(file):
+        parts = [batch.convert(convert) for batch, _ in batches(file, kind, limits.TABLE_BYTES)]
+    elif found := find_layout(whole_text(file), kind):
+        parts = read_chunk(found[1], found[0], convert)
+    if not any(part.num_rows for part in parts):
+        raise SourceError(
+            f"{file} is empty: expected rows of {', '.join(kind.names)}, but found none. "
+            "Remove the file to build without it."
+        )
+    return pa.concat_tables(parts).combine_chunks()
+
+
+def one_row_per_id(file: SourceFile, table: pa.Table) -> pa.Table:
+    """Sort by the first column, drop exact repeats, and refuse an id whose rows differ."""
+    ids = to_numpy(table.column(0))
+    if np.all(ids[1:] > ids[:-1]):
+        return table
+    order = np.argsort(ids, kind="stable")
+    is_repeat = np.diff(ids[order], prepend=-1) == 0
+    repeats = np.flatnonzero(is_repeat)
+    later, earlier = table.take(to_arrow(order[repeats])), table.take(to_arrow(order[repeats - 1]))
+    if not later.equals(earlier):
+        pairs = zip(ids[order[repeats]].tolist(), later.to_pylist(), earlier.to_pylist(), strict=True)
+        clashes = sorted({identity for identity, one, other in pairs if one != other})
+        more = f" and {len(clashes) - 5:,} more" if len(clashes) > 5 else ""
+        raise SourceError(
+            f"{file} has rows that differ for one {table.column_names[0]}: "
+            f"{', '.join(map(str, clashes[:5]))}{more}. Keep one row for each id."
+        )
+    return table.take(to_arrow(order[~is_repeat]))

@@ -1,0 +1,71 @@
+"""A small invented source, and plain-Python views of what the readers give."""
+
+import zipfile
+
+from movielens_assets.sources import open_source, rating_blocks, read_movies, read_users, source_location
+
+HEADER = "userId,movieId,rating,timestamp"
+RATINGS = [
+    (1, 9, 4.0, 964_982_703),
+    (1, 1_193, 3.5, 1_112_486_027),
+    (2, 1_000, 0.5, 1_112_486_027),
+    (7_000, 9, 5.0, 1_500_000_000),
+]
+
+
+def text(row="{},{},{},{}", header=HEADER, end="\n", rows=RATINGS):
+    """The sample ratings as text. `row` is a template, or a function of the four values."""
+    spell = row if callable(row) else row.format
+    return "".join(line + end for line in [*([header] if header else []), *(spell(*each) for each in rows)])
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def write_zip(path, files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
+    return path
+
+
+def opened(path):
+    return open_source(source_location(str(path)))
+
+
+def ratings_in(path):
+    blocks = [block.parse() for block in rating_blocks(opened(path))]
+    columns = ("user_id", "movie_id", "rating", "timestamp")
+    for block in blocks:
+        assert [getattr(block, name).dtype for name in columns] == ["int64", "int64", "float32", "int64"]
+    return [row for b in blocks for row in zip(*(getattr(b, name).tolist() for name in columns), strict=True)]
+
+
+def ratings_of(folder, content):
+    return ratings_in(write(folder, {"ratings.csv": content}))
+
+
+def movies_of(folder, content):
+    table = read_movies(opened(write(folder, {"ratings.csv": text(), "movies.csv": content})))
+    return [tuple(row.values()) for row in table.to_pylist()]
+
+
+def users_of(folder, content):
+    return read_users(opened(write(folder, {"ratings.csv": text(), "users.csv": content}))).to_pylist()
+
+
+def parquet(table, **options):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table(table), sink, **options)
+    return sink.getvalue().to_pybytes()
+
+
+def rating_columns(**changed):
+    return dict(zip(HEADER.split(","), map(list, zip(*RATINGS, strict=True)), strict=True)) | changed
