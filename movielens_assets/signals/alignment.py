@@ -31,7 +31,7 @@ def _shared_x(xs: list[Array], max_points: int) -> tuple[Array, bool]:
     ends are on the grid, so a short run is never lost between two points or stretched to reach one.
     """
     logged = np.unique(np.concatenate(xs))
-    if len(logged) <= max_points:
+    if len(logged) <= min(3 * max_points, MAX_POINTS):  # a bucket takes three numbers
         return logged, False
     ends = np.unique([x[[0, -1]] for x in xs])
     if len(ends) > max_points // 2:

@@ -24,7 +24,7 @@ from movielens_assets.signals.statistics import FinalScore, final_score, t_facto
 
 TITLE = "Training signals"
 _SCRIPTS = ["statistics.js", "chart.js", "panels.js", "app.js"]
-_POINT_BUDGET = 1_500_000  # over all runs, signals and axes; a bucket takes 16 bytes of the page
+_POINT_BUDGET = 1_000_000  # over all runs, signals and axes; a bucket takes 16 bytes of the page
 _FEWEST_POINTS = 500
 
 

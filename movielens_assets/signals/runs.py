@@ -141,10 +141,11 @@ def assemble_runs(logs: dict[PurePath, Log], top_name: str) -> list[Run]:
     def name(path: PurePath) -> str:
         return public_name(top_name if path == _TOP else path.as_posix())
 
+    def worker_of(path: PurePath, kind: str, phase: str, parts: list[Log]) -> Worker:
+        label = name(path) if path in logs else f"{name(path)} ({kind})"
+        return Worker(label, _tables(parts, phase))
+
     return [
-        Run(
-            run_name,
-            [Worker(name(path), _tables(parts, phase)) for (path, _, phase), parts in workers.items()],
-        )
+        Run(run_name, [worker_of(*key, parts) for key, parts in workers.items()])
         for run_name, workers in zip(numbered([name(path) for path in runs]), runs.values(), strict=True)
     ]

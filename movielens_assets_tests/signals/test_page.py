@@ -121,8 +121,13 @@ def test_choosing_signals_groups_axes_and_colours(page, show, logs):
     assert page.get_by_text("Choose a signal.").is_visible()
 
 
-def test_hover_zoom_and_export(page, show, logs):
-    show(logs)
+def test_hover_zoom_and_export_beside_a_spike(page, show, logs, tmp_path):
+    write_run(tmp_path / "long/a.csv", range(100_000), (np.arange(100_000) == 54_321) * 1000, "steps,spike")
+    show([*logs, tmp_path / "long"])
+    page.select_option("#band", "range")
+    assert np.nanmax(drawn(page, "band", "long")[0]["y"]) == 1000
+    page.get_by_role("button", name="reward", exact=True).click()
+
     box = page.locator(".nsewdrag").first.bounding_box()
     page.mouse.move(box["x"] + box["width"] - 30, box["y"] + 100, steps=2)
     page.locator(".hoverlayer", has_text="n = 2 of 3").wait_for(state="attached")
@@ -154,13 +159,6 @@ def test_each_run_is_smoothed_alone_and_without_bias_at_its_ends(page, show, tmp
     assert_allclose(ramp, steps**2 / 100, atol=1e-3)
     assert_allclose(noisy, 0.5, atol=0.07)
     assert unequal == [4] * 100 + [0] * 100  # smoothing the mean would blur this step
-
-
-def test_the_range_band_keeps_a_spike(page, show, tmp_path):
-    write_run(tmp_path / "g/a.csv", range(100_000), (np.arange(100_000) == 54_321) * 1000)
-    show(tmp_path / "g")
-    page.select_option("#band", "range")
-    assert np.nanmax(drawn(page, "band")[0]["y"]) == 1000
 
 
 def test_names_stay_text_and_warnings_are_shown(page, show, tmp_path):

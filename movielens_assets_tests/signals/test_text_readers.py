@@ -45,6 +45,10 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
     assert list_warnings(load_groups(path)) == []
 
 
+def test_one_typographic_minus_is_read_as_utf8(tmp_path):
+    assert points_of(write(tmp_path / "log.csv", "step,y,phase\n1,\u221212.75,warm\n")) == {1: -12.75}
+
+
 @pytest.mark.parametrize(
     ("content", "reason"),
     [

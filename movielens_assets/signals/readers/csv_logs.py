@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 import charset_normalizer
+import numpy as np
 import pyarrow as pa
 
 from movielens_assets.signals.model import Log, Table, UnreadableLogError
@@ -33,8 +34,13 @@ class _Layout:
 
 def _as_utf8(data: bytes) -> bytes:
     if not data.isascii():
+        # With a sample of one byte, validity alone decides. A larger one takes some UTF-8 for cp1252.
         text = charset_normalizer.from_bytes(
-            data, cp_isolation=["utf_8", "cp1252", "utf_16"], threshold=1
+            data,
+            steps=1,
+            chunk_size=1,
+            cp_isolation=["utf_8", "cp1252", "utf_16"],
+            preemptive_behaviour=False,
         ).best()
         data = str(text).encode() if text else b""
     data = data.rstrip(b"\0")  # a crash can leave zeros
@@ -108,8 +114,8 @@ def _end_of_whole_rows(data: bytes, layout: _Layout, ends_every_row: bool, warni
     return end
 
 
-def _kind(names: list[str], data: bytes) -> str:
-    if data.startswith((b"#{", b'"#{')) and {"r", "l", "t"} <= set(names):
+def _kind(names: list[str]) -> str:
+    if {"r", "l", "t"} <= set(names):
         return "monitor"
     if is_tune(names):
         return "tune-csv"
@@ -118,12 +124,6 @@ def _kind(names: list[str], data: bytes) -> str:
     if "time/total_timesteps" in names:
         return "sb3"
     return "own" if names[:3] == ["iteration", "steps", "seconds"] else "plain"
-
-
-def _monitor_start(data: bytes) -> float:
-    if not (start := _T_START.search(data, 0, 1 << 16)):
-        raise UnreadableLogError("its first line has no t_start")
-    return float(start[1])
 
 
 def _read(data: bytes, path: Path) -> Log:
@@ -135,23 +135,24 @@ def _read(data: bytes, path: Path) -> Log:
         return Log("output", [])
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise UnreadableLogError(f"its header repeats the name of column {names.index(repeated[0]) + 1}")
-    kind = _kind(names, data) if layout.names else "d3rlpy"
+    kind = _kind(names) if layout.names else "d3rlpy"
     warnings: list[str] = []
     end = _end_of_whole_rows(data, layout, kind != "plain", warnings)
     if not _LINE.search(data, layout.start, end):
         raise UnreadableLogError("it has no whole row")
     columns = read_columns(pa.py_buffer(data)[layout.start : end], names, layout.delimiter, warnings)
     if kind == "d3rlpy":
-        if len(columns) < 3 or (columns["epoch"] % 1 > 0).any() or (columns["step"] % 1 > 0).any():
+        if len(columns) < 3 or any((columns[name] > np.floor(columns[name])).any() for name in names[:2]):
             raise UnreadableLogError("it has no header, and isn't d3rlpy's epoch,step,value")
         name = path.stem.encode(errors="replace").decode()
         signals = {name: finite(name, columns.pop("value"), warnings)}
         return Log(kind, [Table(signals, columns, {"steps": "step", "epochs": "epoch"})], warnings)
     if kind == "monitor":
-        if not {"l", "t"} <= set(columns):
+        if any(name not in columns or not np.isfinite(columns[name]).any() for name in "lt"):
             raise UnreadableLogError("its episodes have no lengths or times")
         signals = {name: finite(name, values, warnings) for name, values in columns.items() if name}
-        return Log(kind, [Table(signals, {}, {})], warnings, _monitor_start(data))
+        start = _T_START.search(data, 0, layout.start)
+        return Log(kind, [Table(signals, {}, {})], warnings, float(start[1]) if start else 0.0)
     return Log(kind, [table_from(columns, warnings)], warnings)
 
 

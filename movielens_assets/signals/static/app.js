@@ -18,11 +18,17 @@ const state = {
   colours: new Map(),
 };
 
+// Turning by the golden angle never comes back to a hue.
+function furtherColour(index) {
+  const channel = (shift) => Math.round(135 + 85 * Math.cos(index * 2.39996 + shift)).toString(16);
+  return `#${[0, 2.094, 4.189].map(channel).join("")}`;
+}
+
 // A group's first shown signal has slot 0, so a group keeps its colour from one signal to the next.
 const actions = {
   colourOf(group, slot) {
     const index = slot * data.groups.length + data.groups.findIndex(({ name }) => name === group);
-    return state.colours.get(`${slot} ${group}`) ?? PALETTE[index % PALETTE.length];
+    return state.colours.get(`${slot} ${group}`) ?? PALETTE[index] ?? furtherColour(index);
   },
   recolour(group, slot, colour) {
     state.colours.set(`${slot} ${group}`, colour);

@@ -106,11 +106,12 @@ function seriesTraces(series, view) {
 }
 
 // Part of the chart, so that an exported image says what it shows.
-function caption(view, partial) {
+function caption(shown, view, partial) {
   const bands = { std: "± standard deviation", ci: "with the mean's 95% interval", range: "with min to max", none: "" };
   const parts = [view.separate ? `each run, and their ${view.centre} dashed` : `${view.centre} of runs ${bands[view.band]}`];
   if (view.smoothed) parts.push("runs smoothed");
   if (partial) parts.push("thin where runs are missing");
+  if (view.logarithmic && shown.some(({ stats }) => stats[view.centre].some((y) => y <= 0))) parts.push("y ≤ 0 hidden");
   return parts.join("  ·  ");
 }
 
@@ -118,8 +119,10 @@ function chartLayout(shown, view, traces, height) {
   const [ink, muted, grid, paper] = ["--ink", "--muted", "--rule", "--card"].map(themed);
   const signalsOn = (right) => [...new Set(shown.filter((s) => s.right === right).map((s) => s.curve.signal))];
   const partial = traces.some((trace) => trace.meta.role === "count");
-  const axis = (title) => ({
-    title: { text: plain(shortened(title, 72)), standoff: 10, font: { size: 13, color: ink } },
+  // The legend names the signals where an axis has too many to.
+  const title = (names) => (names.length > 3 ? "" : names.map((name) => plain(shortened(name, 48))).join("<br>"));
+  const axis = (...names) => ({
+    title: { text: title(names), standoff: 10, font: { size: 13, color: ink } },
     gridcolor: grid,
     linecolor: grid,
     zeroline: false,
@@ -129,10 +132,12 @@ function chartLayout(shown, view, traces, height) {
   });
   // Plotly keeps a zoom for as long as `uirevision` stays the same.
   const yAxis = (right) => ({
-    ...axis(signalsOn(right).join(", ")),
+    ...axis(...signalsOn(right)),
     exponentformat: "e",
     minexponent: 6,
     separatethousands: true,
+    minorloglabels: "complete",
+    ...(view.logarithmic ? { tickformat: ",~g" } : {}),
     type: view.logarithmic ? "log" : "linear",
     uirevision: JSON.stringify([view.axis, view.logarithmic, signalsOn(right)]),
   });
@@ -142,7 +147,7 @@ function chartLayout(shown, view, traces, height) {
     paper_bgcolor: paper,
     plot_bgcolor: paper,
     margin: { l: 60, r: 24, t: 60, b: 44 },
-    title: { text: caption(view, partial), font: { size: 12 }, xref: "paper", x: 0, y: 1, yanchor: "top", pad: { t: 10, l: 6 } },
+    title: { text: caption(shown, view, partial), font: { size: 12 }, xref: "paper", x: 0, y: 1, yanchor: "top", pad: { t: 10, l: 6 } },
     hovermode: view.separate ? "closest" : "x unified",
     hoverlabel: { bgcolor: paper, bordercolor: grid, font: { color: ink } },
     modebar: { bgcolor: translucent(paper, 0), color: muted, activecolor: ink },

@@ -27,7 +27,7 @@ function smooth(x, y, reach) {
     while (to < xs.length && xs[to] - centre < reach) to++;
     let w0 = 0, w1 = 0, w2 = 0, y0 = 0, y1 = 0, low = Infinity, high = -Infinity;
     for (let j = from; j < to; j++) {
-      const offset = (xs[j] - centre) * scale, weight = 1 - Math.abs(offset), moment = weight * offset;
+      const offset = (xs[j] - centre) * scale, weight = (1 - offset * offset) ** 2, moment = weight * offset;
       const value = ys[j];
       w0 += weight;
       w1 += moment;
