@@ -19,10 +19,8 @@ from movielens_assets.store import Store
 _KEEP_RECIPE = {"ops": {"recipe": {"config": {"prefer_recorded": True}}}}
 
 
-def daily_refresh(deployment: Deployment) -> dg.ScheduleDefinition:
-    @dg.schedule(
-        job=BUILD_SNAPSHOT, cron_schedule="0 3 * * *", execution_timezone="UTC", name="daily_refresh"
-    )
+def daily_refresh(deployment: Deployment, cron: str) -> dg.ScheduleDefinition:
+    @dg.schedule(job=BUILD_SNAPSHOT, cron_schedule=cron, execution_timezone="UTC", name="daily_refresh")
     def refresh() -> dg.RunRequest | dg.SkipReason:
         """Builds the current month's snapshot, unless the newest one already holds all of the source."""
         store = deployment.store

@@ -16,6 +16,7 @@ from movielens_assets.settings import Settings
 
 
 def definitions_for(deployment: Deployment) -> dg.Definitions:
+    settings = Settings()
     source, first_month = deployment.describe()
     snapshots = snapshots_since(first_month)
 
@@ -35,8 +36,8 @@ def definitions_for(deployment: Deployment) -> dg.Definitions:
         assets=dg.map_asset_specs(for_this_source, [*graph.ASSETS, *on_request.ASSETS]),
         asset_checks=[episode_checks(snapshots)],
         jobs=[graph.BUILD_SNAPSHOT, graph.READ_SOURCE],
-        schedules=[daily_refresh(deployment)],
-        sensors=[source_changes(deployment, Settings().quiet_seconds), abandoned_runs],
+        schedules=[daily_refresh(deployment, settings.schedule)],
+        sensors=[source_changes(deployment, settings.quiet_seconds), abandoned_runs],
         resources={"scope": scope, **IO_MANAGERS},
         executor=dg.in_process_executor,  # so that a run starts Ray once
     )

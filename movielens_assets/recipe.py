@@ -46,7 +46,9 @@ class Recipe(JsonArtifact):
                 close = get_close_matches(key, _RULES, n=1)
                 hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(_RULES)}."
                 raise RecipeError(f"Unknown recipe key {key!r}. {hint}")
-        given = {key: None if _means_unset(key, value) else value for key, value in values.items()}
+        given: dict[str, Any] = {
+            key: None if _means_unset(key, value) else value for key, value in values.items()
+        }
         return type(self)(**(asdict(self) | given))
 
     def with_assignments(self, assignments: Iterable[str]) -> Self:

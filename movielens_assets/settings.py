@@ -14,4 +14,5 @@ class Settings(BaseSettings):
     recipe: Path | None = None
     mirror: str = "https://files.grouplens.org/datasets/movielens"
     cache: Path | None = None
+    schedule: str = "0 3 * * *"
     quiet_seconds: int = Field(default=30, ge=1)

@@ -98,3 +98,22 @@ def as_lists(episodes):
     return [
         {name: np.asarray(value).tolist() for name, value in vars(episode).items()} for episode in episodes
     ]
+
+
+def write_large_log(folder, rows):
+    """Enough ratings for several buckets, and so for several Ray tasks."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    steps = np.arange(rows)
+    columns = {"user_id": steps // 200, "movie_id": steps * 7919 % 1009, "rating": 1 + steps % 5}
+    pd.DataFrame(columns | {"timestamp": JANUARY_2001 + steps % 200 * 20_000}).to_parquet(
+        Path(folder, "ratings.parquet")
+    )
+    return write_log(
+        folder, None, [(movie, f"Movie {movie}", f"G{movie % 17}|H{movie % 13}") for movie in range(1009)]
+    )
+
+
+def data_files(store):
+    """Each stored data file's identity, which changes if it is rewritten."""
+    paths = Path(store, "assets").rglob("*.*")
+    return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from movielens_assets.sources import write_demo
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -17,3 +19,11 @@ def real_data():
     if not os.environ.get("MOVIELENS_TEST_DATA"):
         pytest.skip("MOVIELENS_TEST_DATA is not set to a folder of real files")
     return Path(os.environ["MOVIELENS_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    """The demo as files. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("demo-files")
+    write_demo(folder)
+    return folder

@@ -27,8 +27,8 @@ def asset(group: str, *, per_snapshot: bool = True, **options: Any) -> Callable[
     def declare(function: Any) -> dg.AssetsDefinition:
         partitions = SNAPSHOTS if per_snapshot else None
         version = CODE_VERSIONS[function.__name__]
-        return dg.asset(group_name=group, partitions_def=partitions, code_version=version, **options)(
-            function
-        )
+        decorate = dg.asset(group_name=group, partitions_def=partitions, code_version=version, **options)
+        declared: dg.AssetsDefinition = decorate(function)
+        return declared
 
     return declare

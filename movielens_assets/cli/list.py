@@ -23,7 +23,7 @@ def command(store: str | None) -> None:
         click.echo("No snapshot has been built yet.")
         return
     click.echo(
-        f"{'snapshot':9} {'version':17} {'state':11} {'episodes':>9} {'steps':>12}  {'published (UTC)':17} recipe"
+        f"{'snapshot':9} {'version':17} {'state':11} {'episodes':>9} {'steps':>12}  published (UTC)   recipe"
     )
     for pointer in history:
         click.echo(f"{pointer.partition:9} {pointer.version:17} {_describe(opened, pointer)}")

@@ -46,7 +46,7 @@ class Runner:
         only: Sequence[str] | None = None,
         config: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> dg.ExecuteInProcessResult:
-        """One run. Inputs outside `only` are what the scope has pinned, or else the store's current versions."""
+        """One run. Inputs outside `only` are the scope's pinned ones, or else the store's current ones."""
         ops = {asset: {"config": dict(values)} for asset, values in (config or {}).items()}
         return self._job.execute_in_process(
             run_config={"ops": ops, "loggers": {"console": {}}},
@@ -59,7 +59,7 @@ class Runner:
 
 @contextmanager
 def dagster_runner(scope: Scope, extra: Sequence[dg.AssetsDefinition] = ()) -> Iterator[Runner]:
-    """Runs over the graph up to `episodes`, and `extra` assets. Raises our own errors, not Dagster's wrappers."""
+    """Runs the graph up to `episodes`, and `extra` assets. Raises our errors, not Dagster's wrappers."""
     try:
         with open_instance(scope.store) as instance:
             yield Runner(scope, instance, extra)
@@ -72,8 +72,8 @@ def dagster_runner(scope: Scope, extra: Sequence[dg.AssetsDefinition] = ()) -> I
                 raise cause from None
             if isinstance(cause, DBAPIError):
                 raise StoreError(
-                    f"Can't record the run in {dagster_home(scope.store)}: {cause.orig}. If the disk has room, "
-                    "delete that folder: it holds only the history of runs."
+                    f"Can't record the run in {dagster_home(scope.store)}: {cause.orig}. "
+                    "If the disk has room, delete that folder: it holds only the history of runs."
                 ) from None
             cause = cause.__cause__ or cause.__context__
         raise

@@ -53,6 +53,6 @@ def _print_episode(episode: Episode, titles: dict[int, str]) -> None:
     columns = episode.timestamps, episode.actions, episode.ratings, episode.rewards, episode.movie_ids
     for step, (time, action, stars, reward, movie) in enumerate(zip(*columns, strict=True)):
         click.echo(
-            f"{step:>5}  {datetime.fromtimestamp(int(time), UTC):%Y-%m-%d %H:%M:%S}  {action:>6}  {stars:>5g}  "
-            f"{reward:>6.2f}  {movie:>7}  {printable(titles[movie])}"
+            f"{step:>5}  {datetime.fromtimestamp(int(time), UTC):%Y-%m-%d %H:%M:%S}  "
+            f"{action:>6}  {stars:>5g}  {reward:>6.2f}  {movie:>7}  {printable(titles[movie])}"
         )

@@ -29,12 +29,18 @@ def build_scope(
     location = source_location(source)
     open_source(location)
     return Scope(
-        Store(store) if store else default_store(location), location, recipe=recipe, source_moved=source_moved
+        Store(store) if store else default_store(location),
+        location,
+        recipe=recipe,
+        source_moved=source_moved,
+        lean_ray=True,
     )
 
 
 def read_while_loading(scope: Scope) -> RawRatings:
     """The ratings come before the run, since they tell which snapshots there are. Its assets reuse them."""
+    if cluster_address():
+        scope.start_ray()  # a cluster that can't do the work is refused before any is done
     reading = scope.reading
     _ = reading.users, reading.movies
     result: Future[RawRatings] = Future()
@@ -62,7 +68,7 @@ def read_while_loading(scope: Scope) -> RawRatings:
                 result.result()  # a file that is refused at once needs neither Ray nor Dagster
             loader = threading.Thread(target=import_module, args=["movielens_assets.cli.runs"], daemon=True)
             loader.start()
-            if _has_work(scope) and not cluster_address():
+            if _has_work(scope):
                 scope.start_ray()
                 warm_up("movielens_assets.episodes.part")
             loader.join()

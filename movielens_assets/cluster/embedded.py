@@ -20,7 +20,7 @@ _LONGEST_TEMP_PARENT = 28  # Ray's socket paths leave 43 characters for its temp
 
 @contextmanager
 def embedded_ray(*, lean: bool) -> Iterator[None]:
-    """A lean Ray starts 2 s sooner, but runs no task that asks for a runtime environment."""
+    """A lean Ray starts sooner, but has no runtime environments, which Ray Data's shuffles need."""
     os.environ.update(
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_USAGE_STATS_ENABLED="0"
     )
@@ -39,7 +39,7 @@ def embedded_ray(*, lean: bool) -> Iterator[None]:
         with _quiet_start(lean, unanswered.getsockname()[1], started):
             ray.init(
                 address="local",
-                num_cpus=min(ray._private.utils.get_num_cpus(), _MOST_WORKERS),
+                num_cpus=min(int(ray._private.utils.get_num_cpus()), _MOST_WORKERS),
                 object_store_memory=_LEAN_OBJECT_STORE_BYTES if lean else None,
                 include_dashboard=False,
                 log_to_driver=False,

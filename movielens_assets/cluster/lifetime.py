@@ -17,10 +17,10 @@ def cluster_address() -> str | None:
 
 
 @contextmanager
-def ray_session(store: Store | None = None, *, lean: bool = True) -> Iterator[None]:
+def ray_session(store: Store | None = None, *, lean: bool = False) -> Iterator[None]:
     """Ray for the length of the block: the one that is running, RAY_ADDRESS's cluster, or an embedded one.
 
-    A cluster's workers must be able to see `store`.
+    A cluster's workers must be able to see `store`. Ask for `lean` only where nothing but `run_tasks` follows.
     """
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
@@ -37,5 +37,5 @@ def ray_session(store: Store | None = None, *, lean: bool = True) -> Iterator[No
 def ensure_ray(store: Store | None = None) -> None:
     """Ray until the program ends, for lazy Datasets that would otherwise start a stock Ray."""
     stack = ExitStack()
-    stack.enter_context(ray_session(store, lean=False))
+    stack.enter_context(ray_session(store))
     atexit.register(stack.close)

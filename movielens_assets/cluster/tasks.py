@@ -50,5 +50,5 @@ def warm_up(module: str) -> None:
         __import__(module)
 
     task = ray.remote(load)
-    for _ in range(int(ray.cluster_resources().get("CPU", 0))):  # type: ignore[no-untyped-call]
+    for _ in range(int(ray.cluster_resources().get("CPU", 0))):
         task.remote()

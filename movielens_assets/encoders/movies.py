@@ -69,7 +69,7 @@ class MovieEncoder(JsonArtifact):
         return [genre for genre, value in zip(self.genres, np.asarray(vector), strict=True) if value]
 
     def transform(self, movies: pa.Table) -> pa.Table:
-        """`movie_id`, `action`, `listed` and the genre columns, for each movie that is listed or has a code."""
+        """`movie_id`, `action`, `listed` and the genre columns, of each listed or numbered movie."""
         listed_ids = to_numpy(movies["movie_id"])
         ids = np.union1d(listed_ids, self._id_of_action[1:])
         listed = np.searchsorted(ids, listed_ids)

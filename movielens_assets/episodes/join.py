@@ -97,7 +97,8 @@ def _sessions(bucket: Bucket, gap_minutes: float | None) -> tuple[Array, Array, 
     if gap_minutes is None:
         return np.arange(len(bucket.lengths)), np.zeros_like(bucket.lengths), bucket.lengths
     # Rounded, because 4.1 minutes times 60 falls just short of 246 seconds.
-    is_start = np.diff(bucket.timestamps.astype(np.int64), prepend=0) > round(gap_minutes * 60, 6)
+    pauses: Array = np.diff(bucket.timestamps.astype(np.int64), prepend=0)
+    is_start = pauses > round(gap_minutes * 60, 6)
     is_start[bucket.starts] = True
     starts = np.flatnonzero(is_start)
     users = np.searchsorted(bucket.starts, starts, side="right") - 1

@@ -1,6 +1,6 @@
 """Observation rows, as indices into the few values that they can take.
 
-A mean over n movies is one of n + 1 fractions, so a row is small integers, and a whole row of genres is summed
+A mean over n movies is one of n + 1 fractions, so a row is small integers, and a row of genres is summed
 a few 64-bit words at a time. The floats are never made: Parquet stores the same indices.
 """
 
@@ -34,7 +34,7 @@ def history_rows(codes: Array, genres: Coded, lengths: Array, window: int) -> Co
     np.cumsum(sums, axis=0, out=sums)
     sums -= sums.take(np.arange(rows) - depth, axis=0)
     if not is_coded:
-        means = (sums.view(lane)[:, :width] / np.maximum(depth, 1)[:, None]).astype(np.float32)
+        means: Array = (sums.view(lane)[:, :width] / np.maximum(depth, 1)[:, None]).astype(np.float32)
         means[:, : codes.shape[1]] = np.repeat(codes, row_counts, axis=0)
         return means
 

@@ -115,7 +115,7 @@ def _rows_as_bytes(cells: Array) -> bytes:
 
 
 def _levels(rows_of_episode: Array, width: int, depth: int) -> list[bytes]:
-    """Repetition levels: 0 starts an episode, 1 a row, 2 goes on with it. No list is empty and no value null."""
+    """Repetition levels: 0 starts an episode, 1 a row, 2 goes on with it. Nothing is empty or null."""
     if depth == 0:
         return []
     rows = int(rows_of_episode.sum())

@@ -66,7 +66,7 @@ def write_part(job: Job, numbered: tuple[int, StoredFile]) -> Part | None:
     is_backwards = np.diff(batch.timestamps) < 0
     is_backwards[np.cumsum(batch.lengths)[:-1] - 1] = False
     counts = Counter(
-        _written_counts(data),
+        **_written_counts(data),
         users=len(np.unique(users)),
         rewards_out_of_range=int(steps_by_reward[~((rewards >= 0) & (rewards <= 1))].sum()),
         steps_backwards=int(is_backwards.sum()),

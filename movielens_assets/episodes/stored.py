@@ -33,7 +33,7 @@ def find_episodes(store: Store, as_of: str | None = None, version: str | None = 
     if as_of is not None and parse_month(as_of) not in months:
         have = ", ".join(months) if len(months) <= 12 else f"{len(months)}, from {months[0]} to {months[-1]}"
         raise StoreError(
-            f"{store.url} has no snapshot {as_of} (it has {have}). Make it with `build SOURCE --as-of {as_of}`."
+            f"{store.url} has no snapshot {as_of} (it has {have}). Build it with --as-of {as_of}."
         )
     if version is None:
         return store.require(_ASSET, as_of or months[-1])

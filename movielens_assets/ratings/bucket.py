@@ -55,7 +55,7 @@ class Bucket:
 
     @cached_property
     def starts(self) -> Array:
-        return np.cumsum(self.lengths) - self.lengths
+        return np.cumsum(np.concatenate([[0], self.lengths]))[:-1]
 
     def per_rating(self, per_user: Array) -> Array:
         return np.repeat(per_user, self.lengths)

@@ -115,8 +115,8 @@ def _without_duplicates(bucket: Bucket) -> tuple[Bucket, Array]:
     for conflict in np.flatnonzero(ratings[earlier] != ratings[later])[:1]:
         first, second = earlier[conflict], later[conflict]
         raise SourceError(
-            f"User {bucket.per_rating(bucket.user_ids)[first]} gave movie {bucket.movies.decode()[first]} two "
-            f"different ratings, {ratings[first]:g} and {ratings[second]:g}, in the same second "
+            f"User {bucket.per_rating(bucket.user_ids)[first]} gave movie {bucket.movies.decode()[first]} "
+            f"two different ratings, {ratings[first]:g} and {ratings[second]:g}, in the same second "
             f"({bucket.timestamps[first]}). Remove the wrong one from the ratings files."
         )
     keep = np.ones(len(bucket), bool)

@@ -7,7 +7,7 @@ from movielens_assets.arrays import Array
 
 def mix(values: Array) -> Array:
     """SplitMix64's finaliser: a one-to-one scramble of uint64 values that leaves 0 at 0."""
-    mixed = values ^ (values >> np.uint64(30))
+    mixed: Array = values ^ (values >> np.uint64(30))
     mixed *= np.uint64(0xBF58476D1CE4E5B9)
     mixed ^= mixed >> np.uint64(27)
     mixed *= np.uint64(0x94D049BB133111EB)
@@ -37,7 +37,7 @@ def stable_order(major: Array, minor: Array | None = None) -> Array:
     packed <<= np.uint64(row_bits)
     packed |= np.arange(count, dtype=np.uint64)
     packed.sort()
-    order = (packed & np.uint64((1 << row_bits) - 1)).view(np.int64)
+    order: Array = (packed & np.uint64((1 << row_bits) - 1)).view(np.int64)
     if lost_bits:
         packed >>= np.uint64(row_bits)
         unsettled = np.flatnonzero(in_runs(packed[1:] == packed[:-1]))

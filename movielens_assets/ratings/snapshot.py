@@ -83,6 +83,6 @@ class Snapshot:
         snapshot = cls(raw, details["last_month"], details["keeps_file_order"])
         if snapshot.version != version:
             raise StoreError(
-                f"The ratings up to {snapshot.month} have changed. Materialize ratings_as_of and what follows it."
+                f"The ratings up to {snapshot.month} changed. Materialize ratings_as_of and what follows."
             )
         return snapshot

@@ -1,6 +1,10 @@
 telemetry:
   enabled: false
 
+# The welcome dialog offers to sign the user up at an outside address.
+nux:
+  enabled: false
+
 # Each run that may start Ray takes every core, so such runs queue one at a time.
 concurrency:
   pools:

@@ -25,6 +25,7 @@ class Scope:
         recipe: Recipe | None = None,
         recipe_file: Path | None = None,
         source_moved: bool = False,
+        lean_ray: bool = False,
     ) -> None:
         self.store = store
         self.pinned: dict[tuple[str, str | None], Any] = {}
@@ -32,6 +33,7 @@ class Scope:
         self._recipe = recipe
         self._recipe_file = recipe_file
         self._source_moved = source_moved
+        self._lean_ray = lean_ray
         self._held = ExitStack()
 
     def __enter__(self) -> Self:
@@ -67,4 +69,4 @@ class Scope:
 
     def start_ray(self) -> None:
         """Starts Ray if it isn't running, and keeps it until the scope ends."""
-        self._held.enter_context(ray_session(self.store))
+        self._held.enter_context(ray_session(self.store, lean=self._lean_ray))

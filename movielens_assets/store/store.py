@@ -82,7 +82,8 @@ class Store:
         record = self._read_record(version_key(asset, version))
         if record is None:
             raise damaged(f"{self.url}/{version_key(asset, version)}", "is missing")
-        return Manifest(**record | {"files": tuple(StoredFile(**file) for file in record["files"])})
+        record["files"] = tuple(StoredFile(**file) for file in record["files"])
+        return Manifest(**record)
 
     def find(self, asset: str, version: str) -> Manifest | None:
         """The version's manifest if every byte of it is sound, so that it can be reused."""

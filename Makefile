@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo install test lint bench
+
+demo: .venv/core-installed
+	$(BIN)/movielens-assets build demo
+
+install: .venv/all-installed
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/build.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/core-installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, which takes a minute or two the first time."
+	$(PIP) --editable .
+	@touch $@
+
+.venv/all-installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv with every extra, which takes a few minutes the first time."
+	$(PIP) --editable '.[rllib,minari,d3rlpy,dev]'
+	@touch $@ .venv/core-installed

@@ -1,0 +1,162 @@
+"""The code location, with runs in this process."""
+
+import subprocess
+import sys
+
+import dagster as dg
+import pytest
+
+from movielens_assets import load_episodes
+from movielens_assets.definitions import definitions_for
+from movielens_assets.months import current_month
+from movielens_assets.recipe import Recipe
+from movielens_assets.resources.deployment import Deployment
+from movielens_assets.resources.run_owner import fail_abandoned_runs, owner_tags
+from movielens_assets.store import Store
+from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
+
+PARENTS = {
+    "recipe": "",
+    "raw_users": "",
+    "raw_movies": "",
+    "raw_ratings": "",
+    "ratings_as_of": "raw_ratings recipe",
+    "user_encoder": "raw_users ratings_as_of recipe",
+    "movie_encoder": "raw_movies ratings_as_of recipe",
+    "rating_scaler": "ratings_as_of recipe",
+    "encoded_users": "raw_users user_encoder",
+    "encoded_movies": "raw_movies movie_encoder",
+    "scaled_ratings": "ratings_as_of rating_scaler recipe",
+    "episodes": "encoded_users encoded_movies scaled_ratings recipe",
+}
+
+
+def run(definitions, month, only=None, **options):
+    selection = only and [dg.AssetKey(name) for name in only]
+    job = definitions.resolve_job_def("build_snapshot")
+    return job.execute_in_process(partition_key=month, asset_selection=selection, **options)
+
+
+def test_the_graph_loads_with_no_settings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    definitions = definitions_for(Deployment.from_environment())
+    dg.Definitions.validate_loadable(definitions)
+    graph = definitions.resolve_asset_graph()
+    for name, parents in PARENTS.items():
+        node = graph.get(dg.AssetKey(name))
+        assert {key.path[0] for key in node.parent_keys} == set(parents.split())
+        assert node.description.startswith("Synthetic demo data. ")
+        assert (bool(node.code_version), node.is_partitioned) == (True, bool(parents))
+    months = graph.get(dg.AssetKey("episodes")).partitions_def.get_partition_keys()
+    assert (months[0], months[-1]) == ("2023-01", current_month())
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_loading_it_imports_no_heavy_library(tmp_path):
+    program = "import sys, movielens_assets.definitions; print({'ray', 'torch', 'pandas', 'scipy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "set()\n"
+
+
+@pytest.mark.slow
+def test_what_the_ui_shows_and_steps_in_separate_runs(tmp_path):
+    earlier = build_plain(tmp_path, "demo", "2023-02")
+    definitions = definitions_for(Deployment(Store(tmp_path)))
+    assert run(definitions, "2023-02").success
+    result = run(definitions, "2023-03", only=list(PARENTS)[:-1])
+    last = run(definitions, "2023-03", only=["episodes"])
+    episodes = load_episodes(tmp_path)
+
+    shown = {}
+    for name, parents in PARENTS.items():
+        (event,) = (last if name == "episodes" else result).asset_materializations_for_node(name)
+        shown[name] = {key: value.value for key, value in event.metadata.items()}
+        assert {"dagster/row_count", "dagster/column_schema", "preview"} <= shown[name].keys()
+        assert ("dagster/column_lineage" in shown[name]) == bool(parents)
+        assert event.tags["dagster/data_version"] == shown[name]["version"]
+    assert all(shown[asset]["version"] == version for asset, version in episodes.manifest.uses.items())
+    assert shown["scaled_ratings"]["dagster/row_count"] == shown["episodes"]["steps"] == episodes.steps
+    new_movies = set(episodes.encoders.movie_encoder.movie_ids) - set(
+        earlier.encoders.movie_encoder.movie_ids
+    )
+    assert shown["movie_encoder"]["new_since_previous"]["movie"]["count"] == len(new_movies) > 0
+    assert [check.passed for check in last.get_asset_check_evaluations()] == [True] * 5
+
+
+def test_a_month_before_the_first_rating_is_skipped(tmp_path):
+    log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
+    result = run(definitions_for(Deployment(Store(tmp_path / "store"), str(log))), "1999-01")
+    assert result.success
+    assert len(result.get_asset_materialization_events()) == 4
+
+
+@pytest.mark.slow
+def test_a_users_asset_gets_a_lazy_dataset(tmp_path):
+    episodes = build_plain(tmp_path, "demo")
+    definitions = definitions_for(Deployment(Store(tmp_path)))
+    months = definitions.resolve_asset_graph().get(dg.AssetKey("episodes")).partitions_def
+    seen = []
+
+    @dg.asset(partitions_def=months)
+    def mine(episodes) -> None:
+        seen.extend([type(episodes).__name__, episodes.count()])
+
+    dg.materialize(
+        [*definitions.assets, mine],
+        selection=[mine],
+        resources=definitions.resources,
+        partition_key="2023-12",
+    )
+    assert seen == ["Dataset", len(episodes)]
+
+
+def test_a_run_keeps_its_inputs_whatever_another_publishes(tmp_path):
+    deployment = Deployment(Store(tmp_path), "demo")
+    definitions = definitions_for(deployment)
+    seen = []
+
+    @dg.asset(deps=["recipe"])
+    def rival() -> None:
+        config = {"ops": {"recipe": {"config": {"set": ["seed=9"]}}}}
+        dg.materialize(definitions.assets, config, selection=["recipe"], resources=definitions.resources)
+
+    @dg.asset(deps=[rival])
+    def later(recipe: Recipe) -> None:
+        seen.append(recipe.seed)
+
+    assets = [*definitions.assets, rival, later]
+    dg.materialize(assets, selection=["recipe", "rival", "later"], resources=definitions.resources)
+    dg.materialize(assets, selection=["later"], resources=definitions.resources)
+    assert seen == [0, 9]
+
+
+def test_the_schedule_skips_only_when_nothing_changed(tmp_path):
+    log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
+    build_plain(tmp_path / "store", log)
+    definitions = definitions_for(Deployment(Store(tmp_path / "store")))
+
+    def tick():
+        definitions.resolve_job_def("read_source").execute_in_process()
+        context = dg.build_schedule_context(repository_def=definitions.get_repository_def())
+        return definitions.resolve_schedule_def("daily_refresh").evaluate_tick(context)
+
+    assert "Nothing changed" in tick().skip_message
+    write_log(log, [(1, 1, 4, JANUARY_2001), (1, 2, 4, JANUARY_2001 + 40 * DAY)])
+    assert [request.partition_key for request in tick().run_requests] == [current_month()]
+
+
+def test_a_killed_run_is_failed_and_a_live_one_is_not():
+    program = "from movielens_assets.resources.run_owner import owner_tags; print(*owner_tags().values())"
+    dead = dict.fromkeys(
+        owner_tags(), subprocess.check_output([sys.executable, "-c", program], text=True).strip()
+    )
+    with dg.DagsterInstance.ephemeral() as instance:
+        runs = [
+            instance.add_run(dg.DagsterRun("job", tags=tags, status=dg.DagsterRunStatus.STARTED))
+            for tags in (dead, owner_tags(), {})
+        ]
+        fail_abandoned_runs(instance)
+        assert [instance.get_run_by_id(run.run_id).status.value for run in runs] == [
+            "FAILURE",
+            "STARTED",
+            "STARTED",
+        ]

@@ -1,0 +1,154 @@
+"""The episodes as the docs describe them, in plain pandas. It shares no code with the product."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+RATING_COLUMNS = ["user_id", "movie_id", "rating", "timestamp"]
+USER_COLUMNS = ["gender", "age", "occupation", "zipcode"]
+MASK = 2**64 - 1
+
+
+def read_folder(folder):
+    """Ratings, movies (genres as lists) and users, from an official layout or `write_log`'s."""
+    folder = Path(folder)
+    movies = users = None
+    if (folder / "u.data").exists():
+        ratings = pd.read_csv(folder / "u.data", sep="\t", names=RATING_COLUMNS)
+        names = np.array([line.split("|")[0] for line in (folder / "u.genre").read_text().split()])
+        items = pd.read_csv(folder / "u.item", sep="|", header=None, encoding="latin-1")
+        genres = ["|".join(names[1:][flags == 1]) for flags in items.iloc[:, 6:].to_numpy()]
+        movies = pd.DataFrame({"movie_id": items[0], "title": items[1], "genres": genres})
+        columns = ["user_id", "age", "gender", "occupation", "zipcode"]
+        users = pd.read_csv(folder / "u.user", sep="|", names=columns, dtype={"zipcode": str})
+    elif (folder / "ratings.dat").exists():
+        ratings = pd.read_csv(folder / "ratings.dat", sep=":", header=None, usecols=[0, 2, 4, 6])
+        has_users = (folder / "users.dat").exists()
+        text = (folder / "movies.dat").read_text("latin-1" if has_users else "utf-8")
+        movies = pd.DataFrame([line.split("::") for line in text.strip().split("\n")]).astype({0: int})
+        if has_users:
+            columns = ["user_id", *USER_COLUMNS]
+            users = pd.read_csv(
+                folder / "users.dat", sep="::", names=columns, dtype={"zipcode": str}, engine="python"
+            )
+    else:
+        ratings = pd.read_csv(folder / "ratings.csv")
+        if (folder / "movies.csv").exists():
+            movies = pd.read_csv(folder / "movies.csv", keep_default_na=False)
+        if (folder / "users.csv").exists():
+            users = pd.read_csv(folder / "users.csv", dtype={"zipcode": str})
+    ratings.columns = RATING_COLUMNS
+    if movies is not None:
+        movies.columns = ["movie_id", "title", "genres"]
+        movies["genres"] = [
+            [g for g in text.split("|") if g and g != "(no genres listed)"] for text in movies.genres
+        ]
+    return ratings, movies, users
+
+
+def splitmix(x):
+    x = ((x ^ x >> 30) * 0xBF58476D1CE4E5B9) & MASK
+    x = ((x ^ x >> 27) * 0x94D049BB133111EB) & MASK
+    return x ^ x >> 31
+
+
+def numbered(values):
+    return {value: code for code, value in enumerate(values, 1)}
+
+
+def by_first_rating(ratings, column):
+    first = ratings.groupby(column, as_index=False).timestamp.min()
+    return numbered(first.sort_values(["timestamp", column])[column])
+
+
+def reference_episodes(
+    folder,
+    month=None,
+    observation="history",
+    history_length=10,
+    ties="hash",
+    seed=0,
+    min_user_ratings=1,
+    min_movie_ratings=1,
+    session_gap_minutes=None,
+    rating_range=None,
+    ending="truncated",
+    unknown_ids="error",
+):
+    ratings, movies, users = read_folder(folder)
+    ratings = ratings.drop_duplicates()
+    if month:
+        ratings = ratings[pd.to_datetime(ratings.timestamp, unit="s").dt.to_period("M") <= month]
+
+    actions = by_first_rating(ratings, "movie_id")
+    lowest, highest = rating_range or (ratings.rating.min(), ratings.rating.max())
+    features = pd.DataFrame(index=ratings.user_id.unique())
+    if users is not None:
+        codes = {name: numbered(sorted(users[name].unique())) for name in USER_COLUMNS[:3]}
+        codes["zipcode"] = by_first_rating(ratings.merge(users), "zipcode")
+        for name in USER_COLUMNS:
+            features[name] = users.set_index("user_id")[name].map(codes[name])
+    genres = pd.DataFrame(index=ratings.movie_id.unique())
+    if movies is not None:
+        listed = movies.set_index("movie_id").genres
+        names = sorted({genre for labels in listed for genre in labels})
+        flags = [[float(name in labels) for name in names] for labels in listed]
+        genres = pd.DataFrame(flags, listed.index, names).reindex(genres.index)
+    if features.shape[1] + genres.shape[1] == 0:
+        features["constant"] = 1
+    features, genres = features.fillna(0), genres.fillna(0)
+
+    while True:
+        keep = ratings.groupby("user_id").rating.transform("size") >= min_user_ratings
+        keep &= ratings.groupby("movie_id").rating.transform("size") >= min_movie_ratings
+        if keep.all():
+            break
+        ratings = ratings[keep]
+
+    if ties == "hash":
+        pairs = zip(ratings.user_id.tolist(), ratings.movie_id.tolist(), strict=True)
+        salts = {
+            user: splitmix((user + splitmix(seed + 1)) & MASK) for user in ratings.user_id.unique().tolist()
+        }
+        tie = np.array([splitmix(movie ^ salts[user]) for user, movie in pairs], np.uint64)
+    else:
+        tie = ratings.movie_id if ties == "movie_id" else np.arange(len(ratings))
+    ratings = ratings.assign(tie=tie, action=ratings.movie_id.map(actions))
+    ratings = ratings.sort_values(["user_id", "timestamp", "tie"])
+    pause = ratings.groupby("user_id").timestamp.diff() > (session_gap_minutes or np.inf) * 60
+    ratings["session"] = pause.groupby(ratings.user_id).cumsum()
+
+    for (user, session), steps in ratings.groupby(["user_id", "session"]):
+        rated = genres.loc[steps.movie_id]
+        zeros = np.zeros((1, genres.shape[1]))
+        if observation == "history":
+            described = np.vstack([zeros, rated.rolling(history_length, min_periods=1).mean()])
+        else:
+            described = np.vstack([rated, zeros])
+        obs = np.hstack([np.tile(features.loc[user], (len(steps) + 1, 1)), described])
+        if observation == "candidate":
+            obs[-1] = 0
+        stars = steps.rating.to_numpy(float)
+        yield {
+            "episode_id": int(user) ^ splitmix(int(session)) >> 1,
+            "user_id": user,
+            "obs": obs.astype(np.float32),
+            "movie_ids": steps.movie_id.to_numpy(),
+            "actions": steps.action.to_numpy() if observation == "history" else np.ones(len(steps)),
+            "ratings": stars.astype(np.float32),
+            "rewards": ((stars - lowest) / (highest - lowest) if highest > lowest else 0 * stars).astype(
+                np.float32
+            ),
+            "timestamps": steps.timestamp.to_numpy(),
+            "terminated": ending == "terminated",
+        }
+
+
+def assert_matches_reference(episodes, folder, month=None, **recipe):
+    compared = 0
+    for episode, expected in zip(episodes, reference_episodes(folder, month, **recipe), strict=True):
+        for name, values in expected.items():
+            assert np.array_equal(getattr(episode, name), values), f"{name} of user {episode.user_id}"
+        compared += 1
+    assert compared == len(episodes) > 0
