@@ -13,7 +13,7 @@ from movielens_assets.signals.readers import read_log
 from movielens_assets.signals.runs import assemble_runs
 
 Paths = PathLike | Iterable[PathLike] | Mapping[str, PathLike]
-THREADS = min(os.cpu_count() or 1, 8)  # each holds a whole file in memory
+THREADS = min(os.cpu_count() or 1, 8)  # each may hold a whole file in memory
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

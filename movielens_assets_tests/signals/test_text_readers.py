@@ -1,6 +1,5 @@
 import json
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -98,10 +97,20 @@ def test_a_last_row_cut_anywhere_is_ignored(tmp_path, name, signal, whole, last)
         "".join
     )
 )
-def test_no_text_crashes_the_reader(text):
+def test_no_text_crashes_the_reader(tmp_path_factory, text):
+    path = write(tmp_path_factory.getbasetemp() / "any.csv", text)
     with suppress(UnreadableLogError):
-        for table in read_csv_log(text.encode(), Path("log.csv")).tables:
+        for table in read_csv_log(path).tables:
             assert len({len(column) for column in [*table.signals.values(), *table.counters.values()]}) == 1
+
+
+@pytest.mark.parametrize(
+    ("note", "ending"), [(b"ok", b""), (b"ok", b"50000,ok,5"), (b"caf\xe9", b"50000,"), (b'"a\nb"', b"\0\0")]
+)
+def test_a_long_file_is_read_whole_whatever_its_middle_and_end(tmp_path, note, ending):
+    rows = [b"%d,%s,%d\n" % (i, note if i == 25_000 else b"ok", i) for i in range(50_000)]
+    [table] = read_csv_log(write(tmp_path / "log.csv", b"".join([b"steps,note,y\n", *rows, ending]))).tables
+    assert table.signals["y"].tolist() == table.counters["steps"].tolist() == list(range(50_000))
 
 
 def test_own_logs(tmp_path):

@@ -1,5 +1,7 @@
 """One reader for each file format. The file's name picks the format, and its content the trainer."""
 
+import errno
+import os
 from pathlib import Path
 
 from movielens_assets.signals.model import Log, UnreadableLogError
@@ -18,15 +20,14 @@ def is_log_name(name: str) -> bool:
 
 
 def read_log(path: Path) -> Log:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UnreadableLogError(str(error.strerror).lower()) from error
-    if not data:
-        raise UnreadableLogError("it is empty")
     suffix = path.suffix.lower()
-    if suffix in (".json", ".jsonl"):
-        return read_json_lines(data)
-    if "tfevents" in path.name and suffix != ".csv":
-        return read_events(data)
-    return read_csv_log(data, path)
+    try:
+        if not path.stat().st_size:
+            raise UnreadableLogError("it is empty")
+        if suffix in (".json", ".jsonl"):
+            return read_json_lines(path.read_bytes())
+        if "tfevents" in path.name and suffix != ".csv":
+            return read_events(path.read_bytes())
+        return read_csv_log(path)
+    except OSError as error:
+        raise UnreadableLogError(f"it can't be read ({os.strerror(error.errno or errno.EIO)})") from error

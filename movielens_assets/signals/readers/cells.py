@@ -1,6 +1,7 @@
 """Rows of delimited text as columns of numbers, however a trainer or a spreadsheet spelled them."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -31,7 +32,9 @@ def _floats(column: pa.ChunkedArray) -> Array:
     return np.where(logged, values, np.nan)
 
 
-def _parse(rows: pa.Buffer, width: int, delimiter: str, point: str) -> tuple[pa.Table, int]:
+def _parse(
+    open_rows: Callable[[], pa.NativeFile], width: int, delimiter: str, point: str
+) -> tuple[pa.Table, int]:
     """The rows that have `width` cells, and how many have not."""
     names = list(map(str, range(width)))
     ragged = 0
@@ -46,7 +49,7 @@ def _parse(rows: pa.Buffer, width: int, delimiter: str, point: str) -> tuple[pa.
         ragged = 0
         with suppress(pa.ArrowInvalid):
             table = csv.read_csv(
-                pa.BufferReader(rows),
+                open_rows(),
                 csv.ReadOptions(column_names=names, use_threads=False, block_size=block_size),
                 csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip),
                 csv.ConvertOptions(column_types=types, null_values=sorted(_MISSING), decimal_point=point),
@@ -104,17 +107,21 @@ def _from_text(
     return values
 
 
-def read_columns(rows: pa.Buffer, names: list[str], delimiter: str, warnings: list[str]) -> dict[str, Array]:
+def read_columns(
+    open_rows: Callable[[], pa.NativeFile], names: list[str], delimiter: str, warnings: list[str]
+) -> dict[str, Array]:
     point = "."
-    table, ragged = _parse(rows, len(names), delimiter, point)
+    table, ragged = _parse(open_rows, len(names), delimiter, point)
     if ragged >= max(table.num_rows, 1):
         raise UnreadableLogError(f"its rows don't have the header's {len(names)} cells")
     if ragged:
         warnings.append(f"left out rows that don't have the header's {len(names)} cells ({ragged:,})")
+    if pa.binary() in table.schema.types:
+        raise UnreadableLogError("it isn't UTF-8")
     texts = _texts(table)
     if _uses_decimal_comma(texts, delimiter):
         point = ","
-        table, _ = _parse(rows, len(names), delimiter, point)
+        table, _ = _parse(open_rows, len(names), delimiter, point)
         texts = _texts(table)
     columns = {}
     for index, (name, column) in enumerate(zip(names, table.columns, strict=True)):

@@ -2,9 +2,12 @@
 
 import csv
 import io
+import os
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -21,6 +24,7 @@ _NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[.]?(?:e[-+]?\d+)?|nan|inf)", re.IGNOREC
 _T_START = re.compile(rb't_start"+: ?(\d+(?:\.\d+)?)')
 _PREAMBLE = re.compile(rb'"?#\{|sep=')  # a monitor's JSON, or a spreadsheet's hint
 _LINES_SEARCHED = 50
+_END_BYTES = 1 << 18
 _OWN_OUTPUT = ["group", "signal", "x", "mean"]
 
 
@@ -126,7 +130,8 @@ def _kind(names: list[str]) -> str:
     return "own" if names[:3] == ["iteration", "steps", "seconds"] else "plain"
 
 
-def _read(data: bytes, path: Path) -> Log:
+def _read(data: bytes, file: pa.NativeFile, omitted: int, path: Path) -> Log:
+    """`data` is what `file` holds, less `omitted` bytes from its middle."""
     layout = _layout(data)
     if layout.names is None and layout.width != 3:
         raise UnreadableLogError("it has no header, and isn't d3rlpy's epoch,step,value")
@@ -140,7 +145,8 @@ def _read(data: bytes, path: Path) -> Log:
     end = _end_of_whole_rows(data, layout, kind != "plain", warnings)
     if not _LINE.search(data, layout.start, end):
         raise UnreadableLogError("it has no whole row")
-    columns = read_columns(pa.py_buffer(data)[layout.start : end], names, layout.delimiter, warnings)
+    open_rows = partial(file.get_stream, layout.start, end + omitted - layout.start)
+    columns = read_columns(open_rows, names, layout.delimiter, warnings)
     if kind == "d3rlpy":
         if len(columns) < 3 or any((columns[name] > np.floor(columns[name])).any() for name in names[:2]):
             raise UnreadableLogError("it has no header, and isn't d3rlpy's epoch,step,value")
@@ -156,8 +162,24 @@ def _read(data: bytes, path: Path) -> Log:
     return Log(kind, [table_from(columns, warnings)], warnings)
 
 
-def read_csv_log(data: bytes, path: Path) -> Log:
+def _streamed(path: Path) -> Log | None:
+    """A long file's two ends show where its rows lie, if they are plain, so it needn't be held in memory."""
+    with pa.OSFile(os.fsencode(path)) as file:
+        size = file.size()
+        head, tail = file.read_at(_END_BYTES, 0), file.read_at(_END_BYTES, max(size - _END_BYTES, 0))
+        ends = head + tail
+        is_plain = ends.isascii() and b"\0" not in ends and b'"' not in ends.partition(b"\n")[2]
+        if is_plain and size > len(ends) and min(head.count(b"\n"), tail.count(b"\n")) > _LINES_SEARCHED:
+            with suppress(UnreadableLogError):
+                return _read(ends, file, size - len(ends), path)
+    return None
+
+
+def read_csv_log(path: Path) -> Log:
     try:
-        return _read(_as_utf8(data), path)
+        if path.stat().st_size > 2 * _END_BYTES and (log := _streamed(path)):
+            return log
+        data = _as_utf8(path.read_bytes())
+        return _read(data, pa.BufferReader(data), 0, path)
     except csv.Error as error:
         raise UnreadableLogError("its rows can't be parsed as CSV") from error
