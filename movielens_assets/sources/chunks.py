@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from movielens_assets.sources.files import SourceFile, reading
 from movielens_assets.sources.formats import foreign_format
 
 CHUNK_BYTES = 8 * limits.MIB
+# Accented letters and typographic marks in UTF-8. As Latin-1 these bytes spell nothing.
+_UTF8_LETTER = re.compile(rb"\xc3[\x80-\xbf]|\xe2\x80[\x80-\xbf]")
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,9 @@ def whole_text(file: SourceFile) -> Chunk:
     ).best()
     if best is None:
         raise SourceError(f"{file} is not text in UTF-8, UTF-16 or Latin-1. Save it as UTF-8.")
+    if best.encoding != "utf_8" and (mixed := _UTF8_LETTER.search(data)):
+        cause = "this line is UTF-8 and others are not, so accents would be garbled. Save it all as UTF-8."
+        raise Chunk(file, data).error(mixed.start(), cause)
     return Chunk(file, unicodedata.normalize("NFC", str(best)).encode())
 
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 def label_key(label: str) -> str:
     """The same for `Comedy`, `COMEDY` and `Comedy.`."""
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+    words = unicodedata.normalize("NFKC", label).casefold().replace("\u2019", "'").split()
+    return " ".join(words).removesuffix(".")
 
 
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:

@@ -71,9 +71,9 @@ def _without_header(
 ) -> tuple[Layout, Chunk]:
     opening = [line for line in opening if not line.text.startswith(COMMENT)] or opening[:1]
 
-    def fit(choice: tuple[str, int]) -> tuple[int, int]:
+    def fit(choice: tuple[str, int]) -> tuple[int, bool]:
         rows = [fields for fields in splits[choice[0]] if _starts_with_id(fields)]
-        return sum(len(row) >= choice[1] and not any(row[choice[1] :]) for row in rows), len(rows)
+        return sum(len(row) >= choice[1] and not any(row[choice[1] :]) for row in rows), bool(rows)
 
     splits = {separator: [_fields(line, separator) for line in opening] for separator in separators}
     separator, width = max(product(separators, kind.unnamed), key=fit)

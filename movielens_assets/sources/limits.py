@@ -14,7 +14,7 @@ CATEGORIES = 10_000
 
 # Ratings shrink three to ten times when packed; a bomb shrinks a thousand times.
 PACKING_RATIO = 100
-HARMLESS_BYTES = 16 * MIB
+HARMLESS_BYTES = 4 * MIB
 
 
 def is_bomb(unpacked: float, packed: float) -> bool:

@@ -63,14 +63,21 @@ def _text(column: pa.Array) -> pa.Array:
     return pc.if_else(is_missing, pa.nulls(len(texts), pa.string()), texts)
 
 
+def _without_decimals(label: str) -> str:
+    """A column of whole numbers that has a gap comes back from pandas as floats."""
+    if re.fullmatch(r"[0-9]{1,9}[.,][0-9]+([eE]\+0?[0-9])?", label):
+        number = float(label.replace(",", "."))
+        return str(int(number)) if number.is_integer() else label
+    return label
+
+
 def _categories(file: SourceFile, texts: pa.Array, name: str) -> pa.Array:
     encoded = texts.dictionary_encode()
     if len(encoded.dictionary) > limits.CATEGORIES:
         raise SourceError(
             f"{file} has more than the limit of {limits.CATEGORIES:,} different values of {name}."
         )
-    # A column with a gap comes back from pandas as floats.
-    labels = [re.sub(r"^(\d+)[.,]0+$", r"\1", label) for label in encoded.dictionary.to_pylist()]
+    labels = [_without_decimals(label) for label in encoded.dictionary.to_pylist()]
     counts: Counter[str] = Counter()
     for label, count in zip(labels, np.bincount(to_numpy(encoded.indices.drop_null())).tolist(), strict=True):
         counts[label] += count

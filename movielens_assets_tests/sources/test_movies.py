@@ -67,7 +67,7 @@ SAME = {
     "spaces": HEADER + "1,A,Action Sci-Fi\n2,B,\n3,C,Action\n",
     "pandas' lists": FRAME.to_csv(),
     "100K": f"1|A|01-Jan-1995||http://a|{flags(1, 15)}\n2|B||||{flags(0)}\n3|C||||{flags(1)}\n",
-    "flags under a header": "movie id,movie title,year,Action,Sci-Fi\n1,A,1990,1,1\n2,B,1991,0,0\n3,C,1992,1,0\n",
+    "flags under a header": "id,title,year,Action,Sci-Fi\n1,A,1990,1,1\n2,B,1991,0,0\n3,C,1992,1,0\n",
     "parquet lists": parquet(pa.Table.from_pandas(FRAME)),
     "parquet text": parquet(
         {"movieId": [1, 2, 3], "title": list("ABC"), "genres": ["Action|Sci-Fi", None, "Action"]}
@@ -109,6 +109,7 @@ BAD = {
     HEADER: "is empty",
     "": "is empty",
     "<html><body>Sign in</body></html>": "an HTML page",
+    b"1::\xe9::Drama\n2::\xc3\xa9::Drama\n": "line 2: this line is UTF-8 and others are not",
     b"1::A\x81\x8d::Drama\n": "Save it as UTF-8",
 }
 

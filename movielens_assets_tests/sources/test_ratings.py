@@ -193,6 +193,7 @@ BAD_FILES = {
     "date cut short": (dated("%Y-%m-%d %H:%M:%S")[:-4], "line 5: timestamp .* is cut short"),
     "something between colons": (DAT + "1:7:9::5::964982703\n", "line 5: expected 4 fields"),
     "damaged first row": ("x::9::5::964982703\n" + DAT, "line 1: user_id 'x'"),
+    "empty field between tabs": ("\t9\t5\t964982703\n" + SAME["tabs"], "line 1: user_id is empty"),
     "short first row": ("1::9\n" + DAT, "line 1: expected 4 fields"),
     "no time column": (text("{},{},{}", "userId,movieId,rating"), "line 1: no column is called timestamp"),
     "unknown header": (text(header="a,b,c,d"), "line 1: expected a header .* found 'a,b,c,d'"),

@@ -11,8 +11,10 @@ USERS = [
 SAME = {
     "1M": "1::F::25::10::02460\n2::M::::0::\n3::F::1::10::T8H1N\n",
     "100K": "1|25|F|10|02460\n2||M|0|\n3|1|F|10|T8H1N\n",
-    "pandas": ",UserID,Gender,Age,Occupation,Zip-code\n0,1,F,25.0,10.0,02460\n1,2,M,,0.0,\n2,3,F,1.0,10.0,T8H1N\n",
-    "any order, with repeats": "zip;sex;job;age;id\nT8H1N;f ;10;1;3\n02460;F;10;25;1\n;M;0;;2\n02460;F;10;25,0;1\n",
+    "pandas": ",UserID,Gender,Age,Occupation,Zip-code\n"
+    "0,1,F,25.0,10.0,02460\n1,2,M,,0.0,\n2,3,F,1.0,10.0,T8H1N\n",
+    "any order, with repeats": "zip;sex;job;age;id\n"
+    "T8H1N;f ;10;1;3\n02460;F;10;25;1\n;M;0;;2\n02460;F;10;2,5E+01;1\n",
     "parquet": parquet(
         {
             "userId": [1, 2, 3],
