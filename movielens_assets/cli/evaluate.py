@@ -6,7 +6,7 @@ import textwrap
 import click
 
 from movielens_assets.cli import on_request, options
-from movielens_assets.training.options import HOLDOUT, require_movie_actions
+from movielens_assets.training.options import ALGORITHMS, HOLDOUT, require_movie_actions
 
 
 @click.command("evaluate")
@@ -40,6 +40,6 @@ def command(
         return
     click.echo(textwrap.fill(result.description(), 100, break_on_hyphens=False) + "\n")
     on_request.print_table(result.rows())
-    if result.trained_on is None and not baselines_only:
+    if result.scores.keys().isdisjoint(ALGORITHMS) and not baselines_only:
         chosen = "" if protocol == HOLDOUT else f" --protocol {protocol}"
         click.echo(f"\nTo add a policy: movielens-assets train{chosen}{on_request.same_episodes(episodes)}")

@@ -9,7 +9,7 @@ from movielens_assets.cli.on_request import materialize, open_episodes
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import progress_bars
 from movielens_assets.exports.destination import copy_export, free_folder
-from movielens_assets.exports.options import ASSET_OF_FORMAT, ExportOptions
+from movielens_assets.exports.options import ASSET_OF_FORMAT, ExportError, ExportOptions
 
 
 @click.command("export")
@@ -45,7 +45,7 @@ def command(
         config["format"] = kind
     if gamma is not None:
         if kind != "rllib":
-            raise click.UsageError("Only the rllib format has returns to discount with --gamma.")
+            raise ExportError("Only the rllib format has returns to discount with --gamma.")
         config["gamma"] = ExportOptions(gamma=gamma).gamma
     folder, episodes, asset = free_folder(out), open_episodes(store, as_of, version), ASSET_OF_FORMAT[kind]
     manifest = materialize(episodes, [asset], {asset: config})[asset].manifest

@@ -20,7 +20,7 @@ from movielens_assets.progress import report
 
 def write_minari(episodes: StoredEpisodes, observer: Observer, folder: Path, dataset_id: str) -> None:
     """Minari writes the metadata. Its writer of episodes makes every array resizable, which is far slower."""
-    actions = spaces.Discrete(action_count(episodes))
+    actions: spaces.Space[Any] = spaces.Discrete(action_count(episodes))
     storage = MinariStorage.new(folder, observer.space, actions, data_format="hdf5", jpeg_encoding=False)
     written = 0
     with h5py.File(folder / "main_data.hdf5", "w", track_order=True) as file:

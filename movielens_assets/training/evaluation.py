@@ -39,7 +39,7 @@ METRIC_TITLES = {
 class Evaluation(JsonArtifact):
     protocol: str
     as_of: str
-    trained_on: str | None  # the month of the policies
+    other_episodes: str | None  # what the policies were trained on, if not these episodes
     synthetic: bool
     test: dict[str, int]
     scores: dict[str, dict[str, Any]]  # by policy: each metric's mean and, as `<metric>_std`, its spread
@@ -54,7 +54,9 @@ class Evaluation(JsonArtifact):
                 f"as of {self.as_of}, each ranked against 100 uniformly sampled movies."
             )
         older = (
-            f" The policies are from {self.trained_on}." if self.trained_on not in (None, self.as_of) else ""
+            f" The policies learned from other episodes: {self.other_episodes}."
+            if self.other_episodes
+            else ""
         )
         return (
             f"{kind}{test['steps']:,} held-out steps after {self.as_of}, by {test['users']:,} test users "
@@ -128,7 +130,7 @@ def evaluate(
     return Evaluation(
         protocol,
         episodes.as_of,
-        policies.manifest.details["as_of"] if policies and trained else None,
+        _other_episodes(episodes, policies) if policies and trained else None,
         episodes.synthetic,
         test,
         {name: values | labels for name, values in scores.items()},
@@ -150,6 +152,11 @@ def _usable(episodes: StoredEpisodes, policies: Policies, protocol: str) -> dict
             "Run `movielens-assets train --protocol leave-last-out` again."
         )
     return trained
+
+
+def _other_episodes(episodes: StoredEpisodes, policies: Policies) -> str | None:
+    version, month = policies.manifest.uses["episodes"], policies.manifest.details["as_of"]
+    return None if version == episodes.version else f"version {version}, as of {month}"
 
 
 def _over_seeds(runs: list[Metrics]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +15,7 @@ from movielens_assets.observations.layout import Layout
 from movielens_assets.observations.steps import Steps, last_of_each
 from movielens_assets.progress import report
 from movielens_assets.training.holdout import Holdout
-from movielens_assets.training.network import Recommender
+from movielens_assets.training.network import Recommender, one_core_free
 from movielens_assets.training.options import BATCH_SIZE, LEAVE_LAST_OUT, PolicyError, TrainingOptions
 from movielens_assets.training.ranking import already_rated, measure
 from movielens_assets.training.rllib import OfflineLearner
@@ -47,7 +46,8 @@ def fit(
         return preprocessor.transform_batch(layout.observe(of, chosen))
 
     log: Log = []
-    with _seeded_torch(seed):
+    with one_core_free(), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
         learner = OfflineLearner(preprocessor, layout.action_count, options, updates, returns[rows])
         batches, started = _batches(rows, random), time.perf_counter()
         for numbers in np.array_split(np.arange(1, updates + 1), min(ITERATIONS, updates)):
@@ -113,16 +113,3 @@ def _batches(rows: Array, random: np.random.Generator) -> Iterator[Array]:
             waiting = np.append(waiting, random.permutation(rows))
         yield waiting[:BATCH_SIZE]
         waiting = waiting[BATCH_SIZE:]
-
-
-@contextmanager
-def _seeded_torch(seed: int) -> Iterator[None]:
-    threads = torch.get_num_threads()
-    # Torch's threads wait for each other, so one busy core would stall them all. Leave it free.
-    torch.set_num_threads(max(1, threads - 1))
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)

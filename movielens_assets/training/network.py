@@ -1,6 +1,8 @@
 """The model that scores every movie from a preprocessed observation."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -10,6 +12,18 @@ from movielens_assets.arrays import Array
 from movielens_assets.observations import ObservationPreprocessor
 
 _DROPOUT = 0.1
+_THREADS = max(1, torch.get_num_threads() - 1)
+
+
+@contextmanager
+def one_core_free() -> Iterator[None]:
+    """Torch's threads wait for each other, so on all cores, any other process would stall them all."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(threads, _THREADS))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class Recommender(nn.Module):
@@ -64,7 +78,7 @@ class Recommender(nn.Module):
     def score(self, obs: Array) -> Array:
         """Logits for a batch of preprocessed observations, without dropout."""
         was_training = self.training
-        with torch.no_grad():
+        with torch.no_grad(), one_core_free():
             logits = self.eval().logits(self.encode(torch.from_numpy(obs)))
         self.train(was_training)
         return logits.numpy()

@@ -38,18 +38,42 @@ logging.getLogger("ray._common.deprecation").addFilter(
 )
 
 
-class _LeanCategorical(TorchCategorical):
-    """Only what the loss needs. The full distribution passes over all the logits several times more."""
+class ChosenLogProbability(torch.autograd.Function):
+    """`log_softmax(logits)` at the chosen actions. It and its gradient overwrite the logits.
+
+    Autograd's own makes three more arrays of that size in every update.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, actions: Tensor) -> Tensor:
+        ctx.log_probabilities = torch.log_softmax(logits.detach(), dim=1, out=logits.detach())
+        ctx.actions = actions[:, None]
+        chosen: Tensor = ctx.log_probabilities.gather(1, ctx.actions)[:, 0]
+        return chosen
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        # Without the floor, exp() takes a slow path wherever it underflows.
+        gradient = ctx.log_probabilities.clamp_(min=-40).exp_().mul_(-upstream[:, None])
+        return gradient.scatter_add_(1, ctx.actions, upstream[:, None]), None
+
+
+class _TrainingCategorical(TorchCategorical):
+    """Only what the loss needs, which asks once for `logp`."""
 
     def __init__(self, logits: Tensor) -> None:
         self.logits = logits
 
-    def logp(self, value: Tensor, **kwargs: Any) -> Tensor:
-        return -torch.nn.functional.cross_entropy(self.logits, value, reduction="none")
+    def logp(self, value: Any, **kwargs: Any) -> Any:
+        return ChosenLogProbability.apply(self.logits, value)  # type: ignore[no-untyped-call]
 
 
 class RecommenderModule(TorchRLModule, ValueFunctionAPI):
     """Takes preprocessed observations and, optionally, a mask of the actions that are ruled out."""
+
+    observation_space: spaces.Box
+    action_space: "spaces.Discrete[Any]"
+    model_config: dict[str, Any]
 
     def setup(self) -> None:
         self.network = Recommender(
@@ -67,7 +91,7 @@ class RecommenderModule(TorchRLModule, ValueFunctionAPI):
         return {Columns.ACTION_DIST_INPUTS: logits, Columns.EMBEDDINGS: encoded}
 
     def get_train_action_dist_cls(self) -> type[TorchCategorical]:
-        return _LeanCategorical
+        return _TrainingCategorical
 
     def compute_values(self, batch: dict[str, Any], embeddings: Any = None) -> Tensor:
         return self.network.values(
@@ -90,10 +114,10 @@ class OfflineLearner:
         returns: Array,
     ) -> None:
         variance = float(returns.var()) or 1.0
-        config: Any = BCConfig()
+        config: Any = BCConfig()  # type: ignore[no-untyped-call]
         if options.algorithm == "marwil":
             # RLlib's defaults assume a scale of returns; these take it from the data.
-            config = MARWILConfig().training(
+            config = MARWILConfig().training(  # type: ignore[no-untyped-call]
                 beta=options.beta,
                 vf_coeff=1 / variance,
                 moving_average_sqd_adv_norm_start=variance,

@@ -1,0 +1,223 @@
+import shutil
+import statistics
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from movielens_assets.errors import EncoderMismatchError
+from movielens_assets.store.prune import plan_removals, remove
+from movielens_assets.training.options import PolicyError
+from movielens_assets.training.policies import Policies
+from movielens_assets.training.serving import recommend
+from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
+from movielens_assets_tests.training.making import scores_of, train
+
+torch = pytest.importorskip("torch", reason="needs the rllib extra")
+pytestmark = pytest.mark.slow
+
+FEBRUARY = JANUARY_2001 + 31 * DAY
+# Every user rates movies 1 to 4 in order: 1 star, then 5 stars three times.
+CHAIN = [(user, m, 1 if m == 1 else 5, JANUARY_2001 + 10 + m) for user in range(1, 9) for m in range(1, 5)]
+
+
+def small(tmp_path, ratings, month=None, store="store", **keys):
+    return build_plain(tmp_path / store, write_log(tmp_path / "log", ratings), month, **keys)
+
+
+def weights(policies, group="bc", seed=0):
+    return torch.cat([tensor.ravel() for tensor in policies.seeds(group)[seed].network.state_dict().values()])
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    dataset = build_plain(tmp_path_factory.mktemp("trained"), "demo", "2023-10")
+    train(dataset, seeds=2)
+    train(dataset, algorithm="marwil")
+    return dataset
+
+
+def test_both_algorithms_pass_the_baselines(demo):
+    scores = {name: values["hr_at_10"] for name, values in scores_of(demo).items()}
+    assert list(scores) == ["popularity", "markov", "bc", "marwil"]
+    assert min(scores["bc"], scores["marwil"]) > scores["markov"] > scores["popularity"]
+
+
+def test_the_saved_policies_score_as_they_did_in_training(tmp_path, monkeypatch):
+    monkeypatch.setattr("movielens_assets.training.fitting.MONITORED_STEPS", 10**6)
+    dataset = build_plain(tmp_path, "demo", "2023-11")
+    logged = [policy.manifest.details["final"] for policy in train(dataset, 2, updates=2).seeds("bc")]
+    scores = scores_of(dataset)["bc"]
+    for metric in ("hr_at_10", "ndcg_at_10"):
+        values = [final[f"holdout/{metric}"] for final in logged]
+        assert scores[metric] == pytest.approx(statistics.mean(values))
+        assert scores[f"{metric}_std"] == pytest.approx(statistics.stdev(values))
+
+
+def test_each_seed_logs_each_iteration(demo):
+    files = Policies.find(demo).manifest.files
+    assert [file.name.rpartition("/")[0] for file in files] == ["bc/seed-0", "bc/seed-1", "marwil/seed-0"]
+    log = pd.read_csv(demo.store.file_url("policies", Policies.find(demo).version, files[0]))
+    assert list(log)[:6] == [
+        "iteration",
+        "steps",
+        "seconds",
+        "train/loss",
+        "holdout/hr_at_10",
+        "holdout/ndcg_at_10",
+    ]
+    assert log["iteration"].tolist() == list(range(1, 21))
+    assert log["train/loss"].iloc[-1] < log["train/loss"].iloc[0]
+
+
+def test_recommendations_are_the_top_unrated_movies_of_the_final_state(demo):
+    episode, policy = demo.of_user(1)[0], demo.policy()
+    logits = policy.score(demo.observations(episode))[-1]
+    unrated = [action for action in np.argsort(-logits) if action and action not in episode.actions]
+
+    movies, chances = recommend(policy, demo, 1, 1000)
+
+    assert movies[:10].tolist() == demo.encoders.movie_encoder.decode(unrated[:10]).tolist()
+    assert len(movies) == len(unrated)
+    assert chances.sum() == pytest.approx(1)
+
+
+def test_a_later_snapshot_that_only_appends_is_accepted(demo, tmp_path):
+    shutil.copytree(demo.store.folder, tmp_path / "store")
+    later = build_plain(tmp_path / "store", "demo", "2023-11")
+    known = demo.action_space.n
+    episode = next(episode for episode in later if episode.actions[-1] >= known)
+    state = later.observations(episode)
+    state["recent_actions"][state["recent_actions"] >= known] = 0
+    logits = later.policy().score(state)[-1]
+    unrated = [action for action in np.argsort(-logits) if action and action not in episode.actions]
+
+    movies, _ = recommend(later.policy(), later, episode.user_id)
+
+    assert movies.tolist() == later.encoders.movie_encoder.decode(unrated[:10]).tolist()
+    assert scores_of(later, trained_on="2023-10")["bc"]["hr_at_10"] > 0.1
+
+
+def test_a_later_scale_of_rewards_is_converted_to_the_policys(tmp_path):
+    ratings = [*CHAIN, (9, 1, 5, JANUARY_2001 + 99), (10, 1, 0.5, FEBRUARY)]
+    january = small(tmp_path, ratings, "2001-01")
+    train(january, updates=5)
+    february = small(tmp_path, ratings)
+    assert february.encoders.rating_scaler != january.encoders.rating_scaler
+    np.testing.assert_equal(
+        recommend(february.policy(), february, 9), recommend(january.policy(), january, 9)
+    )
+
+
+def test_a_policy_with_other_codes_is_refused_and_its_own_version_still_serves(tmp_path):
+    ratings = [*CHAIN, (1, 5, 3, FEBRUARY)]
+    original = small(tmp_path, ratings, "2001-01")
+    first = train(original, updates=1)
+    renumbered = small(tmp_path, [*ratings, (9, 4, 3, JANUARY_2001)], "2001-01")
+
+    with pytest.raises(EncoderMismatchError, match="movie code 1 was 1 and is now 4"):
+        scores_of(renumbered)
+    with pytest.raises(EncoderMismatchError, match=original.version):
+        renumbered.policy()
+
+    second = train(renumbered, updates=1)
+    remove(original.store, plan_removals(original.store, superseded=True))
+    for dataset, policies in ((original, first), (renumbered, second)):
+        assert dataset.policy().manifest.version == policies.groups["bc"][0]
+        assert len(recommend(dataset.policy(), dataset, 1)[0]) == 0
+
+
+def test_another_history_length_is_refused(tmp_path):
+    train(small(tmp_path, CHAIN), updates=1)
+    with pytest.raises(PolicyError, match="history_length=10"):
+        small(tmp_path, CHAIN, history_length=2).policy()
+
+
+def test_a_policy_that_has_seen_the_holdout_is_refused(tmp_path):
+    ratings = [*CHAIN, (9, 1, 3, FEBRUARY)]
+    train(small(tmp_path, ratings), updates=1)
+    with pytest.raises(PolicyError, match="trained on ratings that 2001-01 holds out"):
+        scores_of(small(tmp_path, ratings, "2001-01"), trained_on="2001-02")
+
+
+def test_the_holdout_changes_no_weight_and_the_seed_does(tmp_path):
+    trained = [
+        train(small(tmp_path, CHAIN + later, "2001-01", store=f"{len(later)}"), seeds=2, updates=4)
+        for later in ([], [(9, 2, 5, FEBRUARY)])
+    ]
+    assert torch.equal(weights(trained[0]), weights(trained[1]))
+    assert not torch.equal(weights(trained[0]), weights(trained[0], seed=1))
+
+
+def test_leave_last_out_policies_never_see_a_last_rating(tmp_path):
+    options = {"updates": 4, "protocol": "leave-last-out", "algorithm": "marwil"}
+    trained = []
+    for movie, stars in [(2, 1), (3, 5)]:
+        ratings = [*CHAIN, (9, 1, 3, FEBRUARY), (9, movie, stars, FEBRUARY + 1)]
+        dataset = small(tmp_path, ratings, store=f"{movie}")
+        train(dataset, updates=1)
+        trained.append(weights(train(dataset, **options), "marwil-leave-last-out"))
+    assert torch.equal(*trained)
+    assert list(scores_of(dataset, "leave-last-out")) == ["popularity", "markov", "marwil"]
+
+
+def test_marwil_learns_the_true_returns(tmp_path):
+    dataset = small(tmp_path, CHAIN)
+    train(dataset, algorithm="marwil", gamma=0.5, updates=100, width=16)
+    network = dataset.policy("marwil").network.eval()
+    obs = torch.from_numpy(dataset.preprocessor.transform_batch(dataset.observations(next(iter(dataset)))))
+    values = network.values(network.encode(obs))[:-1].tolist()
+    assert values == pytest.approx([0.875, 1.75, 1.5, 1], abs=0.08)
+
+
+def test_marwil_prefers_the_better_rated_of_two_equally_common_choices(tmp_path):
+    dataset = small(tmp_path, [(user, 1 + user % 2, 1 + 4 * (user % 2), JANUARY_2001) for user in range(20)])
+    start = {name: values[:1] for name, values in dataset.observations(next(iter(dataset))).items()}
+    odds = {}
+    for algorithm in ("bc", "marwil"):
+        train(dataset, algorithm=algorithm, updates=60, width=16)
+        _, disliked, liked = dataset.policy(algorithm).score(start)[0]
+        odds[algorithm] = liked - disliked
+    # Advantages are one standard deviation either way, so MARWIL's weights differ by a factor of e².
+    assert odds == pytest.approx({"bc": 0, "marwil": 2}, abs=0.3)
+
+
+def test_the_in_place_log_probability_equals_torchs():
+    from movielens_assets.training.rllib import ChosenLogProbability
+
+    torch.manual_seed(0)
+    logits, actions, weights = (torch.randn(9, 1001) * 5).requires_grad_(), torch.arange(9), torch.randn(9)
+    ours = ChosenLogProbability.apply(logits.clone(), actions)
+    theirs = torch.distributions.Categorical(logits=logits).log_prob(actions)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(result @ weights, logits) for result in (ours, theirs)))
+
+
+def test_more_seeds_reuse_the_earlier_ones(tmp_path):
+    dataset = small(tmp_path, CHAIN)
+    (first,) = train(dataset, updates=1).seeds("bc")
+    assert train(dataset, seeds=2, updates=1).seeds("bc")[0].manifest == first.manifest  # even its seconds
+
+
+def test_a_large_log_is_trained_on_a_share_of_its_users(demo):
+    from movielens_assets.training.fitting import _of_some_users
+
+    steps = _of_some_users(demo.tables(), 0.25, np.random.default_rng(0))
+    histories = np.split(steps.actions, np.unique(steps.user_start)[1:])
+    assert len(histories) == len(demo) // 4
+    assert set(map(tuple, histories)) <= {tuple(episode.actions) for episode in demo}
+
+
+def test_divergence_publishes_nothing(tmp_path):
+    dataset = small(tmp_path, CHAIN)
+    with pytest.raises(PolicyError, match="diverged"):
+        train(dataset, learning_rate=1e30, updates=10)
+    assert Policies.find(dataset) is None
+
+
+@pytest.mark.realdata
+def test_bc_passes_markov_on_ml_1m_with_a_fifth_of_its_training(real_data, tmp_path):
+    dataset = build_plain(tmp_path, real_data / "movielens" / "ml-1m", "2000-12")
+    train(dataset, updates=500)
+    scores = {name: values["hr_at_10"] for name, values in scores_of(dataset).items()}
+    assert scores["bc"] > scores["markov"] > 2 * scores["popularity"]
