@@ -1,12 +1,12 @@
 """Dagster runs in the command's own process, recorded where the UI finds them."""
 
 import logging
+import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
-from sqlalchemy.exc import DBAPIError
 
 from movielens_assets.assets import graph
 from movielens_assets.assets.checks import episode_checks
@@ -66,14 +66,20 @@ def dagster_runner(scope: Scope, extra: Sequence[dg.AssetsDefinition] = ()) -> I
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except Exception as error:
-        cause: BaseException | None = error
-        while cause is not None:
-            if isinstance(cause, MovieLensError | KeyboardInterrupt):
+        for cause in _causes(error):
+            if isinstance(cause, MovieLensError | OSError | KeyboardInterrupt):
                 raise cause from None
-            if isinstance(cause, DBAPIError):
+            if isinstance(cause, sqlite3.Error):
                 raise StoreError(
-                    f"Can't record the run in {dagster_home(scope.store)}: {cause.orig}. "
+                    f"Can't record the run in {dagster_home(scope.store)}: {cause}. "
                     "If the disk has room, delete that folder: it holds only the history of runs."
                 ) from None
-            cause = cause.__cause__ or cause.__context__
         raise
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    """Dagster raises an error again from its own wrapper, so the chain can be a loop."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    return chain

@@ -4,12 +4,13 @@ import gc
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
 from movielens_assets import progress
+from movielens_assets.cluster.embedded import import_ray
 from movielens_assets.cluster.lifetime import cluster_address
 from movielens_assets.cluster.tasks import warm_up
 from movielens_assets.ratings.ingest import READING
@@ -66,16 +67,23 @@ def read_while_loading(scope: Scope) -> RawRatings:
             looks_readable.wait()
             if result.done():
                 result.result()  # a file that is refused at once needs neither Ray nor Dagster
-            loader = threading.Thread(target=import_module, args=["movielens_assets.cli.runs"], daemon=True)
-            loader.start()
-            if _has_work(scope):
-                scope.start_ray()
-                warm_up("movielens_assets.episodes.part")
-            loader.join()
+            if starts_ray := _has_work(scope) and not cluster_address():
+                import_ray()  # first: two threads that import the same modules can trip each other
+            with ThreadPoolExecutor(1) as loader:
+                loader.submit(
+                    _load_dagster, scope.store
+                )  # a failure comes up again, and is reported, in the run
+                if starts_ray:
+                    scope.start_ray()
+                    warm_up("movielens_assets.episodes.part")
             return result.result()
         finally:
             abandoned.set()
             reader.join()
+
+
+def _load_dagster(store: Store) -> None:
+    import_module("movielens_assets.cli.runs").dagster_home(store)
 
 
 def _has_work(scope: Scope) -> bool:

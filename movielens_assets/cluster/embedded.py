@@ -18,14 +18,21 @@ _LEAN_OBJECT_STORE_BYTES = 1 << 30
 _LONGEST_TEMP_PARENT = 28  # Ray's socket paths leave 43 characters for its temp folder
 
 
-@contextmanager
-def embedded_ray(*, lean: bool) -> Iterator[None]:
-    """A lean Ray starts sooner, but has no runtime environments, which Ray Data's shuffles need."""
+def import_ray() -> Any:
+    """Ray reads these settings as it is imported, and its processes inherit them."""
     os.environ.update(
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_USAGE_STATS_ENABLED="0"
     )
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # else Ray writes one to ~/.ray
     import ray
+
+    return ray
+
+
+@contextmanager
+def embedded_ray(*, lean: bool) -> Iterator[None]:
+    """A lean Ray starts sooner, but has no runtime environments, which Ray Data's shuffles need."""
+    ray = import_ray()
 
     parent = tempfile.gettempdir()
     folder = tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) <= _LONGEST_TEMP_PARENT else "/tmp")

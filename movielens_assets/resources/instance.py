@@ -3,12 +3,14 @@
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
 import dagster as dg
 
+from movielens_assets.resources.quick_sqlite import quick_sqlite
 from movielens_assets.store import Store, digest
 from movielens_assets.store.choice import DEFAULT_PARENT
 
@@ -33,13 +35,15 @@ def dagster_home(store: Store) -> Path:
     return home
 
 
-def open_instance(store: Store) -> dg.DagsterInstance:
+def open_instance(store: Store) -> AbstractContextManager[dg.DagsterInstance]:
     return _open(dagster_home(store))
 
 
-def _open(home: Path) -> dg.DagsterInstance:
+@contextmanager
+def _open(home: Path) -> Iterator[dg.DagsterInstance]:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-    return dg.DagsterInstance.local_temp(str(home), overrides=_NO_CAPTURE)
+    with quick_sqlite(), dg.DagsterInstance.local_temp(str(home), overrides=_NO_CAPTURE) as instance:
+        yield instance
 
 
 def _create(home: Path) -> None:
@@ -49,6 +53,7 @@ def _create(home: Path) -> None:
         draft = Path(parent, "home")
         draft.mkdir()
         shutil.copyfile(str(files(__package__) / "dagster.yaml"), draft / "dagster.yaml")
-        _open(draft).dispose()
+        with _open(draft):
+            pass
         with suppress(OSError):  # a rival was first
             draft.rename(home)

@@ -23,7 +23,7 @@ def existing_store(location: str | os.PathLike[str] | None) -> Store:
     if len(choices) == 1:
         return existing_store(choices[0])
     if choices:
-        listed = "".join(f"\n  {choice}" for choice in choices)
+        listed = "".join(f"\n  {Path(location or DEFAULT_PARENT, choice.name)}" for choice in choices)
         raise StoreError(f"There are several stores. Choose one with --store or MOVIELENS_STORE:{listed}")
     raise StoreError(f"There is no store at {store.url}. Make one with `movielens-assets build SOURCE`.")
 

@@ -43,7 +43,7 @@ class LocalFiles:
     def read(self, key: str) -> bytes | None:
         try:
             return (self.root / key).read_bytes()
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
 
     def write(self, key: str, data: bytes | pa.Buffer) -> None:
