@@ -32,3 +32,14 @@ def asset(group: str, *, per_snapshot: bool = True, **options: Any) -> Callable[
         return declared
 
     return declare
+
+
+def skip_month(context: dg.AssetExecutionContext, reason: str) -> None:
+    """Dagster fails a backfill that leaves a partition unmaterialized, so there the month is marked as empty."""
+    context.log.warning(reason)
+    if "dagster/backfill" in context.run.tags:
+        layer = context.job_def.asset_layer
+        for key in sorted(layer.selected_asset_keys):
+            if layer.get(key).is_partitioned:
+                empty = {"dagster/row_count": 0, "skipped": reason}
+                context.log_event(dg.AssetMaterialization(key, reason, empty, context.partition_key))

@@ -6,7 +6,7 @@ import dagster as dg
 import numpy as np
 
 from movielens_assets.arrays import table_of
-from movielens_assets.assets.declare import RunScope, asset
+from movielens_assets.assets.declare import RunScope, asset, skip_month
 from movielens_assets.assets.previews import encoder_metadata, first_ratings
 from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
 from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
@@ -24,7 +24,7 @@ def ratings_as_of(
     """Every rating up to the end of the month, UTC. Later ratings leave its version alone."""
     snapshot = Snapshot(raw_ratings, context.partition_key, recipe.ties == "file")
     if not snapshot.months:
-        context.log.warning(f"Skipped {snapshot.month}: the first rating is in {raw_ratings.first_month}.")
+        skip_month(context, f"Skipped {snapshot.month}: the first rating is in {raw_ratings.first_month}.")
         return
     first = first_ratings(snapshot.read(snapshot.buckets[0]))
     counts = {"users": len(snapshot.users.ids), "movies": len(snapshot.movies.ids)}

@@ -9,6 +9,17 @@ from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.months import month_range
 from movielens_assets.resources.metadata import PREVIEW_ROWS, bar_chart, column_schema, lineage, preview
 
+_MEANINGS = {
+    "episode_id": "From the user and the session's number",
+    "obs": "T+1 rows: the state before each step, then the final state",
+    "movie_ids": "The movie rated at each of the T steps",
+    "actions": "Its code",
+    "ratings": "Stars",
+    "rewards": "Scaled stars",
+    "timestamps": "Unix seconds",
+    "terminated": "False where the log merely ends",
+}
+
 
 def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
     details, per_month = episodes.manifest.details, episodes.pointer.details["ratings_per_month"]
@@ -19,6 +30,11 @@ def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
         if name != "constant"
     ]
     months = month_range(min(per_month), max(per_month))
+    charts = [
+        bar_chart("Episodes by length", {f"{n:,}+": count for n, count in details["episode_lengths"]}),
+        bar_chart("Steps by reward", {f"{reward:g}": count for reward, count in details["rewards"]}),
+        bar_chart("Ratings per month", {month: per_month.get(month, 0) for month in months}),
+    ]
     return {
         "dagster/row_count": len(episodes),
         "source": episodes.store.info()["label"],
@@ -26,20 +42,11 @@ def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
         "path": episodes.store.version_url("episodes", episodes.version),
         **{name: details[name] for name in ("steps", "users", "movies")},
         "observation_width": len(names),
-        "observation_names": dg.MetadataValue.json(names),
+        "charts": dg.MetadataValue.md("\n\n".join(charts)),
+        "observation_names": ", ".join(names),
         **episodes.manifest.uses,
-        "episode_lengths": bar_chart(
-            "Episodes by length, from each label up to its double",
-            {f"{length:,}": count for length, count in details["episode_lengths"]},
-        ),
-        "rewards": bar_chart(
-            "Steps by reward", {f"{reward:g}": count for reward, count in details["rewards"]}
-        ),
-        "ratings_per_month": bar_chart(
-            "Ratings per month", {month: per_month.get(month, 0) for month in months}
-        ),
         "preview": preview(_first_episodes(episodes)),
-        "dagster/column_schema": column_schema(SCHEMA),
+        "dagster/column_schema": column_schema(SCHEMA, _MEANINGS),
         **lineage(
             {
                 "episode_id": ["scaled_ratings.user_id", "scaled_ratings.timestamp"],

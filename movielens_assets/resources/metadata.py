@@ -11,7 +11,7 @@ import pyarrow as pa
 
 PREVIEW_ROWS = 5
 _PREVIEW_COLUMNS = 12
-_WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 560, 220, 70, 34, 28
+_WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 720, 190, 70, 34, 28
 
 
 def versioned(value: Any, metadata: Mapping[str, Any]) -> dg.Output[Any]:
@@ -29,11 +29,13 @@ def table_metadata(table: pa.Table, rows: int | None = None) -> dict[str, Any]:
     }
 
 
-def column_schema(schema: pa.Schema) -> dg.TableSchema:
+def column_schema(schema: pa.Schema, meanings: Mapping[str, str] | None = None) -> dg.TableSchema:
     def named(kind: pa.DataType) -> str:
         return f"list<{named(kind.value_type)}>" if pa.types.is_list(kind) else str(kind)
 
-    return dg.TableSchema([dg.TableColumn(field.name, named(field.type)) for field in schema])
+    return dg.TableSchema(
+        [dg.TableColumn(field.name, named(field.type), (meanings or {}).get(field.name)) for field in schema]
+    )
 
 
 def preview(rows: Sequence[Mapping[str, Any]]) -> dg.MetadataValue[Any]:
@@ -60,7 +62,8 @@ def lineage(columns: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     return {"dagster/column_lineage": dg.TableColumnLineage(sources)}
 
 
-def bar_chart(title: str, bars: Mapping[str, float]) -> dg.MetadataValue[Any]:
+def bar_chart(title: str, bars: Mapping[str, float]) -> str:
+    """A Markdown image. The title must be our own text."""
     step, top = (_WIDTH - _LEFT - 20) / len(bars), max(bars.values()) or 1
     floor = _HEIGHT - _BOTTOM
     shapes = [
@@ -86,6 +89,4 @@ def bar_chart(title: str, bars: Mapping[str, float]) -> dg.MetadataValue[Any]:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" '
         f'font-family="sans-serif" font-size="12">{"".join(shapes)}</svg>'
     )
-    return dg.MetadataValue.md(
-        f"![chart](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
-    )
+    return f"![{title}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"

@@ -88,8 +88,8 @@ def test_materialize_in_a_browser(tmp_path, page):  # noqa: F811
     with serving(log, cwd=tmp_path) as dagster:
         page.goto(f"{dagster.url}/locations/movielens_assets.definitions/jobs/build_snapshot")
         page.get_by_role("button", name="Materialize all").click()
-        page.get_by_test_id("latest-partition-button").click()
-        page.get_by_test_id("launch-button").click()
+        page.get_by_role("button", name="Latest").click()
+        page.get_by_role("button", name="Launch 1 run").click()
         dagster.finished(1)
         episodes = load_episodes(tmp_path / "movielens-store" / "log")
         assert (episodes.as_of, episodes.steps) == (current_month(), 2)
