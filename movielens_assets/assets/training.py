@@ -123,8 +123,9 @@ def training_report(policies: Policies) -> dg.Output[Committed]:
 
     report, store = build_report(policies), policies.store
     manifest = report.manifest
-    metadata = _rows_metadata(manifest.details["final_scores"], "final_scores") | {
+    metadata = {
         "chart": curve_chart(report.headline),
+        **_rows_metadata(manifest.details["final_scores"], "final_scores"),
         "page": dg.MetadataValue.path(store.file_url(manifest.asset, manifest.version, manifest.files[0])),
     }
     return versioned(Committed(store, manifest), metadata | lineage({"mean": ["policies.policy"]}))

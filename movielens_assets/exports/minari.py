@@ -19,7 +19,7 @@ from movielens_assets.progress import report
 
 
 def write_minari(episodes: StoredEpisodes, observer: Observer, folder: Path, dataset_id: str) -> None:
-    """Minari writes the metadata. Its writer of episodes makes every array resizable, which is far slower."""
+    """Minari writes the metadata. Its writer of episodes makes every array resizable, which is slower."""
     actions: spaces.Space[Any] = spaces.Discrete(action_count(episodes))
     storage = MinariStorage.new(folder, observer.space, actions, data_format="hdf5", jpeg_encoding=False)
     written = 0

@@ -21,6 +21,7 @@ from movielens_assets.training.ranking import Scorer
 
 if TYPE_CHECKING:
     from movielens_assets.training.network import Recommender
+    from movielens_assets.training.rllib import RecommenderModule
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,22 @@ class Policy:
     def score(self, observations: dict[str, Array]) -> Array:
         """Logits over the policy's actions, for a batch of structured observations."""
         return self.network.score(self.preprocessor.transform_batch(observations))
+
+    def to_rl_module(self) -> "RecommenderModule":
+        """For serving with RLlib, behind a `PreprocessObservations` connector."""
+        weights = self.network.state_dict()
+        from gymnasium import spaces
+
+        from movielens_assets.training.rllib import RecommenderModule
+
+        module = RecommenderModule(
+            observation_space=self.preprocessor.output_space,
+            action_space=spaces.Discrete(self.layout.action_count),
+            model_config={"width": self.manifest.details["options"]["width"]},
+        )
+        module.network.load_state_dict(weights)
+        module.eval()
+        return module
 
     def check(self, episodes: StoredEpisodes) -> None:
         require_movie_actions(episodes)

@@ -82,6 +82,22 @@ def test_recommendations_are_the_top_unrated_movies_of_the_final_state(demo):
     assert chances.sum() == pytest.approx(1)
 
 
+def test_served_through_rllibs_connector_it_gives_the_same_logits(demo):
+    from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+
+    from movielens_assets.observations.connector import PreprocessObservations
+
+    policy, batch = demo.policy(), demo.observations(demo.of_user(1)[0])
+    module = policy.to_rl_module()
+    live = SingleAgentEpisode()
+    live.add_env_reset({name: values[-1] for name, values in batch.items()})
+
+    PreprocessObservations(state=policy.preprocessor.to_state())(rl_module=module, batch={}, episodes=[live])
+    served = module.forward_inference({"obs": torch.from_numpy(live.get_observations(-1))[None]})
+
+    np.testing.assert_allclose(served["action_dist_inputs"][0], policy.score(batch)[-1], atol=1e-4)
+
+
 def test_a_later_snapshot_that_only_appends_is_accepted(demo, tmp_path):
     shutil.copytree(demo.store.folder, tmp_path / "store")
     later = build_plain(tmp_path / "store", "demo", "2023-11")
