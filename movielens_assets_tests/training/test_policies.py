@@ -232,8 +232,8 @@ def test_divergence_publishes_nothing(tmp_path):
 
 
 @pytest.mark.realdata
-def test_bc_passes_markov_on_ml_1m_with_a_fifth_of_its_training(real_data, tmp_path):
+def test_bc_passes_markov_on_ml_1m_with_a_tenth_of_its_training(real_data, tmp_path):
     dataset = build_plain(tmp_path, real_data / "movielens" / "ml-1m", "2000-12")
-    train(dataset, updates=500)
+    train(dataset, updates=250)
     scores = {name: values["hr_at_10"] for name, values in scores_of(dataset).items()}
     assert scores["bc"] > scores["markov"] > 2 * scores["popularity"]
