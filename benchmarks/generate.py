@@ -65,8 +65,8 @@ def _ratings(random, first_user, counts, movie_ids, popularity, layout):
     joined = np.repeat(random.integers(956_000_000, 1_400_000_000, len(counts)), counts)
     frame = frame.with_columns(pl.col("timestamp").cum_sum().over("userId") + joined)
     # A movie drawn twice in one second would be a contradiction, so the later draw moves on a little.
-    repeat = pl.int_range(pl.len()).over("userId", "movieId", "timestamp")
-    while frame.select(repeat.max()).item():
+    repeat = ~pl.struct("userId", "movieId", "timestamp").is_first_distinct()
+    while frame.select(repeat.any()).item():
         frame = frame.with_columns(pl.col("timestamp") + repeat)
     return frame.sort("userId", "movieId", maintain_order=True)
 

@@ -43,7 +43,9 @@ def main():
             is_first_build = done % 3 == 0
             if not is_first_build:
                 shutil.copytree(earlier, store)
-            victim = subprocess.Popen(build, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
+            victim = subprocess.Popen(
+                build, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
+            )
             time.sleep(moment := chance.uniform(0.05, 1) * seconds)
             # In turn: the driver alone, and the driver with Ray.
             (os.kill if done % 2 else os.killpg)(victim.pid, signal.SIGKILL)
@@ -51,7 +53,10 @@ def main():
                 continue
             done += 1
             try:
-                is_whole = (is_first_build and not Store(store).partitions("episodes")) or stored(store) in (old, new)
+                is_whole = (is_first_build and not Store(store).partitions("episodes")) or stored(store) in (
+                    old,
+                    new,
+                )
                 run(build)
                 is_whole &= stored(store) == new
             except (MovieLensError, SystemExit) as error:

@@ -1,6 +1,7 @@
 """Starting, watching and ending the processes of a test."""
 
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -34,6 +35,8 @@ class Family:
 
     def __init__(self, arguments, env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        # A test runner in the background ignores Ctrl-C, and its children would inherit that.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         self.process = subprocess.Popen(
             [*map(str, arguments)], env=os.environ | (env or {}), start_new_session=True, **options
         )

@@ -22,6 +22,8 @@ def test_the_wheel_holds_every_file_and_builds_away_from_the_checkout(tmp_path):
 
     program = "import movielens_assets.cli.main as cli; print(cli.__file__); cli.main(['build', 'demo'])"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True)
+    output = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True
+    )
     assert output.startswith(str(tmp_path / "site"))
     assert len(load_episodes(tmp_path / "movielens-store" / "demo")) == 500

@@ -9,7 +9,6 @@ from movielens_assets.resources.scope import Scope
 from movielens_assets.store import CODE_VERSIONS
 
 RunScope = dg.ResourceParam[Scope]
-RAY_POOL = "ray"
 
 
 def snapshots_since(first_month: str) -> dg.MonthlyPartitionsDefinition:

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from movielens_assets.assets.declare import RAY_POOL, asset
+from movielens_assets.assets.declare import asset
 from movielens_assets.assets.previews import first_scaled_ratings
 from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
 from movielens_assets.episodes.inputs import ScaledRatings, encode_movies, encode_users, scale_ratings
@@ -49,7 +49,7 @@ def scaled_ratings(
     return versioned(scaled, table_metadata(first, kept.ratings) | dropped | lineage(sources))
 
 
-@asset("episodes", io_manager_key="ray_io_manager", pool=RAY_POOL, kinds={"ray", "parquet"})
+@asset("episodes", io_manager_key="ray_io_manager", kinds={"ray", "parquet"})
 def episodes(
     encoded_users: TableArtifact, encoded_movies: TableArtifact, scaled_ratings: ScaledRatings, recipe: Recipe
 ) -> dg.Output[EpisodePlan]:

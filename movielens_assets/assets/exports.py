@@ -6,7 +6,7 @@ import dagster as dg
 import numpy as np
 
 from movielens_assets.arrays import strings, table_of
-from movielens_assets.assets.declare import RAY_POOL, RunScope, asset
+from movielens_assets.assets.declare import RunScope, asset
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.exports.committed import Committed
 from movielens_assets.exports.options import ExportOptions
@@ -39,7 +39,7 @@ def obs_preprocessor(episodes: EpisodeDataset) -> dg.Output[SavedPreprocessor]:
     )
 
 
-@asset("trainers", pool=RAY_POOL, kinds={"ray", "parquet"})
+@asset("trainers", kinds={"ray", "parquet"})
 def rllib_transitions(config: RllibConfig, scope: RunScope, episodes: EpisodeDataset) -> dg.Output[Committed]:
     """The episodes for RLlib: per-step Parquet or, with the format `sample-batches`, SampleBatch JSON."""
     from movielens_assets.exports.build import build_export

@@ -6,7 +6,7 @@ import dagster as dg
 import pyarrow as pa
 
 from movielens_assets.assets.curve_chart import curve_chart
-from movielens_assets.assets.declare import RAY_POOL, asset
+from movielens_assets.assets.declare import asset
 from movielens_assets.assets.exports import OBSERVATION_SOURCES
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.exports.committed import Committed
@@ -69,7 +69,7 @@ def holdout_episodes(
     )
 
 
-@asset("policies", pool=RAY_POOL, kinds={"pytorch"})
+@asset("policies", kinds={"pytorch"})
 def policies(
     config: TrainingConfig,
     episodes: EpisodeDataset,

@@ -5,11 +5,10 @@ telemetry:
 nux:
   enabled: false
 
-# Each run that may start Ray takes every core, so such runs queue one at a time.
-concurrency:
-  pools:
-    default_limit: 1
-    granularity: run
+# A run's Ray takes every core, so runs queue one at a time. A pool would not hold back a backfill's runs.
+run_queue:
+  max_concurrent_runs: 1
+  dequeue_interval_seconds: 1
 
 # Fails a run that was killed before it started, which would hold up the queue.
 run_monitoring:

@@ -4,6 +4,7 @@ import json
 import signal
 import urllib.request
 from contextlib import contextmanager
+from itertools import pairwise
 
 import pytest
 
@@ -35,7 +36,7 @@ class Dagster:
 
     def runs(self):
         found = self.ask(
-            "{ runsOrError { ... on Runs { results { id status jobName tags { key value } } } } }"
+            "{ runsOrError { ... on Runs { results { id status jobName startTime endTime tags { key value } } } } }"
         )
         return [run | {tag["key"]: tag["value"] for tag in run["tags"]} for run in found["results"]]
 
@@ -127,6 +128,8 @@ def test_backfill_sensor_staleness_and_schedule(tmp_path):
         assert dagster.ask(query, id=backfill)["status"] == "COMPLETED_SUCCESS"
         before = [load_episodes(store.url, month) for month in MONTHS]
         assert [episodes.steps for episodes in before] == [1, 2, 3]
+        spans = sorted((run["startTime"], run["endTime"]) for run in dagster.runs())
+        assert all(earlier[1] <= later[0] for earlier, later in pairwise(spans))
         assert dagster.staleness("episodes", "2001-03") == "FRESH"
 
         (log / "ratings-late.csv").write_text(
