@@ -1,6 +1,7 @@
 """The entry point. A subcommand's module is imported only when it runs, so `--help` is instant."""
 
 import logging
+import os
 import sys
 from importlib import import_module
 
@@ -31,6 +32,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in SUBCOMMANDS:
             return None
+        if cmd_name in ("build", "backfill"):  # they multiply no matrices, and idle BLAS threads spin
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         command: click.Command = import_module(f"movielens_assets.cli.{cmd_name}").command
         return command
 

@@ -16,8 +16,7 @@ from movielens_assets.cluster.tasks import warm_up
 from movielens_assets.ratings.ingest import READING
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.recipe import Recipe
-from movielens_assets.resources.deployment import default_store
-from movielens_assets.resources.scope import Scope
+from movielens_assets.resources.scope import Scope, default_store
 from movielens_assets.sources import open_source, source_location
 from movielens_assets.store import Store
 

@@ -18,9 +18,8 @@ from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.errors import MovieLensError
 from movielens_assets.recipe import Recipe
-from movielens_assets.resources.deployment import default_store
 from movielens_assets.resources.instance import dagster_home
-from movielens_assets.resources.scope import Scope
+from movielens_assets.resources.scope import Scope, default_store
 from movielens_assets.settings import Settings
 from movielens_assets.sources import open_source, source_location
 from movielens_assets.store import Store

@@ -15,6 +15,8 @@ from typing import Any
 
 _MOST_WORKERS = 16  # past this, starting a worker costs more than its share of the joins
 _LEAN_OBJECT_STORE_BYTES = 1 << 30
+# Else glibc hands each task's arrays back to the kernel, and the next task faults them in again.
+_KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _LONGEST_TEMP_PARENT = 28  # Ray's socket paths leave 43 characters for its temp folder
 
 
@@ -87,6 +89,7 @@ def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
                 *command,
                 *(f"--{name}={value}" for name, value in flags.items()),
             ]  # the last one counts
+            kwargs["env_updates"] = (kwargs.get("env_updates") or {}) | _KEEP_FREED_MEMORY
         info = start_process(command, kind, *args, **kwargs)
         started.append(info.process.pid)
         return info

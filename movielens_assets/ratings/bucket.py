@@ -10,19 +10,29 @@ import pyarrow as pa
 from movielens_assets.arrays import Array, table_of, to_arrow, to_numpy
 from movielens_assets.store.artifacts import arrow_file, read_arrow_file
 
+_LARGEST_TABLED = 1 << 22  # up to here, a table over all values beats a sort
+
 
 @dataclass(frozen=True)
 class Coded:
-    """A column as its distinct values and each row's index into them, so a join costs one look-up a value."""
+    """A column as distinct values and each row's index into them, so a join costs one look-up a value."""
 
     values: Array
     index: Array
 
     @classmethod
     def of(cls, column: Array) -> Self:
-        encoded = to_arrow(column).dictionary_encode()
-        values = to_numpy(encoded.dictionary)
-        return cls(values, to_numpy(encoded.indices).astype(np.min_scalar_type(max(len(values) - 1, 0))))
+        """Of non-negative integers. The values come out sorted."""
+        if column.max() > _LARGEST_TABLED:
+            values, index = np.unique(column, return_inverse=True)
+            return cls(values.astype(np.int64), index.astype(np.min_scalar_type(len(values) - 1)))
+        positions = column.astype(np.intp)
+        present = np.zeros(positions.max() + 1, bool)
+        present[positions] = True
+        values = np.flatnonzero(present)
+        numbers = np.empty(len(present), np.min_scalar_type(len(values) - 1))
+        numbers[values] = np.arange(len(values))
+        return cls(values, numbers.take(positions))
 
     def decode(self) -> Array:
         return self.values.take(self.index)
@@ -46,7 +56,7 @@ class Bucket:
 
     user_ids: Array
     lengths: Array  # ratings of each user
-    movies: Coded
+    movies: Coded  # with sorted values
     ratings: Coded
     timestamps: Array  # uint32
 

@@ -61,7 +61,7 @@ def _write_buckets(store: Store, version: str, spill: Spill, runs: list[Run]) ->
     plan = spill.plan_buckets(runs)
 
     def write(number: int) -> tuple[StoredFile, FirstSeen, FirstSeen, MonthlyTotals]:
-        bucket, duplicate_times = _without_duplicates(sort_bucket(*spill.read(plan[number])))
+        bucket, duplicate_times = _clean_bucket(*spill.read(plan[number]))
         name, first_time = f"bucket-{number:05}.arrow", int(bucket.timestamps.min())
         file = store.put_file(ASSET, version, name, bucket.to_file(), first_time=first_time)
         return file, *first_seen(bucket), monthly_totals(bucket, duplicate_times)
@@ -85,18 +85,28 @@ def _write_buckets(store: Store, version: str, spill: Spill, runs: list[Run]) ->
     return Manifest(ASSET, version, (*index_files, *files), {"months": totals.by_month()})
 
 
-def sort_bucket(users: Array, movies: Array, ratings: Array, timestamps: Array) -> Bucket:
+def _clean_bucket(users: Array, movies: Array, ratings: Array, timestamps: Array) -> tuple[Bucket, Array]:
+    """The sorted bucket, and the times of the duplicates that it leaves out."""
+    # The large editions come sorted by user and movie, which proves at a glance that nothing repeats.
+    cannot_repeat = ((users[1:] > users[:-1]) | (users[1:] == users[:-1]) & (movies[1:] > movies[:-1])).all()
     order = stable_order(users, timestamps)
     users = users.take(order)
     starts = run_starts(users)
-    coded_movies = Coded.of(movies)
-    return Bucket(
+    bucket = Bucket(
         users[starts].astype(np.int64),
         np.diff(starts, append=len(users)),
-        Coded(coded_movies.values.astype(np.int64), coded_movies.index.take(order)),
-        Coded.of(ratings + np.float32(0)).take(order),  # adding 0 turns -0.0 into 0.0
+        Coded.of(movies.take(order)),
+        _coded_ratings(ratings.take(order)),
         timestamps.take(order),
     )
+    return (bucket, timestamps[:0]) if cannot_repeat else _without_duplicates(bucket)
+
+
+def _coded_ratings(ratings: Array) -> Coded:
+    bits = (ratings + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
+    unused = 0 if (bits & 0xFFFF).any() else 16  # stars need only a float's upper half
+    coded = Coded.of(bits >> unused)
+    return Coded((coded.values.astype(np.uint32) << unused).view(np.float32), coded.index)
 
 
 def _without_duplicates(bucket: Bucket) -> tuple[Bucket, Array]:

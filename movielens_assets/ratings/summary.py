@@ -67,10 +67,9 @@ def first_seen(bucket: Bucket) -> tuple[FirstSeen, FirstSeen]:
     """Of the users, and of the movies."""
     times = np.full(len(bucket.movies.values), 2**32 - 1, np.uint32)
     np.minimum.at(times, bucket.movies.index, bucket.timestamps)
-    order = np.argsort(bucket.movies.values)
     return (
         FirstSeen(bucket.user_ids, bucket.timestamps[bucket.starts].astype(np.int64)),
-        FirstSeen(bucket.movies.values[order], times[order].astype(np.int64)),
+        FirstSeen(bucket.movies.values, times.astype(np.int64)),
     )
 
 

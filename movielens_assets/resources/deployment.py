@@ -6,17 +6,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from movielens_assets.errors import StoreError
-from movielens_assets.resources.scope import Scope
+from movielens_assets.resources.scope import Scope, default_store
 from movielens_assets.settings import Settings
-from movielens_assets.sources import known_first_month, source_location, source_name
+from movielens_assets.sources import known_first_month, source_location
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
 
 _FIRST_MOVIELENS_MONTH = "1995-01"
-
-
-def default_store(source: str) -> Store:
-    return Store(DEFAULT_PARENT / source_name(source))
 
 
 @dataclass(frozen=True)

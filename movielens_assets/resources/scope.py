@@ -9,9 +9,14 @@ from movielens_assets.cluster import ray_session
 from movielens_assets.errors import DamagedFileError, StoreError
 from movielens_assets.ratings.reading import SourceReading
 from movielens_assets.recipe import Recipe
+from movielens_assets.sources import source_name
 from movielens_assets.store import Store
-from movielens_assets.store.choice import check_source
+from movielens_assets.store.choice import DEFAULT_PARENT, check_source
 from movielens_assets.store.leases import lease
+
+
+def default_store(source: str) -> Store:
+    return Store(DEFAULT_PARENT / source_name(source))
 
 
 class Scope:

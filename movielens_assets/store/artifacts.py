@@ -31,7 +31,9 @@ class JsonArtifact:
         return {member.name: getattr(self, member.name) for member in fields(self)}
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), ensure_ascii=False, indent=1)
+        """A line for each field. `indent` would give each of 60,000 ids a line, and take ten times as long."""
+        lines = (f'"{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in self.to_dict().items())
+        return "{\n " + ",\n ".join(lines) + "\n}\n"
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:

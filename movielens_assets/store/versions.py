@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+import numpy as np
 import pyarrow as pa
 import xxhash
 
@@ -56,8 +57,12 @@ def table_digest(table: pa.Table) -> str:
 def _column_digest(values: pa.Array) -> list[object]:
     present = values.drop_null()
     nulls = checksum(to_numpy(values.is_null()).tobytes())
+    if len(present) == 0:
+        return [nulls]
     if pa.types.is_list(values.type):
         return [nulls, _column_digest(present.value_lengths()), _column_digest(present.flatten())]
     if pa.types.is_string(values.type):
-        return [nulls, digest(present.to_pylist())]
+        _, offsets, text = present.buffers()
+        edges = np.frombuffer(offsets, np.int32)[present.offset :][: len(present) + 1]
+        return [nulls, checksum(np.diff(edges).tobytes()), checksum(text[edges[0] : edges[-1]])]
     return [nulls, checksum(to_numpy(present).tobytes())]
