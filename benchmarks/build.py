@@ -59,11 +59,10 @@ def compare(source, work, size, layout, options):
         figures = f"{seconds[name]:.1f} | {seconds[name] / seconds['Polars']:.2f} | {peaks[name] / 1e9:.2f}"
         print(f"| {size} | {layout} | {name} | {figures} | {megabytes:.0f} |", flush=True)
     unchanged = in_turn({"again": (commands[OURS][0], None)}, options.repeats)["again"]
-    print(
-        f"| {size} | {layout} | unchanged rebuild | {unchanged:.1f} | {unchanged / seconds['Polars']:.2f} | | |"
-    )
+    ratio = unchanged / seconds["Polars"]
+    print(f"| {size} | {layout} | unchanged rebuild | {unchanged:.1f} | {ratio:.2f} | | |")
 
-    # The others order ties by movie id, which is cheaper than our default hash. Values are compared like for like.
+    # The others order ties by movie id, which is cheaper than our default hash.
     run([*commands[OURS][0], "--set", "ties=movie_id"])
     expected = fingerprints(Path(load_episodes(work / "store").files[0]).parent)
     for name in folders.keys() - {OURS}:
@@ -85,7 +84,8 @@ def time_backfill(source, work, repeats):
         name: ([COMMAND, name, source, "--store", work / name], work / name) for name in ("build", "backfill")
     }
     seconds = in_turn(commands, repeats)
-    return f"Backfill of ML-100K: {seconds['backfill']:.1f} s, {seconds['backfill'] / seconds['build']:.2f} times a build"
+    ratio = seconds["backfill"] / seconds["build"]
+    return f"Backfill of ML-100K: {seconds['backfill']:.1f} s, {ratio:.2f} times a build"
 
 
 def main():

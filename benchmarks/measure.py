@@ -15,7 +15,7 @@ _SAMPLE_SECONDS = 0.1
 
 
 def run(command, sample_memory=False):
-    """Seconds, and the peak of PSS summed over the process tree. Sampling costs CPU, so time is taken without it."""
+    """Seconds, and the peak of PSS summed over the process tree. Sampling slows the command."""
     peak = 0
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()

@@ -9,24 +9,34 @@ import dagster as dg
 from movielens_assets.assets.graph import BUILD_SNAPSHOT, READ_SOURCE
 from movielens_assets.episodes.staleness import RAW_ASSETS, outdated_snapshots
 from movielens_assets.errors import MovieLensError
-from movielens_assets.months import current_month
+from movielens_assets.months import current_month, month_end, month_of
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.resources.deployment import Deployment
 from movielens_assets.resources.run_owner import fail_abandoned_runs
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
 
+_ATTEMPTS = 3
 _KEEP_RECIPE = {"ops": {"recipe": {"config": {"prefer_recorded": True}}}}
 
 
 def daily_refresh(deployment: Deployment, cron: str) -> dg.ScheduleDefinition:
     @dg.schedule(job=BUILD_SNAPSHOT, cron_schedule=cron, execution_timezone="UTC", name="daily_refresh")
-    def refresh() -> dg.RunRequest | dg.SkipReason:
+    def refresh() -> list[dg.RunRequest] | dg.SkipReason:
         """Builds the current month's snapshot, unless the newest one already holds all of the source."""
         store = deployment.store
         if _was_read(store, _signature(deployment)) and (month := _complete_snapshot(store)):
             return dg.SkipReason(f"Nothing changed: the snapshot {month} holds all of the source.")
-        return dg.RunRequest(partition_key=current_month(), run_config=_KEEP_RECIPE)
+        # The first tick of a month also gives the month before its last hours.
+        closing = [
+            month
+            for month in store.partitions("episodes")[-1:]
+            if month_of(month_end(month)) == current_month()
+        ]
+        return [
+            dg.RunRequest(run_config=_KEEP_RECIPE, partition_key=month)
+            for month in [*closing, current_month()]
+        ]
 
     return refresh
 
@@ -48,9 +58,16 @@ def source_changes(deployment: Deployment, quiet_seconds: int) -> dg.SensorDefin
         # because it can take longer than a sensor may.
         state = f"{signature}-{seen['since']:.0f}"
         if not _was_read(store, signature):
-            return dg.SensorResult([dg.RunRequest(f"read-{state}", job_name=READ_SOURCE.name)])
+            return dg.SensorResult(
+                [dg.RunRequest(_run_key(context, f"read-{state}"), job_name=READ_SOURCE.name)]
+            )
         requests = [
-            dg.RunRequest(f"{month}-{state}", _KEEP_RECIPE, job_name=BUILD_SNAPSHOT.name, partition_key=month)
+            dg.RunRequest(
+                _run_key(context, f"{month}-{state}"),
+                _KEEP_RECIPE,
+                job_name=BUILD_SNAPSHOT.name,
+                partition_key=month,
+            )
             for month in outdated_snapshots(store)
             if month >= store.info()["first_month"]
         ]
@@ -63,6 +80,17 @@ def source_changes(deployment: Deployment, quiet_seconds: int) -> dg.SensorDefin
 def abandoned_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
     """Marks runs whose process was killed as failed, so that the queue moves on."""
     return dg.SkipReason(f"Marked {fail_abandoned_runs(context.instance)} abandoned run(s) as failed.")
+
+
+def _run_key(context: dg.SensorEvaluationContext, request: str) -> str:
+    """A new key after each failure, up to a point, so that a killed run is tried again."""
+    for attempt in range(_ATTEMPTS):
+        key = f"{request}-{attempt}"
+        if not context.instance.get_runs_count(
+            dg.RunsFilter(tags={"dagster/run_key": key}, statuses=[dg.DagsterRunStatus.FAILURE])
+        ):
+            break
+    return key
 
 
 def _signature(deployment: Deployment) -> str:
@@ -79,7 +107,11 @@ def _was_read(store: Store, signature: str) -> bool:
 
 
 def _complete_snapshot(store: Store) -> str | None:
-    """The newest snapshot, if it is up to date and no rating comes after it."""
+    """The newest snapshot, if it is up to date, has the store's recipe, and no rating comes after it."""
     raw = RawRatings.open(store, "raw_ratings", store.require("raw_ratings").version)
     newest = max(store.partitions("episodes"), default="")
-    return newest if newest >= raw.last_month and newest not in outdated_snapshots(store) else None
+    if newest < raw.last_month or newest in outdated_snapshots(store):
+        return None
+    return (
+        newest if store.require("episodes", newest).details["recipe"] == store.info().get("recipe") else None
+    )

@@ -10,7 +10,11 @@ class SourceError(MovieLensError):
 
 
 class RecipeError(MovieLensError):
-    """A recipe is invalid, or leaves nothing to build."""
+    """A recipe is invalid."""
+
+
+class NothingLeftError(RecipeError):
+    """The minimum counts leave none of a snapshot's ratings."""
 
 
 class StoreError(MovieLensError):

@@ -1,6 +1,7 @@
 """What every asset declares in the same way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
@@ -33,12 +34,27 @@ def asset(group: str, *, per_snapshot: bool = True, **options: Any) -> Callable[
     return declare
 
 
+def is_backfill(context: dg.AssetExecutionContext) -> bool:
+    return "dagster/backfill" in context.run.tags
+
+
 def skip_month(context: dg.AssetExecutionContext, reason: str) -> None:
-    """Dagster fails a backfill that leaves a partition unmaterialized, so there the month is marked as empty."""
+    """Dagster fails a backfill that leaves a partition out, so there the month is marked as empty."""
     context.log.warning(reason)
-    if "dagster/backfill" in context.run.tags:
+    if is_backfill(context):
         layer = context.job_def.asset_layer
-        for key in sorted(layer.selected_asset_keys):
-            if layer.get(key).is_partitioned:
-                empty = {"dagster/row_count": 0, "skipped": reason}
-                context.log_event(dg.AssetMaterialization(key, reason, empty, context.partition_key))
+        skipped = dg.AssetSelection.assets(context.asset_key).downstream().resolve(layer.asset_graph)
+        for key in sorted(skipped & layer.selected_asset_keys):
+            empty = {"dagster/row_count": 0, "skipped": reason}
+            context.log_event(dg.AssetMaterialization(key, reason, empty, context.partition_key))
+
+
+@contextmanager
+def skipped_in_a_whole_run(context: dg.AssetExecutionContext, *reasons: type[Exception]) -> Iterator[None]:
+    """So that "Materialize all" doesn't fail over a missing extra, or a snapshot with nothing to test on."""
+    try:
+        yield
+    except reasons as reason:
+        if dg.AssetKey("episodes") not in context.job_def.asset_layer.selected_asset_keys:
+            raise  # this asset was asked for
+        context.log.warning(f"Skipped. {reason}")

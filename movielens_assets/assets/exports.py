@@ -1,15 +1,17 @@
 """The preprocessor, and the episodes in trainers' formats. Heavy libraries load only when an asset runs."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import dagster as dg
 import numpy as np
 
 from movielens_assets.arrays import strings, table_of
-from movielens_assets.assets.declare import RunScope, asset
+from movielens_assets.assets.declare import RunScope, asset, skipped_in_a_whole_run
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.exports.committed import Committed
 from movielens_assets.exports.options import ExportOptions
+from movielens_assets.extras import MissingExtraError
 from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.resources.metadata import PREVIEW_ROWS, lineage, preview, table_metadata, versioned
 from movielens_assets.store import Manifest
@@ -62,16 +64,13 @@ def rllib_transitions(config: RllibConfig, scope: RunScope, episodes: EpisodeDat
     return versioned(Committed(scope.store, manifest), _export_metadata(manifest, columns))
 
 
-@asset("trainers", kinds={"hdf5"})
+@asset("trainers", kinds={"hdf5"}, output_required=False)
 def minari_dataset(
-    config: ObservationConfig, scope: RunScope, episodes: EpisodeDataset
-) -> dg.Output[Committed]:
+    context: dg.AssetExecutionContext, config: ObservationConfig, scope: RunScope, episodes: EpisodeDataset
+) -> Iterator[dg.Output[Committed]]:
     """The episodes as a Minari dataset, with structured observations."""
     from movielens_assets.exports.build import build_export
 
-    manifest = build_export(
-        "minari", episodes, ExportOptions(config.stored_obs, config.zipcode), scope.start_ray
-    )
     columns = {
         "observations": ("Box", ["episodes.obs"]) if config.stored_obs else ("Dict", OBSERVATION_SOURCES),
         "actions": ("int64", ["episodes.actions"]),
@@ -79,7 +78,10 @@ def minari_dataset(
         "terminations": ("bool", ["episodes.terminated"]),
         "truncations": ("bool", ["episodes.terminated"]),
     }
-    return versioned(Committed(scope.store, manifest), _export_metadata(manifest, columns))
+    with skipped_in_a_whole_run(context, MissingExtraError):
+        options = ExportOptions(config.stored_obs, config.zipcode)
+        manifest = build_export("minari", episodes, options, scope.start_ray)
+        yield versioned(Committed(scope.store, manifest), _export_metadata(manifest, columns))
 
 
 def _export_metadata(manifest: Manifest, columns: dict[str, tuple[str, list[str]]]) -> dict[str, Any]:

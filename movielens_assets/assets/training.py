@@ -1,15 +1,17 @@
 """The holdout, the policies, their scores and their learning curves."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import dagster as dg
 import pyarrow as pa
 
 from movielens_assets.assets.curve_chart import curve_chart
-from movielens_assets.assets.declare import asset
+from movielens_assets.assets.declare import asset, skipped_in_a_whole_run
 from movielens_assets.assets.exports import OBSERVATION_SOURCES
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.exports.committed import Committed
+from movielens_assets.extras import MissingExtraError
 from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.resources.metadata import PREVIEW_ROWS, column_schema, lineage, preview, versioned
@@ -69,16 +71,22 @@ def holdout_episodes(
     )
 
 
-@asset("policies", kinds={"pytorch"})
+@asset("policies", kinds={"pytorch"}, output_required=False)
 def policies(
+    context: dg.AssetExecutionContext,
     config: TrainingConfig,
     episodes: EpisodeDataset,
     obs_preprocessor: SavedPreprocessor,
     holdout_episodes: Holdout,
-) -> dg.Output[Policies]:
+) -> Iterator[dg.Output[Policies]]:
     """Next-movie policies trained with RLlib's BC or MARWIL, one for each seed."""
     options = TrainingOptions(**config.model_dump(exclude={"seeds"}))
-    trained = train_policies(episodes, obs_preprocessor, holdout_episodes, options, config.seeds)
+    with skipped_in_a_whole_run(context, MissingExtraError, PolicyError):
+        trained = train_policies(episodes, obs_preprocessor, holdout_episodes, options, config.seeds)
+        yield versioned(trained, _policies_metadata(trained))
+
+
+def _policies_metadata(trained: Policies) -> dict[str, Any]:
     rows = [
         {"group": group, "seed": seed, "policy": policy.manifest.version}
         | {
@@ -89,21 +97,27 @@ def policies(
         for seed, policy in enumerate(trained.seeds(group))
     ]
     sources = {"policy": [*OBSERVATION_SOURCES, "obs_preprocessor.feature"]}
-    return versioned(
-        trained, _rows_metadata(rows) | lineage(sources | {"holdout/hr_at_10": ["holdout_episodes.actions"]})
-    )
+    return _rows_metadata(rows) | lineage(sources | {"holdout/hr_at_10": ["holdout_episodes.actions"]})
 
 
 # Not an input, because the baselines are scored whether or not a policy exists.
-@asset("policies", deps=["policies"])
+@asset("policies", deps=["policies"], output_required=False)
 def evaluation(
-    config: EvaluationConfig, episodes: EpisodeDataset, holdout_episodes: Holdout
-) -> dg.Output[Evaluation]:
+    context: dg.AssetExecutionContext,
+    config: EvaluationConfig,
+    episodes: EpisodeDataset,
+    holdout_episodes: Holdout,
+) -> Iterator[dg.Output[Evaluation]]:
     """Ranking metrics of the policies, beside popularity and a first-order Markov chain."""
     trained = None if config.baselines_only else Policies.find(episodes, config.trained_on)
     if config.trained_on and not config.baselines_only and trained is None:
         raise PolicyError(f"No policy was trained on {config.trained_on}.")
-    result = evaluate(episodes, holdout_episodes, trained, config.protocol)
+    with skipped_in_a_whole_run(context, PolicyError):
+        result = evaluate(episodes, holdout_episodes, trained, config.protocol)
+        yield versioned(result, _evaluation_metadata(result))
+
+
+def _evaluation_metadata(result: Evaluation) -> dict[str, Any]:
     header, *rows = result.rows()
     sources = lineage(
         {title: ["holdout_episodes.actions", "policies.policy"] for title in METRIC_TITLES.values()}
@@ -111,9 +125,7 @@ def evaluation(
     metadata = _rows_metadata([dict(zip(header, row, strict=True)) for row in rows]) | sources
     plotted = {f"{name}_hr_at_10": scores["hr_at_10"] for name, scores in result.scores.items()}
     # The UI plots numbers over time, where the two protocols must not mix.
-    return versioned(
-        result, metadata | {"test": result.description()} | (plotted if config.protocol == "holdout" else {})
-    )
+    return metadata | {"test": result.description()} | (plotted if result.protocol == "holdout" else {})
 
 
 @asset("policies")

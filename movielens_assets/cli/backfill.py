@@ -9,7 +9,7 @@ from movielens_assets.cli import options
 from movielens_assets.cli.startup import build_scope, read_while_loading
 from movielens_assets.cli.summary import store_option, warnings_of, was_reused
 from movielens_assets.cli.terminal import printable, progress_bars
-from movielens_assets.errors import MovieLensError
+from movielens_assets.errors import MovieLensError, NothingLeftError
 from movielens_assets.months import current_month, month_range
 
 
@@ -56,7 +56,13 @@ def command(
         with dagster_runner(scope) as runner:
             for done, month in enumerate(months):
                 progress.report("Backfilling", done, len(months))
-                result = runner.materialize(month, only=PER_SNAPSHOT if done else None)
+                try:
+                    result = runner.materialize(month, only=PER_SNAPSHOT if done else None)
+                except NothingLeftError as reason:
+                    if month == months[-1]:  # snapshots only grow, so every month was empty
+                        raise
+                    click.echo(f"{month}  skipped: {reason}")
+                    continue
                 episodes = scope.pinned["episodes", month]
                 click.echo(
                     f"{month}  {'reused' if was_reused(result) else 'built '}  {episodes.version}  "

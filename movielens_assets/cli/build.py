@@ -45,10 +45,13 @@ def command(
             raise MovieLensError(
                 f"No rating is as early as {month}. The first month with any is {raw.first_month}."
             )
-        from movielens_assets.cli.runs import dagster_runner
+        from movielens_assets.cli.runs import PER_SNAPSHOT, dagster_runner
 
         with dagster_runner(scope) as runner:
             result = runner.materialize(month)
+            # A later snapshot holds the same ratings, and other commands take the newest: keep it in step.
+            if not as_of and (newest := scope.store.partitions("episodes")[-1]) > month:
+                runner.materialize(newest, only=PER_SNAPSHOT)
     for warning in warnings_of(result):
         click.echo(warning, err=True)
     print_summary(scope.pinned["episodes", month], reused=was_reused(result))

@@ -29,7 +29,7 @@ def command(
     version: str | None,
 ) -> None:
     """Score the trained policies, popularity and Markov on the ratings after a snapshot."""
-    episodes = on_request.open_episodes(store, as_of, version)
+    episodes = on_request.open_episodes(store, as_of, version, build=True)
     require_movie_actions(episodes)
     config = {"protocol": protocol, "trained_on": trained_on, "baselines_only": baselines_only}
     result = on_request.materialize(episodes, ["holdout_episodes", "evaluation"], {"evaluation": config})[

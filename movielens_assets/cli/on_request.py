@@ -9,6 +9,7 @@ from movielens_assets.cli.summary import store_option
 from movielens_assets.cli.terminal import progress_bars
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.stored import find_episodes
+from movielens_assets.months import current_month
 from movielens_assets.resources.scope import Scope
 from movielens_assets.store.choice import existing_store
 from movielens_assets.training.options import HOLDOUT, PROTOCOLS
@@ -22,8 +23,18 @@ protocol = click.option(
 )
 
 
-def open_episodes(store: str | None, as_of: str | None, version: str | None) -> EpisodeDataset:
+def open_episodes(
+    store: str | None, as_of: str | None, version: str | None, *, build: bool = False
+) -> EpisodeDataset:
+    """With `build`, a month that the store lacks is made from its recorded source and recipe."""
     opened = existing_store(store)
+    is_missing = as_of and not version and as_of not in opened.partitions("episodes")
+    if build and as_of and is_missing and opened.info()["first_month"] <= as_of <= current_month():
+        from movielens_assets.cli.runs import dagster_runner
+
+        with progress_bars(), Scope(opened, lean_ray=True) as scope, dagster_runner(scope) as runner:
+            runner.materialize(as_of)
+        click.echo(f"Built the snapshot {as_of}.", err=True)
     return EpisodeDataset(opened, find_episodes(opened, as_of, version))
 
 

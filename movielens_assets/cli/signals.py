@@ -96,6 +96,14 @@ def command(
     for output in filter(None, (html, csv)):
         if loader.holds(output):
             raise SignalsError(f"{output} is one of the logs. Choose another file to write.")
+    for output, start in ((html, b"<!doctype html>"), (csv, b"group,signal,x,")):
+        # `--csv runs/*.csv` would otherwise write over the first log.
+        if output and output.is_file():
+            with output.open("rb") as file:
+                if not start.startswith(file.read(len(start))):
+                    raise SignalsError(
+                        f"{output} exists, and this command didn't write it. Choose another file."
+                    )
     groups = loader.groups
     for warning in list_warnings(groups, x):
         click.echo(f"Warning: {printable(warning)}", err=True)

@@ -49,7 +49,7 @@ def print_summary(episodes: StoredEpisodes, *, reused: bool) -> None:
         ),
         "recipe": episodes.recipe.changes(),
         "version": episodes.version,
-        "files": short_path(store.version_url("episodes", episodes.version)),
+        "files": short_path(episodes.folder),
     }
     verb = "Up to date:" if reused else "Built"
     click.echo(

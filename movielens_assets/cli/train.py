@@ -1,5 +1,6 @@
 """`movielens-assets train`"""
 
+import shlex
 from dataclasses import asdict
 from typing import Any
 
@@ -27,7 +28,10 @@ _ASSETS = ["obs_preprocessor", "holdout_episodes", "policies", "training_report"
 @options.version
 def command(seeds: int, store: str | None, as_of: str | None, version: str | None, **settings: Any) -> None:
     """Train baseline policies with RLlib."""
-    chosen, episodes = TrainingOptions(**settings), on_request.open_episodes(store, as_of, version)
+    chosen, episodes = (
+        TrainingOptions(**settings),
+        on_request.open_episodes(store, as_of, version, build=True),
+    )
     require_movie_actions(episodes)
     require_extra("rllib")
     made = on_request.materialize(episodes, _ASSETS, {"policies": asdict(chosen) | {"seeds": seeds}})
@@ -43,7 +47,9 @@ def command(seeds: int, store: str | None, as_of: str | None, version: str | Non
             else ""
         )
         click.echo(f"  seed {seed:<3} loss {final['train/loss']:.3f}{watched}, {final['seconds']:.0f} s")
-    click.echo(f"  logs     {short_path(episodes.store.version_url('policies', made['policies'].version))}")
+    logs = short_path(episodes.store.version_url("policies", made["policies"].version))
+    groups = shlex.join(f"{logs}/{group}" for group in made["policies"].groups)
+    click.echo(f"  logs     {'movielens-assets signals ' * bool(episodes.store.folder)}{groups}")
     click.echo(
         f"  report   {short_path(episodes.store.file_url(report.asset, report.version, report.files[0]))}"
     )

@@ -23,7 +23,7 @@ from movielens_assets.resources.scope import Scope, default_store
 from movielens_assets.settings import Settings
 from movielens_assets.sources import open_source, source_location
 from movielens_assets.store import Store
-from movielens_assets.store.choice import check_source, existing_store
+from movielens_assets.store.choice import existing_store
 
 _HOST = "127.0.0.1"
 
@@ -69,7 +69,6 @@ def _prepared_store(source: str | None, store: str | None) -> Store:
     with progress_bars():
         open_source(location)
         opened = Store(store) if store else default_store(location)
-        check_source(opened, location)
         if opened.info().get("source") != location:
             with Scope(opened, location) as scope:
                 _ = scope.reading.ratings  # the partitions start at the first rating's month

@@ -13,8 +13,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from movielens_assets.errors import ClusterError
+
 _MOST_WORKERS = 16  # past this, starting a worker costs more than its share of the joins
-_LEAN_OBJECT_STORE_BYTES = 1 << 30
+_LEAN_OBJECT_STORE_BYTES = 256 << 20  # it holds only the broadcast tables
 # Else glibc hands each task's arrays back to the kernel, and the next task faults them in again.
 _KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _LONGEST_TEMP_PARENT = 28  # Ray's socket paths leave 43 characters for its temp folder
@@ -45,10 +47,10 @@ def embedded_ray(*, lean: bool) -> Iterator[None]:
         unanswered.bind(("127.0.0.1", 0))
         started: list[int] = []
         cleanup.callback(_stop, started)
-        with _quiet_start(lean, unanswered.getsockname()[1], started):
+        with _quiet_start(lean, unanswered.getsockname()[1], started), _start_errors():
             ray.init(
                 address="local",
-                num_cpus=min(int(ray._private.utils.get_num_cpus()), _MOST_WORKERS),
+                num_cpus=max(1, min(int(ray._private.utils.get_num_cpus()), _MOST_WORKERS)),
                 object_store_memory=_LEAN_OBJECT_STORE_BYTES if lean else None,
                 include_dashboard=False,
                 log_to_driver=False,
@@ -57,6 +59,14 @@ def embedded_ray(*, lean: bool) -> Iterator[None]:
                 _system_config={"enable_metrics_collection": False},
             )
         yield
+
+
+@contextmanager
+def _start_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Ray raises plain Exception among others
+        raise ClusterError(f"Ray could not start: {error}") from error
 
 
 @contextmanager

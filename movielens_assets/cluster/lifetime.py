@@ -20,7 +20,7 @@ def cluster_address() -> str | None:
 def ray_session(store: Store | None = None, *, lean: bool = False) -> Iterator[None]:
     """Ray for the length of the block: the one that is running, RAY_ADDRESS's cluster, or an embedded one.
 
-    A cluster's workers must be able to see `store`. Ask for `lean` only where nothing but `run_tasks` follows.
+    A cluster's workers must be able to see `store`. Ask for `lean` only for nothing but `run_tasks`.
     """
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield

@@ -94,4 +94,7 @@ def _on_every_node(function: Any) -> list[tuple[str, Any]]:
         task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote()
         for node in nodes
     ]
-    return list(zip((node["NodeManagerAddress"] for node in nodes), ray.get(answers), strict=True))
+    try:
+        return list(zip((node["NodeManagerAddress"] for node in nodes), ray.get(answers), strict=True))
+    except ray.exceptions.RayError as error:
+        raise ClusterError(f"A Ray node can't run this package: {error}") from error

@@ -56,7 +56,7 @@ def write_part(job: Job, numbered: tuple[int, StoredFile]) -> Part | None:
     file = job.store.put_file(
         "episodes",
         job.version,
-        f"part-{number:05}.parquet",
+        f"{job.raw_version}/part-{number:05}.parquet",  # other buckets' leftovers must not mix with these
         data,
         first_user=int(users[0]),
         last_user=int(users[-1]),

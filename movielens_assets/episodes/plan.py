@@ -60,8 +60,6 @@ class EpisodePlan:
         """What `write_part` takes: the job to broadcast, and an item for each bucket."""
         users, movies = self._named
         snapshot, selection = self.ratings.snapshot, self.ratings.selection
-        if snapshot.keeps_file_order != (self.recipe.ties == "file"):
-            raise StoreError("ratings_as_of is older than the recipe. Materialize it and what follows.")
         actions = to_numpy(movies["action"])
         tables = Tables(
             user_ids=to_numpy(users["user_id"]),

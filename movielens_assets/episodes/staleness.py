@@ -1,11 +1,13 @@
-"""Which published snapshots a new reading of the source has outdated."""
+"""What a new reading of the source, or a new recipe, has outdated."""
 
 from functools import cache
 
 import pyarrow as pa
 
-from movielens_assets.episodes.plan import rows_of
-from movielens_assets.errors import DamagedFileError
+from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
+from movielens_assets.episodes.inputs import scale_ratings
+from movielens_assets.episodes.plan import EpisodePlan, rows_of
+from movielens_assets.errors import DamagedFileError, StoreError
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import Store, TableArtifact
@@ -43,3 +45,24 @@ def outdated_snapshots(store: Store) -> list[str]:
         except DamagedFileError:
             outdated.append(month)
     return outdated
+
+
+def require_fresh_inputs(plan: EpisodePlan) -> None:
+    """Refuse inputs from earlier runs that the plan's recipe and ratings would not give today."""
+    snapshot, recipe = plan.ratings.snapshot, plan.recipe
+    store = snapshot.raw.store
+    users = TableArtifact.open(store, "raw_users", plan.users.uses["raw_users"])
+    movies = TableArtifact.open(store, "raw_movies", plan.movies.uses["raw_movies"])
+    scaled = scale_ratings(snapshot, fit_scaler(snapshot, recipe), recipe)
+    is_fresh = {
+        "ratings_as_of": snapshot.keeps_file_order == (recipe.ties == "file"),
+        "encoded_users": fit_users(users.table, snapshot, recipe).version == plan.users.uses["user_encoder"],
+        "encoded_movies": fit_movies(movies.table, snapshot, recipe).version
+        == plan.movies.uses["movie_encoder"],
+        "scaled_ratings": scaled.version == plan.ratings.version,
+    }
+    if stale := [asset for asset, fresh in is_fresh.items() if not fresh]:
+        raise StoreError(
+            f"The recipe or the ratings changed after {', '.join(stale)} was made. "
+            "Materialize episodes together with what is upstream of it."
+        )

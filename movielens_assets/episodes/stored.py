@@ -62,6 +62,7 @@ class StoredEpisodes:
         self.steps: int = self.manifest.details["steps"]
         self.observation_names: list[str] = self.manifest.details["observation_names"]
         self.files: list[str] = [store.file_url(_ASSET, self.version, file) for file in self.manifest.files]
+        self.folder: str = self.files[0].rpartition("/")[0]
 
     def __repr__(self) -> str:
         return (
@@ -133,6 +134,8 @@ class StoredEpisodes:
         """A lazy read, a row for each episode. Starts a quiet embedded Ray if none is running."""
         from movielens_assets.cluster import ensure_ray
 
+        if self.store.folder:
+            self.store.verify(self.manifest)  # Ray's reader knows nothing of the checksums
         ensure_ray(self.store)
         import ray.data
 

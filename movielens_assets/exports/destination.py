@@ -18,9 +18,10 @@ def free_folder(location: str) -> Path:
     folder = Path(location).expanduser().resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ExportError(f"{folder} exists, and an export never replaces files. Give a new or empty folder.")
-    if folder == Path.cwd():  # the rename would leave the user's shell in a deleted folder
+    # The rename would leave the user's shell in a deleted folder, and can't replace a mount point.
+    if folder == Path.cwd() or folder.is_mount():
         raise ExportError(
-            "An export takes the place of its folder, so give one other than the current folder."
+            "An export takes the place of its folder, so give a subfolder of the current folder or mount."
         )
     return folder
 
@@ -36,6 +37,8 @@ def copy_export(store: Store, manifest: Manifest, folder: Path) -> None:
             with pa.input_stream(data, compression=compression) as source, path.open("wb") as target:
                 shutil.copyfileobj(source, target)
             report("Copying the export", done, len(manifest.files))
+        if folder.exists():
+            shutil.copymode(folder, draft)
         draft.rename(folder)  # fails if files have appeared there meanwhile
     except OSError as error:
         raise ExportError(f"Can't write the export to {folder}: {error.strerror}.") from error

@@ -6,7 +6,7 @@ import numpy as np
 
 from movielens_assets import progress
 from movielens_assets.arrays import Array
-from movielens_assets.errors import RecipeError
+from movielens_assets.errors import NothingLeftError
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.snapshot import Snapshot
 
@@ -63,9 +63,9 @@ def apply_minimums(snapshot: Snapshot, min_user: int, min_movie: int) -> Selecti
         gone_movies = np.union1d(gone_movies, movie_ids[too_rare])
     progress.report("Applying minimum counts", 1, 1)
     if users == 0:
-        raise RecipeError(
+        raise NothingLeftError(
             f"min_user_ratings={min_user} and min_movie_ratings={min_movie} leave none of the "
-            f"{snapshot.count:,} ratings up to {snapshot.month}. Lower one of them."
+            f"{snapshot.count:,} ratings up to {snapshot.month}."
         )
     movies, ratings = int(np.count_nonzero(movie_counts)), int(movie_counts.sum())
     return Selection(gone_users, gone_movies, users, movies, ratings, dropped)

@@ -13,6 +13,7 @@ from movielens_assets.ratings.ingest import ingest_ratings
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.sources import Source, open_source, read_movies, read_users
 from movielens_assets.store import Store, TableArtifact
+from movielens_assets.store.choice import check_source
 
 
 class SourceReading:
@@ -21,8 +22,10 @@ class SourceReading:
     A source without a users or movies file gives a table without rows.
     """
 
-    def __init__(self, store: Store, location: str) -> None:
+    def __init__(self, store: Store, location: str, *, has_moved: bool = False) -> None:
         self._store = store
+        self._has_moved = has_moved
+        self._check_store(location)
         self.source = open_source(location)
         self.signature = self.source.signature()
 
@@ -41,6 +44,7 @@ class SourceReading:
     def ratings(self) -> RawRatings:
         with self._unchanged():
             raw = ingest_ratings(self._store, self.source, before_commit=self._check)
+        self._check_store(self.source.location)  # another source's build may have finished meanwhile
         self._store.record(
             source=self.source.location,
             label=self.source.label,
@@ -48,6 +52,10 @@ class SourceReading:
             first_month=raw.first_month,
         )
         return raw
+
+    def _check_store(self, location: str) -> None:
+        if not self._has_moved:
+            check_source(self._store, location)
 
     def _table(self, read: Callable[[Source], pa.Table | None], absent: pa.Table) -> TableArtifact:
         with self._unchanged():

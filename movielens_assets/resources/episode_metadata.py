@@ -39,7 +39,7 @@ def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
         "dagster/row_count": len(episodes),
         "source": episodes.store.info()["label"],
         "version": episodes.version,
-        "path": episodes.store.version_url("episodes", episodes.version),
+        "path": episodes.folder,
         **{name: details[name] for name in ("steps", "users", "movies")},
         "observation_width": len(names),
         "charts": dg.MetadataValue.md("\n\n".join(charts)),

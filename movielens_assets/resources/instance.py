@@ -26,7 +26,7 @@ _NO_CAPTURE = {
 def dagster_home(store: Store) -> Path:
     """Inside a local store. Dagster's databases can't live on S3, so there they stay on this machine."""
     home = (
-        store.folder / "dagster"
+        store.folder / "dagster-runs"
         if store.folder
         else (DEFAULT_PARENT / f".dagster-{digest(store.url)}").resolve()
     )

@@ -5,9 +5,9 @@ from typing import Any
 import dagster as dg
 
 from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.episodes.execute import commit_episodes
 from movielens_assets.episodes.plan import EpisodePlan
-from movielens_assets.episodes.publish import publish_episodes
-from movielens_assets.episodes.staleness import RAW_ASSETS
+from movielens_assets.episodes.staleness import RAW_ASSETS, require_fresh_inputs
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.resources.episode_metadata import episode_metadata
 from movielens_assets.resources.scope import Scope
@@ -29,7 +29,9 @@ class StoreIOManager(dg.IOManager):
         obj.save(store, asset)
         # The schedule and the sensor tell from the signature whether the files have been read as they are.
         details = {"signature": self._scope.reading.signature} if asset in RAW_ASSETS else {}
-        store.publish(Pointer(asset, month, obj.version, details))
+        # A command's recipe becomes the store's only with its episodes, so a failed build leaves no trace.
+        if not (asset == "recipe" and self._scope.has_own_recipe):
+            store.publish(Pointer(asset, month, obj.version, details))
         self._scope.pinned[asset, month] = obj
         context.add_output_metadata({"version": obj.version, "path": store.version_url(asset, obj.version)})
 
@@ -40,6 +42,7 @@ class StoreIOManager(dg.IOManager):
             kind: type[Artifact] = context.dagster_type.typing_type
             if not hasattr(kind, "open"):
                 raise dg.Failure(f"Annotate the input {asset} with the class that its asset returns.")
+            self._scope.has_loaded_inputs = True
             self._scope.pinned[asset, month] = kind.open(store, asset, store.require(asset, month).version)
         return self._scope.pinned[asset, month]
 
@@ -52,8 +55,12 @@ class RayIOManager(dg.IOManager):
 
     def handle_output(self, context: dg.OutputContext, obj: EpisodePlan) -> None:
         store, month = self._scope.store, context.asset_partition_key
-        is_new = publish_episodes(store, obj, month, self._scope.start_ray)
-        dataset = self._scope.pinned["episodes", month] = EpisodeDataset(store, obj.pointer(month))
+        if self._scope.has_loaded_inputs:
+            require_fresh_inputs(obj)
+        is_new = commit_episodes(store, obj, self._scope.start_ray)
+        pointer = obj.pointer(month)
+        self._scope.publish_episodes(pointer, obj.recipe)
+        dataset = self._scope.pinned["episodes", month] = EpisodeDataset(store, pointer)
         context.add_output_metadata(episode_metadata(dataset) | {"reused": not is_new})
 
     def load_input(self, context: dg.InputContext) -> Any:

@@ -10,8 +10,8 @@ from movielens_assets.errors import DamagedFileError, StoreError
 from movielens_assets.ratings.reading import SourceReading
 from movielens_assets.recipe import Recipe
 from movielens_assets.sources import source_name
-from movielens_assets.store import Store
-from movielens_assets.store.choice import DEFAULT_PARENT, check_source
+from movielens_assets.store import Pointer, Store
+from movielens_assets.store.choice import DEFAULT_PARENT
 from movielens_assets.store.leases import lease
 
 
@@ -34,6 +34,9 @@ class Scope:
     ) -> None:
         self.store = store
         self.pinned: dict[tuple[str, str | None], Any] = {}
+        self.has_loaded_inputs = False  # from earlier runs
+        self.has_own_recipe = recipe is not None
+        self._recipe_at_start: dict[str, Any] | None = None
         self._source = source
         self._recipe = recipe
         self._recipe_file = recipe_file
@@ -43,7 +46,8 @@ class Scope:
 
     def __enter__(self) -> Self:
         with suppress(DamagedFileError):
-            self.store.info()  # refuses a newer format before anything is written
+            # This also refuses a newer format before anything is written.
+            self._recipe_at_start = self.store.info().get("recipe")
         self._held.enter_context(lease(self.store))
         return self
 
@@ -59,9 +63,7 @@ class Scope:
 
     @cached_property
     def reading(self) -> SourceReading:
-        if not self._source_moved:
-            check_source(self.store, self.source)
-        return SourceReading(self.store, self.source)
+        return SourceReading(self.store, self.source, has_moved=self._source_moved)
 
     def recipe(self, *, prefer_recorded: bool = False) -> Recipe:
         """The one given to the command; else MOVIELENS_RECIPE's; else the store's; else the defaults."""
@@ -71,6 +73,15 @@ class Scope:
         if self._recipe_file and not (recorded and prefer_recorded):
             return Recipe.from_file(self._recipe_file)
         return Recipe(**(recorded or {}))
+
+    def publish_episodes(self, pointer: Pointer, recipe: Recipe) -> None:
+        if self._source and (held := self.store.info().get("source")) != self._source:
+            raise StoreError(f"Another build has since given {self.store.url} to the source {held}.")
+        # A run that merely went on with the store's recipe must not undo one that was recorded meanwhile.
+        if self.has_own_recipe or recipe.to_dict() != self._recipe_at_start:
+            self.store.record(recipe=recipe.to_dict())
+            self.store.publish(Pointer("recipe", None, recipe.version))
+        self.store.publish(pointer, keep_history=True)
 
     def start_ray(self) -> None:
         """Starts Ray if it isn't running, and keeps it until the scope ends."""

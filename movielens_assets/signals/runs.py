@@ -1,7 +1,7 @@
 """Which files make up which worker of which run."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import PurePath
 
 import numpy as np
@@ -26,17 +26,38 @@ def _is_part(path: PurePath, log: Log) -> bool:
     )
 
 
-def _phase(path: PurePath, log: Log) -> str:
-    """Keras and SB3 log the same names to `train` and `validation` or `eval`, which are no replicates."""
-    return path.parent.name if log.kind in ("events", "monitor") and path.parent.name in _PHASES else ""
+def _named_phase(path: PurePath, log: Log) -> tuple[str, PurePath] | None:
+    """The phase that a file's name or folder suggests, and the folder of the run that it would belong to."""
+    folder = path.parent
+    if folder.name in _PHASES:
+        return folder.name, folder.parent
+    if (stem := path.name.partition(".")[0]) in _PHASES:
+        return stem, folder
+    tags = {tag for table in log.tables for tag in table.signals}
+    if log.kind == "events" and len(tags) == 1:  # PyTorch's `add_scalars` writes `<tag>_<series>/`
+        series = folder.name.removeprefix(tags.pop().replace("/", "_") + "_")
+        if series != folder.name and not series[-1:].isdigit():
+            return series, folder.parent
+    return None
 
 
-def _run_of(path: PurePath, log: Log) -> PurePath:
-    folder = path.parent.parent if _phase(path, log) else path.parent
+def _phases(logs: dict[PurePath, Log]) -> dict[PurePath, tuple[str, PurePath]]:
+    """Trainers log the same names for `train` and for `eval`, which are no replicates of each other."""
+    named = {path: phase for path, log in logs.items() if (phase := _named_phase(path, log))}
+    phases_in = Counter(folder for _, folder in set(named.values()))
+    return {
+        path: (phase, folder)
+        for path, (phase, folder) in named.items()
+        if phases_in[folder] > 1 or (logs[path].kind in ("events", "monitor") and path.parent.name in _PHASES)
+    }
+
+
+def _run_of(path: PurePath, log: Log, above_phase: PurePath | None) -> PurePath:
+    folder = path.parent if above_phase is None else above_phase
     if _WORKER.match(folder.name):
         return folder.parent
     named_by_trainer = path.name in (_TRAINERS_FILE.get(log.kind), "progress.csv", "result.json")
-    if named_by_trainer or _is_part(path, log) or _WORKER.match(path.name):
+    if above_phase is not None or named_by_trainer or _is_part(path, log) or _WORKER.match(path.name):
         return folder
     if folder == _TOP:
         return path
@@ -134,9 +155,12 @@ def _tables(logs: list[Log], phase: str) -> list[Table]:
 def assemble_runs(logs: dict[PurePath, Log], top_name: str) -> list[Run]:
     """`logs` are keyed by their paths within the group's folder, whose name is `top_name`."""
     runs: dict[PurePath, dict[tuple[PurePath, str, str], list[Log]]] = defaultdict(lambda: defaultdict(list))
-    for path, log in _without_copies(logs).items():
+    kept = _without_copies(logs)
+    phases = _phases(kept)
+    for path, log in kept.items():
         worker = path.parent if _is_part(path, log) else path
-        runs[_run_of(path, log)][worker, log.kind, _phase(path, log)].append(log)
+        phase, above = phases.get(path, ("", None))
+        runs[_run_of(path, log, above)][worker, log.kind, phase].append(log)
 
     def name(path: PurePath) -> str:
         return public_name(top_name if path == _TOP else path.as_posix())

@@ -31,7 +31,7 @@ class JsonArtifact:
         return {member.name: getattr(self, member.name) for member in fields(self)}
 
     def to_json(self) -> str:
-        """A line for each field. `indent` would give each of 60,000 ids a line, and take ten times as long."""
+        """A line for each field. `indent` would give each of 60,000 ids a line, and slowly."""
         lines = (f'"{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in self.to_dict().items())
         return "{\n " + ",\n ".join(lines) + "\n}\n"
 

@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -75,7 +75,8 @@ class LocalFiles:
         path = self.root / key
         path.unlink(missing_ok=True)
         with suppress(OSError):  # only an empty folder goes
-            path.parent.rmdir()
+            for folder in PurePosixPath(key).parents[:-1]:
+                (self.root / folder).rmdir()
 
 
 class S3Files:

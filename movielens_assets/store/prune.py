@@ -1,13 +1,18 @@
 """What can be removed from a store. Hold the lease alone from planning until removal."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from movielens_assets.errors import DamagedFileError
 from movielens_assets.store.records import Manifest
 from movielens_assets.store.store import Store, history_key, version_key
+from movielens_assets.store.versions import VERSION_LENGTH
 
 _Version = tuple[str, str]
+# A store may share a folder with a user's own files, so only names that the store makes are considered.
+_VERSION_FILE = re.compile(rf"assets/(\w+)/([0-9a-f]{{{VERSION_LENGTH}}})/")
+_UNFINISHED_FILE = re.compile(r"(^|/)\.?[0-9a-f]{32}\.tmp$")
 
 
 @dataclass(frozen=True)
@@ -22,9 +27,8 @@ def plan_removals(store: Store, *, superseded: bool) -> list[Removal]:
     sizes = store.files.sizes("assets")
     keys_of: dict[_Version, list[str]] = {}
     for key in sorted(sizes):
-        parts = key.split("/", 3)
-        if len(parts) == 4:
-            keys_of.setdefault((parts[1], parts[2]), []).append(key)
+        if ours := _VERSION_FILE.match(key):
+            keys_of.setdefault((ours[1], ours[2]), []).append(key)
     manifests = dict(_sound_manifests(store, keys_of))
     listed = store.history("episodes")
     needed = _needed(store, manifests) | (
@@ -95,7 +99,7 @@ def _needed(store: Store, manifests: dict[_Version, Manifest]) -> set[_Version]:
 def _unfinished_records(store: Store) -> Iterator[Removal]:
     sizes = store.files.sizes("current") | store.files.sizes("history") | store.files.sizes("probes")
     if store.folder:
-        sizes |= {path.name: path.stat().st_size for path in store.folder.glob(f".{'[0-9a-f]' * 32}.tmp")}
+        sizes |= {path.name: path.stat().st_size for path in store.folder.glob(".*.tmp")}
     for key, size in sorted(sizes.items()):
-        if key.endswith(".tmp"):
+        if _UNFINISHED_FILE.search(key):
             yield Removal(f"unfinished {key}", (key,), size)

@@ -114,10 +114,11 @@ class Store:
 
     def publish(self, pointer: Pointer, *, keep_history: bool = False) -> None:
         """Make a committed version the current one. With history, it stays listed once superseded."""
-        for key in [history_key(pointer)] * keep_history + [current_key(pointer.asset, pointer.partition)]:
-            with suppress(DamagedFileError):
-                if self._read_pointer(key) == pointer:
-                    continue
+        keys = [history_key(pointer)] * keep_history + [current_key(pointer.asset, pointer.partition)]
+        with suppress(DamagedFileError):
+            if all(self._read_pointer(key) == pointer for key in keys):
+                return
+        for key in keys:
             self.files.write(key, dump_record(asdict(pointer)))
 
     def current(self, asset: str, partition: str | None = None) -> Pointer | None:

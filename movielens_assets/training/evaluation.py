@@ -124,6 +124,7 @@ def evaluate(
     }
     for name, seeds in trained.items():
         scores[name] = _over_seeds([score(f"the {policy.name}", policy.scorer(episodes)) for policy in seeds])
+        scores[name]["trained_on"] = seeds[0].manifest.uses["episodes"]
     labels = {"users": test["users"], "steps": test["steps"]} | (
         {"leaks_future": True} if leaves_last else {"unseen_share": test["unseen_steps"] / test["steps"]}
     )

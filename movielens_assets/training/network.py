@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from movielens_assets.arrays import Array
 from movielens_assets.observations import ObservationPreprocessor
 
+EXCLUDED_LOGIT = -1e4
 _DROPOUT = 0.1
 _THREADS = max(1, torch.get_num_threads() - 1)
 
@@ -70,6 +71,11 @@ class Recommender(nn.Module):
     def logits(self, encoded: Tensor) -> Tensor:
         return nn.functional.linear(encoded, self.movies.weight, self.movie_bias)
 
+    def without_recent(self, logits: Tensor, obs: Tensor) -> Tensor:
+        """Training rules out rated movies and code 0, so their logits mean nothing and must not be served."""
+        ruled_out = nn.functional.pad(obs[:, self.action_columns].long(), (1, 0))
+        return logits.scatter_(1, ruled_out, EXCLUDED_LOGIT)
+
     def values(self, encoded: Tensor) -> Tensor:
         """Expected returns, in the rewards' own unit. Only MARWIL trains them."""
         values: Tensor = self.return_scale[0] + self.return_scale[1] * self.value(encoded)[:, 0]
@@ -79,7 +85,8 @@ class Recommender(nn.Module):
         """Logits for a batch of preprocessed observations, without dropout."""
         was_training = self.training
         with torch.no_grad(), one_core_free():
-            logits = self.eval().logits(self.encode(torch.from_numpy(obs)))
+            batch = torch.from_numpy(obs)
+            logits = self.without_recent(self.eval().logits(self.encode(batch)), batch)
         self.train(was_training)
         return logits.numpy()
 

@@ -20,11 +20,10 @@ from torch import Tensor
 
 from movielens_assets.arrays import Array
 from movielens_assets.observations import ObservationPreprocessor
-from movielens_assets.training.network import Recommender
+from movielens_assets.training.network import EXCLUDED_LOGIT, Recommender
 from movielens_assets.training.options import PolicyError, TrainingOptions
 
 EXCLUDED = "excluded_actions"
-_EXCLUDED_LOGIT = -1e4
 _SIGNALS = {
     "total_loss": "loss",
     "policy_loss": "policy_loss",
@@ -87,7 +86,9 @@ class RecommenderModule(TorchRLModule, ValueFunctionAPI):
         logits = self.network.logits(encoded)
         if EXCLUDED in batch:
             # Outside autograd: an action of probability 0 gets no gradient anyway.
-            logits.detach().masked_fill_(batch[EXCLUDED], _EXCLUDED_LOGIT)
+            logits.detach().masked_fill_(batch[EXCLUDED], EXCLUDED_LOGIT)
+        else:
+            logits = self.network.without_recent(logits, batch[Columns.OBS])
         return {Columns.ACTION_DIST_INPUTS: logits, Columns.EMBEDDINGS: encoded}
 
     def get_train_action_dist_cls(self) -> type[TorchCategorical]:

@@ -1,17 +1,19 @@
 """The code location, with runs in this process."""
 
+import json
 import subprocess
 import sys
 
 import dagster as dg
 import pytest
 
-from movielens_assets import load_episodes
+from movielens_assets import MovieLensError, load_episodes
 from movielens_assets.definitions import definitions_for
-from movielens_assets.months import current_month
+from movielens_assets.months import current_month, month_range
 from movielens_assets.recipe import Recipe
 from movielens_assets.resources.deployment import Deployment
 from movielens_assets.resources.run_owner import fail_abandoned_runs, owner_tags
+from movielens_assets.sources import open_source
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
 
@@ -53,7 +55,8 @@ def test_the_graph_loads_with_no_settings(tmp_path, monkeypatch):
 
 
 def test_loading_it_imports_no_heavy_library(tmp_path):
-    program = "import sys, movielens_assets.definitions; print({'ray', 'torch', 'pandas', 'scipy'} & set(sys.modules))"
+    program = "import sys, movielens_assets.definitions\n"
+    program += "print({'ray', 'torch', 'pandas', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "set()\n"
 
 
@@ -81,12 +84,54 @@ def test_what_the_ui_shows_and_steps_in_separate_runs(tmp_path):
     assert shown["movie_encoder"]["new_since_previous"]["movie"]["count"] == len(new_movies) > 0
     assert [check.passed for check in last.get_asset_check_evaluations()] == [True] * 5
 
+    run(
+        definitions,
+        "2023-03",
+        ["recipe"],
+        run_config={"ops": {"recipe": {"config": {"set": ["min_user_ratings=30"]}}}},
+    )
+    with pytest.raises(MovieLensError, match="changed after scaled_ratings"):
+        run(definitions, "2023-03", only=["episodes"])
+
+
+def test_a_run_doesnt_undo_a_recipe_that_was_recorded_meanwhile(tmp_path):
+    episodes = build_plain(tmp_path, "demo")
+    with Deployment(Store(tmp_path)).scope() as scope:
+        recipe = scope.recipe()
+        build_plain(tmp_path, "demo", "2023-05", seed=4)
+        scope.publish_episodes(episodes.pointer, recipe)
+    assert Store(tmp_path).info()["recipe"]["seed"] == 4
+
+
+def test_a_backfill_marks_a_month_that_is_too_thin_as_empty(tmp_path):
+    log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
+    definitions = definitions_for(Deployment(Store(tmp_path / "store"), str(log)))
+    config = {"ops": {"recipe": {"config": {"set": ["min_user_ratings=2"]}}}}
+    events = run(
+        definitions, "2001-01", run_config=config, tags={"dagster/backfill": "b"}
+    ).get_asset_materialization_events()
+    skipped = [event.asset_key.path[0] for event in events if "skipped" in event.materialization.metadata]
+    assert skipped == ["episodes", "scaled_ratings"]
+
 
 def test_a_month_before_the_first_rating_is_skipped(tmp_path):
     log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
     result = run(definitions_for(Deployment(Store(tmp_path / "store"), str(log))), "1999-01")
     assert result.success
     assert len(result.get_asset_materialization_events()) == 4
+
+
+@pytest.mark.slow
+def test_materialize_all_skips_what_doesnt_apply_unless_it_is_asked_for(tmp_path):
+    log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
+    definitions = definitions_for(Deployment(Store(tmp_path / "store"), str(log)))
+    options = {"resources": definitions.resources, "partition_key": "2001-01"}
+    config = {"ops": {"recipe": {"config": {"set": ["observation=candidate"]}}}}
+    result = dg.materialize(definitions.assets, config, **options)
+    made = {event.asset_key.path[0] for event in result.get_asset_materialization_events()}
+    assert (result.success, "rllib_transitions" in made, "policies" in made) == (True, True, False)
+    with pytest.raises(MovieLensError, match="candidate layout"):
+        dg.materialize(definitions.assets, selection=["policies"], **options)
 
 
 @pytest.mark.slow
@@ -142,6 +187,24 @@ def test_the_schedule_skips_only_when_nothing_changed(tmp_path):
     assert "Nothing changed" in tick().skip_message
     write_log(log, [(1, 1, 4, JANUARY_2001), (1, 2, 4, JANUARY_2001 + 40 * DAY)])
     assert [request.partition_key for request in tick().run_requests] == [current_month()]
+    last_month = month_range("2001-01", current_month())[-2]
+    build_plain(tmp_path / "store", log, last_month, seed=1)
+    Store(tmp_path / "store").record(recipe=Recipe().to_dict())
+    assert [request.partition_key for request in tick().run_requests] == [last_month, current_month()]
+
+
+def test_the_sensor_tries_a_failed_run_three_times(tmp_path):
+    log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
+    definitions = definitions_for(Deployment(Store(tmp_path / "store"), str(log)))
+    cursor, keys = json.dumps({"signature": open_source(str(log)).signature(), "since": 0}), []
+    with dg.instance_for_test() as instance:
+        for _ in range(5):
+            context = dg.build_sensor_context(instance, cursor, definitions=definitions)
+            (request,) = definitions.resolve_sensor_def("source_changes").evaluate_tick(context).run_requests
+            keys.append(request.run_key)
+            tags = {"dagster/run_key": request.run_key}
+            instance.add_run(dg.DagsterRun("read_source", tags=tags, status=dg.DagsterRunStatus.FAILURE))
+    assert len(set(keys)) == 3
 
 
 def test_a_killed_run_is_failed_and_a_live_one_is_not():

@@ -150,6 +150,17 @@ def test_a_refusal_inside_the_run_is_a_short_message_and_keeps_the_recorded_reci
     done = run_command("build", "demo", "--store", tmp_path, "--set", "min_user_ratings=99999", expect=1)
     assert done.stderr.splitlines()[-1].startswith("Error: min_user_ratings=99999")
     assert Store(tmp_path).info()["recipe"]["min_user_ratings"] == 1
+    assert Store(tmp_path).current("recipe") is None
+
+
+@pytest.mark.slow
+def test_thin_months_are_skipped_and_the_newest_snapshot_follows_a_build(tmp_path):
+    log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001), (1, 2, 3, JANUARY_2001 + 40 * DAY)])
+    done = run_command("backfill", log, "--to", "2001-03", "--set", "min_user_ratings=2", cwd=tmp_path)
+    assert re.search("2001-01 +skipped.*\n2001-02 +built.*\n2001-03 +reused", done.stdout)
+    assert "as of 2001-02" in run_command("build", log, "--set", "seed=5", cwd=tmp_path).stdout
+    newest = load_episodes(tmp_path / "movielens-store" / "log")
+    assert (newest.as_of, newest.recipe.seed) == ("2001-03", 5)
 
 
 @pytest.mark.slow

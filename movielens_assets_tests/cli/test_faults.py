@@ -46,7 +46,7 @@ def scene(published, tmp_path):
 
 
 def has_new_part(store, old):
-    return any(old not in str(path) for path in store.glob("assets/episodes/*/part-*"))
+    return any(old not in str(path) for path in store.glob("assets/episodes/*/*/part-*"))
 
 
 def assert_recovers(store, arguments, old):
@@ -160,7 +160,7 @@ def test_every_damaged_file_is_named_and_rebuilt(tmp_path):
     with pytest.raises(DamagedFileError, match=Path(episodes.files[0]).name):
         load_episodes(tmp_path)
     for path in tmp_path.rglob("*.*"):
-        if path.suffix in (".json", ".arrow") and "dagster" not in path.relative_to(tmp_path).parts:
+        if path.suffix in (".json", ".arrow") and "dagster-runs" not in path.relative_to(tmp_path).parts:
             damage(path)
     run_command("build", "demo", "--store", tmp_path)
     rebuilt = load_episodes(tmp_path)

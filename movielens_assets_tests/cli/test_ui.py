@@ -36,7 +36,8 @@ class Dagster:
 
     def runs(self):
         found = self.ask(
-            "{ runsOrError { ... on Runs { results { id status jobName startTime endTime tags { key value } } } } }"
+            "{ runsOrError { ... on Runs { results {"
+            "id status jobName startTime endTime tags { key value } } } } }"
         )
         return [run | {tag["key"]: tag["value"] for tag in run["tags"]} for run in found["results"]]
 
@@ -123,7 +124,8 @@ def test_backfill_sensor_staleness_and_schedule(tmp_path):
         backfill = dagster.ask(query + "... on LaunchBackfillSuccess { backfillId } } }", p=request)[
             "backfillId"
         ]
-        query = "query($id: String!) { partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status } } }"
+        query = "query($id: String!) { partitionBackfillOrError(backfillId: $id) {"
+        query += "... on PartitionBackfill { status } } }"
         wait_for(lambda: dagster.ask(query, id=backfill)["status"] != "REQUESTED", seconds=300, every=1)
         assert dagster.ask(query, id=backfill)["status"] == "COMPLETED_SUCCESS"
         before = [load_episodes(store.url, month) for month in MONTHS]

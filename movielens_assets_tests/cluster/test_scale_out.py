@@ -168,12 +168,12 @@ def test_prune_on_s3_waits_for_a_build(bucket):
     store = build_plain(f"{bucket}/pruned", "demo").store
     pruning = threading.Thread(target=run_command, args=["prune", "--store", store.url])
     with lease(store):
-        store.put_file("episodes", "0123", "part.parquet", b"unfinished")
+        store.put_file("episodes", "0123456789abcdef", "part.parquet", b"unfinished")
         pruning.start()
         pruning.join(4)
-        assert store.files.sizes("assets/episodes/0123")
+        assert store.files.sizes("assets/episodes/0123456789abcdef")
     pruning.join()
-    assert not store.files.sizes("assets/episodes/0123")
+    assert not store.files.sizes("assets/episodes/0123456789abcdef")
     assert len(list(load_episodes(store.url))) == 500
 
 

@@ -16,6 +16,7 @@ def assert_readers_agree(episodes):
     expected = as_lists(episodes)
     assert pq.read_table(episodes.files).schema == SCHEMA
     assert pq.read_table(episodes.files).to_pylist() == expected
+    assert pq.read_table(episodes.folder).num_rows == len(expected)
     assert pl.read_parquet(episodes.files).to_dicts() == expected
     rows = duckdb.read_parquet(episodes.files).fetchall()
     assert [dict(zip(SCHEMA.names, row, strict=True)) for row in rows] == expected

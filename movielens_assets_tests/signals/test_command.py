@@ -33,6 +33,13 @@ def test_by_default_it_writes_the_page_and_prints_final_scores_and_warnings():
     assert Path("signals.html").read_text(encoding="utf-8").startswith("<!doctype html>")
 
 
+@pytest.mark.parametrize("option", ["--csv", "--html"])
+def test_a_glob_after_an_output_option_costs_no_log(option):
+    before = Path("ppo/a.csv").read_bytes()
+    assert "didn't write it" in signals(option, "ppo/a.csv", "ppo/b.csv").stderr
+    assert Path("ppo/a.csv").read_bytes() == before
+
+
 def test_the_csv_holds_the_statistics_and_is_never_read_as_a_log():
     for _ in range(2):
         assert signals("ppo", "--csv", "ppo/out.csv").stderr == ""

@@ -31,6 +31,15 @@ def test_scalars_by_step_and_time(tmp_path):
     assert points_of(tmp_path, x="time") == {0: 0, 1: -1.5, 2: 0.25}
 
 
+def test_the_series_of_add_scalars_are_not_seeds(tmp_path):
+    write_events(tmp_path / "y_train" / NAME, (0, 0, 1.0))
+    write_events(tmp_path / "y_val" / NAME, (0, 0, 9.0))
+    assert {signal: curve.mean[0] for signal, curve in curves_of(tmp_path).items()} == {
+        "train/y": 1,
+        "val/y": 9,
+    }
+
+
 def test_scalar_tensors_count_and_other_summaries_do_not(tmp_path):
     values = [
         {"tag": "packed", "tensor": {"dtype": "DT_FLOAT", "tensor_content": struct.pack("<f", 1.5)}},

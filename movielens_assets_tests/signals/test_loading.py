@@ -2,7 +2,7 @@ import pytest
 
 from movielens_assets.signals import SignalsError, load_groups
 from movielens_assets.signals.loading import Loader
-from movielens_assets_tests.signals.logs import write, write_run
+from movielens_assets_tests.signals.logs import curves_of, points_of, write, write_run
 
 
 def lay_out(folder, *names):
@@ -48,6 +48,26 @@ def test_each_path_is_a_group_named_after_its_folder(tmp_path, monkeypatch, path
     lay_out(tmp_path, "old/ppo/a.csv", "old/ppo/b.csv", "new/ppo/a.csv", "lr[1]/a.csv", "lr[1]/b.txt")
     monkeypatch.chdir(tmp_path)
     assert {group.name: len(group.runs) for group in load_groups(paths)} == runs_by_group
+
+
+@pytest.mark.parametrize("name", ["{}.csv", "{}/log.csv"])
+def test_training_and_evaluation_are_not_averaged(tmp_path, name):
+    for seed in (0, 1):
+        for phase, y in (("train", 1), ("eval", 9)):
+            write_run(tmp_path / f"seed-{seed}" / name.format(phase), [0], [y + seed])
+    found = {signal: (curve.mean[0], curve.n[0]) for signal, curve in curves_of(tmp_path).items()}
+    assert found == {"train/y": (1.5, 2), "eval/y": (9.5, 2)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'steps,y,sizes\n0,12.345,"64,64"\n1,0.5,"64,64"\n',
+        "steps\ty\tsizes\n0\t12.345\t256,256\n1\t0.5\t256,256\n",
+    ],
+)
+def test_a_list_in_a_cell_is_no_decimal_comma(tmp_path, text):
+    assert points_of(write(tmp_path / "run.csv", text)) == {0: 12.345, 1: 0.5}
 
 
 def test_a_linked_run_counts_once(tmp_path):

@@ -11,6 +11,8 @@ from movielens_assets.store import Manifest, Store
 from movielens_assets.store.leases import lease
 from movielens_assets_tests.building import build_plain, data_files
 
+VERSION = "0123456789abcdef"
+
 
 def prune(store, *options, answer=None):
     return CliRunner().invoke(
@@ -20,15 +22,17 @@ def prune(store, *options, answer=None):
 
 def test_only_leftovers_go_by_default(tmp_path):
     old, new = (build_plain(tmp_path, "demo", seed=seed) for seed in (1, 2))
-    (tmp_path / "notes.txt").write_text("a user's own file")
+    own = tmp_path / "assets" / "images" / "icons" / "logo.png"
+    own.parent.mkdir(parents=True)
+    own.write_text("a user's own file")
     before = data_files(tmp_path)
-    Store(tmp_path).put_file("episodes", "0123", "part-00000.parquet", b"cut short")
+    Store(tmp_path).put_file("episodes", VERSION, "part-00000.parquet", b"cut short")
     Path(new.files[0]).with_name(".0123.tmp").touch()
-    assert "unfinished episodes 0123" in prune(tmp_path, "--dry-run").stdout
+    assert f"unfinished episodes {VERSION}" in prune(tmp_path, "--dry-run").stdout
     assert len(data_files(tmp_path)) == len(before) + 2
     assert "Removed 2" in prune(tmp_path).stdout
     assert data_files(tmp_path) == before
-    assert (tmp_path / "notes.txt").exists()
+    assert own.exists()
     assert len(load_episodes(tmp_path, version=old.version)) == 500
     assert prune(tmp_path).stdout == "Nothing to remove.\n"
 
@@ -37,12 +41,12 @@ def test_superseded_versions_go_when_asked_unless_something_uses_them(tmp_path):
     unused, trained_on, extended = (build_plain(tmp_path, "demo", seed=seed) for seed in (1, 2, 3))
     earlier_month = build_plain(tmp_path, "demo", "2023-02")
     current = build_plain(tmp_path, "demo", extend_encoders=extended.version)
-    Store(tmp_path).commit(Manifest("policies", "0123", (), uses={"episodes": trained_on.version}))
+    Store(tmp_path).commit(Manifest("policies", VERSION, (), uses={"episodes": trained_on.version}))
     refused = prune(tmp_path, "--superseded", answer="n\n")
     assert (refused.exit_code, unused.version in refused.stdout) == (1, True)
     assert Path(unused.files[0]).exists()
     prune(tmp_path, "--superseded", "--yes")
-    assert not Path(unused.files[0]).parent.exists()
+    assert not Path(unused.folder).parent.exists()
     with pytest.raises(StoreError, match="no version"):
         load_episodes(tmp_path, version=unused.version)
     for kept in (trained_on, extended, earlier_month, current):
@@ -52,7 +56,7 @@ def test_superseded_versions_go_when_asked_unless_something_uses_them(tmp_path):
 
 def test_files_whose_manifest_is_lost_are_not_leftovers(tmp_path):
     part = Path(build_plain(tmp_path, "demo").files[0])
-    part.with_name("manifest.json").unlink()
+    part.parent.with_name("manifest.json").unlink()
     prune(tmp_path)
     assert part.exists()
 
@@ -62,10 +66,10 @@ def test_it_waits_for_a_running_build(tmp_path):
     store = Store(tmp_path)
     pruning = threading.Thread(target=prune, args=[tmp_path])
     with lease(store):
-        file = store.put_file("episodes", "0123", "part-00000.parquet", b"being built")
+        file = store.put_file("episodes", VERSION, "part-00000.parquet", b"being built")
         pruning.start()
         pruning.join(1)
         assert pruning.is_alive()
-        store.commit(Manifest("episodes", "0123", (file,)))
+        store.commit(Manifest("episodes", VERSION, (file,)))
     pruning.join()
-    assert store.find("episodes", "0123")
+    assert store.find("episodes", VERSION)

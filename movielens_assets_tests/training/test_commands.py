@@ -137,3 +137,11 @@ def test_the_newest_month_trains_without_a_holdout_and_says_how_to_get_one(tmp_p
     build_plain(tmp_path, "demo")
     assert "90/10 split is 2023-11" in run_command("train", "--updates", 2, "--store", tmp_path).stderr
     assert "90/10 split is 2023-11" in refusal(tmp_path, "evaluate")
+
+
+@pytest.mark.slow
+def test_evaluate_builds_a_missing_month_with_the_recorded_recipe(tmp_path):
+    build_plain(tmp_path, "demo", seed=3)
+    scores = json.loads(run_command("evaluate", "--as-of", "2023-10", "--json", "--store", tmp_path).stdout)
+    assert list(scores) == ["popularity", "markov"]
+    assert Store(tmp_path).require("episodes", "2023-10").details["recipe"]["seed"] == 3

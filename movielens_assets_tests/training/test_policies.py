@@ -96,6 +96,8 @@ def test_served_through_rllibs_connector_it_gives_the_same_logits(demo):
     served = module.forward_inference({"obs": torch.from_numpy(live.get_observations(-1))[None]})
 
     np.testing.assert_allclose(served["action_dist_inputs"][0], policy.score(batch)[-1], atol=1e-4)
+    ruled_out = {0, *batch["recent_actions"][-1]}
+    assert set(np.argsort(policy.score(batch)[-1])[: len(ruled_out)]) == ruled_out
 
 
 def test_a_later_snapshot_that_only_appends_is_accepted(demo, tmp_path):

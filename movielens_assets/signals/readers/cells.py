@@ -66,6 +66,18 @@ def _texts(table: pa.Table) -> dict[int, list[str]]:
     }
 
 
+def _uses_decimal_point(table: pa.Table, delimiter: str) -> bool:
+    """Then a cell such as "64,64" is a list of settings, and says nothing of the numbers."""
+    for column in table.columns:
+        if pa.types.is_floating(column.type):
+            values = np.abs(_floats(column))
+            fractions = values[np.isfinite(values) & (values != np.floor(values))]
+            may_be_thousands = (fractions > 1) & (fractions < 1000) & (fractions == fractions.round(3))
+            if len(fractions) and (delimiter == "," or not may_be_thousands.all()):
+                return True
+    return False
+
+
 def _uses_decimal_comma(texts: dict[int, list[str]], delimiter: str) -> bool:
     commas = [cell for cells in texts.values() for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
     if commas and delimiter != "," and all(map(_GROUPED[","].fullmatch, commas)):
@@ -119,7 +131,7 @@ def read_columns(
     if pa.binary() in table.schema.types:
         raise UnreadableLogError("it isn't UTF-8")
     texts = _texts(table)
-    if _uses_decimal_comma(texts, delimiter):
+    if texts and not _uses_decimal_point(table, delimiter) and _uses_decimal_comma(texts, delimiter):
         point = ","
         table, _ = _parse(open_rows, len(names), delimiter, point)
         texts = _texts(table)
