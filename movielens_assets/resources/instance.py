@@ -13,6 +13,7 @@ import dagster as dg
 from movielens_assets.resources.quick_sqlite import quick_sqlite
 from movielens_assets.store import Store, digest
 from movielens_assets.store.choice import DEFAULT_PARENT
+from movielens_assets.store.prune import DRAFT_PREFIX
 
 # The command's output goes to its terminal; capturing it as well would start two more processes.
 _NO_CAPTURE = {
@@ -49,7 +50,7 @@ def _open(home: Path) -> Iterator[dg.DagsterInstance]:
 def _create(home: Path) -> None:
     """Made aside and renamed, so that neither a kill nor a rival leaves half a database."""
     home.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".dagster-new-", dir=home.parent) as parent:
+    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=home.parent) as parent:
         draft = Path(parent, "home")
         draft.mkdir()
         shutil.copyfile(str(files(__package__) / "dagster.yaml"), draft / "dagster.yaml")

@@ -9,6 +9,7 @@ from movielens_assets.store.records import Manifest
 from movielens_assets.store.store import Store, history_key, version_key
 from movielens_assets.store.versions import VERSION_LENGTH
 
+DRAFT_PREFIX = ".unfinished-"  # of folders that are made aside and then renamed
 _Version = tuple[str, str]
 # A store may share a folder with a user's own files, so only names that the store makes are considered.
 _VERSION_FILE = re.compile(rf"assets/(\w+)/([0-9a-f]{{{VERSION_LENGTH}}})/")
@@ -103,3 +104,6 @@ def _unfinished_records(store: Store) -> Iterator[Removal]:
     for key, size in sorted(sizes.items()):
         if _UNFINISHED_FILE.search(key):
             yield Removal(f"unfinished {key}", (key,), size)
+    for draft in store.folder.glob(f"{DRAFT_PREFIX}*") if store.folder else ():
+        if files := store.files.sizes(draft.name):
+            yield Removal(f"unfinished {draft.name}", tuple(sorted(files)), sum(files.values()))

@@ -57,7 +57,7 @@ def test_a_failed_copy_leaves_nothing_and_the_next_export_mends_it(tmp_path):
     ("arguments", "message"),
     [
         (["rllib", "s3://bucket/out"], "local folder"),
-        (["rllib", "."], "other than the current folder"),
+        (["rllib", "."], "a subfolder of the current folder"),
         (["rllib", "out", "--gamma", "2"], "gamma must be from 0 to 1"),
         (["minari", "out", "--gamma", "0.9"], "Only the rllib format"),
     ],
