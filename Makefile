@@ -10,7 +10,7 @@ demo: .venv/core-installed
 install: .venv/all-installed
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 12
 
 lint: install
 	$(BIN)/ruff check .

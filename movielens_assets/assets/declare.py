@@ -45,7 +45,7 @@ def skip_month(context: dg.AssetExecutionContext, reason: str) -> None:
         layer = context.job_def.asset_layer
         skipped = dg.AssetSelection.assets(context.asset_key).downstream().resolve(layer.asset_graph)
         for key in sorted(skipped & layer.selected_asset_keys):
-            empty = {"dagster/row_count": 0, "skipped": reason}
+            empty: dict[str, Any] = {"dagster/row_count": 0, "skipped": reason}
             context.log_event(dg.AssetMaterialization(key, reason, empty, context.partition_key))
 
 

@@ -46,6 +46,15 @@ def _print_headlines(scores: list[FinalScore]) -> None:
     Console(highlight=False).print(table)
 
 
+def _check_replaceable(output: Path, own_start: bytes, loader: Loader) -> None:
+    if loader.holds(output):
+        raise SignalsError(f"{output} is one of the logs. Choose another file to write.")
+    if output.is_file():  # `--csv runs/*.csv` would otherwise write over the first log
+        with output.open("rb") as file:
+            if not own_start.startswith(file.read(len(own_start))):
+                raise SignalsError(f"{output} exists, and this command didn't write it. Choose another file.")
+
+
 def _serve(loader: Loader, x: str | None, port: int | None) -> None:
     try:
         server = SignalsServer(loader, x, _DEFAULT_PORT if port is None else port)
@@ -93,17 +102,9 @@ def command(
             loader = Loader(paths)
     except SignalsError as error:
         raise SignalsError("\n".join(map(printable, str(error).split("\n")))) from error
-    for output in filter(None, (html, csv)):
-        if loader.holds(output):
-            raise SignalsError(f"{output} is one of the logs. Choose another file to write.")
     for output, start in ((html, b"<!doctype html>"), (csv, b"group,signal,x,")):
-        # `--csv runs/*.csv` would otherwise write over the first log.
-        if output and output.is_file():
-            with output.open("rb") as file:
-                if not start.startswith(file.read(len(start))):
-                    raise SignalsError(
-                        f"{output} exists, and this command didn't write it. Choose another file."
-                    )
+        if output:
+            _check_replaceable(output, start, loader)
     groups = loader.groups
     for warning in list_warnings(groups, x):
         click.echo(f"Warning: {printable(warning)}", err=True)
