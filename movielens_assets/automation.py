@@ -34,8 +34,7 @@ def daily_refresh(deployment: Deployment, cron: str) -> dg.ScheduleDefinition:
             if month_of(month_end(month)) == current_month()
         ]
         return [
-            dg.RunRequest(run_config=_KEEP_RECIPE, partition_key=month)
-            for month in [*closing, current_month()]
+            dg.RunRequest(month, _KEEP_RECIPE, partition_key=month) for month in [*closing, current_month()]
         ]
 
     return refresh
