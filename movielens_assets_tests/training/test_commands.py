@@ -67,8 +67,8 @@ def test_the_report_has_bands_and_final_scores(walked):
         metadata = instance.get_latest_materialization_event(
             dg.AssetKey("training_report")
         ).asset_materialization.metadata
-    logs = folder.parents[1] / re.search(r"logs +(.*)", results["train"].stdout)[1]
-    finals = pd.concat(pd.read_csv(log).tail(1) for log in logs.glob("bc/seed-*/*.csv"))["holdout/hr_at_10"]
+    logs = folder.parents[1] / re.search(r"logs +movielens-assets signals (.*)", results["train"].stdout)[1]
+    finals = pd.concat(pd.read_csv(log).tail(1) for log in logs.glob("seed-*/*.csv"))["holdout/hr_at_10"]
 
     (row,) = [r.data for r in metadata["final_scores"].records if r.data["signal"] == "holdout/hr_at_10"]
     assert [float(row[name]) for name in ("mean", "std", "n")] == pytest.approx(
