@@ -9,12 +9,12 @@ import numpy as np
 from movielens_assets.arrays import strings, table_of
 from movielens_assets.assets.declare import RunScope, asset, skipped_in_a_whole_run
 from movielens_assets.dataset import EpisodeDataset
-from movielens_assets.exports.committed import Committed
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.extras import MissingExtraError
 from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.resources.metadata import PREVIEW_ROWS, lineage, preview, table_metadata, versioned
 from movielens_assets.store import Manifest
+from movielens_assets.store.committed import Committed
 
 OBSERVATION_SOURCES = ["episodes.obs", "episodes.actions", "episodes.rewards"]
 

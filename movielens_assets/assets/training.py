@@ -10,12 +10,12 @@ from movielens_assets.assets.curve_chart import curve_chart
 from movielens_assets.assets.declare import asset, skipped_in_a_whole_run
 from movielens_assets.assets.exports import OBSERVATION_SOURCES
 from movielens_assets.dataset import EpisodeDataset
-from movielens_assets.exports.committed import Committed
 from movielens_assets.extras import MissingExtraError
 from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.resources.metadata import PREVIEW_ROWS, column_schema, lineage, preview, versioned
 from movielens_assets.store import TableArtifact
+from movielens_assets.store.committed import Committed
 from movielens_assets.training.evaluation import METRIC_TITLES, Evaluation, evaluate
 from movielens_assets.training.holdout import Holdout, build_holdout
 from movielens_assets.training.options import PolicyError, TrainingOptions

@@ -2,27 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from movielens_assets.arrays import to_numpy
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.summary import FirstSeen
-from movielens_assets.store import Manifest, Store, StoredFile
+from movielens_assets.store import Store, StoredFile
 from movielens_assets.store.artifacts import read_arrow_file
+from movielens_assets.store.committed import Committed
 
 ASSET = "raw_ratings"
 
 
 @dataclass(frozen=True)
-class RawRatings:
+class RawRatings(Committed):
     """Its files are the users' first times, the movies' first times, and then the buckets."""
-
-    store: Store
-    manifest: Manifest
-
-    @property
-    def version(self) -> str:
-        return self.manifest.version
 
     @property
     def months(self) -> dict[str, dict[str, Any]]:
@@ -53,13 +47,6 @@ class RawRatings:
         return FirstSeen(
             *map(to_numpy, read_arrow_file(self.store.read_file(ASSET, self.version, file)).columns)
         )
-
-    def save(self, store: Store, asset: str) -> None:
-        """Nothing is left to write: buckets go to the store as they are sorted."""
-
-    @classmethod
-    def open(cls, store: Store, asset: str, version: str) -> Self:
-        return cls(store, store.manifest(asset, version))
 
 
 def read_bucket(store: Store, version: str, file: StoredFile) -> Bucket:

@@ -15,7 +15,6 @@ from movielens_assets.arrays import Array, table_of, to_numpy
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.exports.committed import Committed
 from movielens_assets.months import month_end
 from movielens_assets.observations.steps import lists_of, rows_as_lists, spans
 from movielens_assets.progress import report
@@ -24,6 +23,7 @@ from movielens_assets.ratings.ordering import find_sorted, run_starts
 from movielens_assets.ratings.raw import RawRatings, read_bucket
 from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.store import Manifest, StoredFile, TableArtifact, version_of
+from movielens_assets.store.committed import Committed
 
 ASSET = "holdout_episodes"
 _TRAINING_SHARE = 0.9

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Self
 
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import DamagedFileError
-from movielens_assets.exports.committed import Committed
 from movielens_assets.extras import require_extra
 from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.store import Manifest, Pointer, Store, version_of
+from movielens_assets.store.committed import Committed
 from movielens_assets.training.holdout import Holdout
 from movielens_assets.training.options import PolicyError, TrainingOptions, require_movie_actions
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from movielens_assets.store import Manifest, Store
+from movielens_assets.store.records import Manifest
+from movielens_assets.store.store import Store
 
 
 @dataclass(frozen=True)
