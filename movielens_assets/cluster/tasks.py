@@ -1,6 +1,8 @@
 """One Ray task for each item of work."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import Any, TypeVar
 
 from movielens_assets import progress
@@ -9,6 +11,9 @@ from movielens_assets.errors import ClusterError, MovieLensError
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_TASKS_PER_CPU = 2  # one running and one queued: no worker idles, and little is left to run after a failure
+_SECONDS_TO_DRAIN = 10
 
 
 def run_tasks(
@@ -22,13 +27,19 @@ def run_tasks(
 
     task: Any = ray.remote(max_retries=5)(function)
     broadcast = ray.put(shared)
-    pending = {task.remote(broadcast, item): position for position, item in enumerate(items)}
+    waiting = enumerate(items)
+    pending: dict[Any, int] = {}
     results: dict[int, Result] = {}
     try:
-        while pending:
+        while len(results) < len(items):
             progress.report(label, len(results), len(items))
-            for finished in ray.wait(list(pending), timeout=1)[0]:
-                results[pending.pop(finished)] = ray.get(finished)
+            # Asked each round, as a cluster grows and shrinks. The surplus tells an autoscaler to add nodes.
+            window = _TASKS_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0)))
+            for position, item in islice(waiting, max(0, window - len(pending))):
+                pending[task.remote(broadcast, item)] = position
+            if ray.wait(list(pending), timeout=1)[0]:
+                for finished in ray.wait(list(pending), num_returns=len(pending), timeout=0)[0]:
+                    results[pending.pop(finished)] = ray.get(finished)
     except ray.exceptions.RayTaskError as error:
         if isinstance(error.cause, MovieLensError):
             raise error.cause from None
@@ -36,10 +47,18 @@ def run_tasks(
     except ray.exceptions.RayError as error:
         raise ClusterError(f"Ray could not finish the work: {error}") from error
     finally:
-        for unfinished in pending:
-            ray.cancel(unfinished)
+        _drain(list(pending))
     progress.report(label, len(items), len(items))
     return [results[position] for position in range(len(items))]
+
+
+def _drain(pending: list[Any]) -> None:
+    """Let tasks run out. `ray.cancel` aborts the driver if it meets a task that is just finishing."""
+    import ray
+
+    for finished in ray.wait(pending, num_returns=len(pending), timeout=_SECONDS_TO_DRAIN)[0]:
+        with suppress(ray.exceptions.RayError):
+            ray.get(finished)  # Ray prints the traceback of any failure that nobody has fetched
 
 
 def warm_up(module: str) -> None:
