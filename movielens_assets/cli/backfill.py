@@ -16,10 +16,14 @@ from movielens_assets.months import current_month, month_range
 @click.command("backfill")
 @click.argument("source")
 @click.option(
-    "--from", "first", metavar="YYYY-MM", callback=options.month, help="[default: the first rating's month]"
+    "--from",
+    "first",
+    metavar="YYYY-MM",
+    callback=options.begun_month,
+    help="[default: the first rating's month]",
 )
 @click.option(
-    "--to", "last", metavar="YYYY-MM", callback=options.month, help="[default: the last rating's month]"
+    "--to", "last", metavar="YYYY-MM", callback=options.begun_month, help="[default: the last rating's month]"
 )
 @options.store
 @options.recipe
@@ -40,8 +44,6 @@ def command(
     """
     if first and last and first > last:
         raise MovieLensError(f"--from {first} is after --to {last}.")
-    if (latest := max(first or "", last or "")) > current_month():
-        raise MovieLensError(f"{latest} has not begun. The latest snapshot is {current_month()}.")
     with progress_bars(), build_scope(source, store, recipe_file, assignments, source_moved) as scope:
         raw = read_while_loading(scope)
         first = first or raw.first_month

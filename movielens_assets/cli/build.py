@@ -17,7 +17,7 @@ from movielens_assets.months import current_month
 @click.option(
     "--as-of",
     metavar="YYYY-MM",
-    callback=options.month,
+    callback=options.begun_month,
     help="The snapshot. [default: the last rating's month]",
 )
 @options.store
@@ -36,8 +36,6 @@ def command(
 
     SOURCE is a folder, a zip, a ratings file, an edition's name such as ml-1m, or demo.
     """
-    if as_of and as_of > current_month():
-        raise MovieLensError(f"{as_of} has not begun. The latest snapshot is {current_month()}.")
     with progress_bars(), build_scope(source, store, recipe_file, assignments, source_moved) as scope:
         raw = read_while_loading(scope)
         month = as_of or min(raw.last_month, current_month())

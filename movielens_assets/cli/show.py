@@ -8,7 +8,6 @@ from movielens_assets.cli import options
 from movielens_assets.cli.terminal import printable
 from movielens_assets.episodes.schema import Episode
 from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
-from movielens_assets.errors import MovieLensError
 from movielens_assets.store.choice import existing_store
 
 
@@ -22,12 +21,6 @@ def command(user_id: int, store: str | None, as_of: str | None, version: str | N
     opened = existing_store(store)
     episodes = StoredEpisodes(opened, find_episodes(opened, as_of, version))
     found = episodes.of_user(user_id)
-    if not found:
-        first, last = episodes.manifest.files[0].details, episodes.manifest.files[-1].details
-        raise MovieLensError(
-            f"User {user_id} has no episode as of {episodes.as_of}. "
-            f"Its user ids lie between {first['first_user']} and {last['last_user']}."
-        )
     click.echo(
         printable(
             f"User {user_id} of {opened.info()['label']}, as of {episodes.as_of}, version {episodes.version}"

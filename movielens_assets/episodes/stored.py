@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from movielens_assets.arrays import to_numpy
+from movielens_assets.arrays import to_arrow, to_numpy
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.schema import Episode
 from movielens_assets.errors import StoreError
@@ -122,13 +122,19 @@ class StoredEpisodes:
             yield ahead.result()
 
     def of_user(self, user_id: int) -> list[Episode]:
-        return [
-            episode
-            for file in self.manifest.files
-            if file.details["first_user"] <= user_id <= file.details["last_user"]
-            for episode in split_episodes(self.read_table(file))
-            if episode.user_id == user_id
-        ]
+        return list(split_episodes(self.table_of_user(user_id)))
+
+    def table_of_user(self, user_id: int) -> pa.Table:
+        files = self.manifest.files
+        for file in files:
+            if file.details["first_user"] <= user_id <= file.details["last_user"]:
+                table = self.read_table(file)
+                if (is_user := to_numpy(table["user_id"]) == user_id).any():
+                    return table.filter(to_arrow(is_user))
+        raise StoreError(
+            f"User {user_id} has no episode as of {self.as_of}. "
+            f"Its user ids lie between {files[0].details['first_user']} and {files[-1].details['last_user']}."
+        )
 
     def to_ray(self, **read_options: Any) -> "ray.data.Dataset":
         """A lazy read, a row for each episode. Starts a quiet embedded Ray if none is running."""

@@ -1,11 +1,10 @@
 """A trained policy's top movies for one user."""
 
 import numpy as np
-import pyarrow as pa
 
-from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.arrays import Array
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.observations.steps import Steps
+from movielens_assets.observations.steps import Steps, list_values
 from movielens_assets.training.options import ALGORITHMS, PolicyError
 from movielens_assets.training.policies import Policies
 from movielens_assets.training.policy import Policy
@@ -37,21 +36,19 @@ def load_policy(
 def recommend(policy: Policy, episodes: StoredEpisodes, user_id: int, count: int = 10) -> tuple[Array, Array]:
     """The ids of the best movies that the user hasn't rated, and the policy's probability of each."""
     scorer = policy.scorer(episodes, after=True)
-    steps = Steps.of(_episodes_of(episodes, user_id))
+    steps = Steps.of(episodes.table_of_user(user_id))
     scores = scorer(steps, steps.rows[-1:])[0].astype(np.float64)
-    scores[0] = scores[steps.actions] = -np.inf
+    scores[0] = scores[steps.actions] = scores[_filtered_out(episodes, len(scores))] = -np.inf
     ranked = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
     weights = np.exp(scores[ranked] - scores.max())
     return episodes.encoders.movie_encoder.decode(ranked[:count]), weights[:count] / weights.sum()
 
 
-def _episodes_of(episodes: StoredEpisodes, user_id: int) -> pa.Table:
-    for file in episodes.manifest.files:
-        if file.details["first_user"] <= user_id <= file.details["last_user"]:
-            table = episodes.read_table(file)
-            if (is_user := to_numpy(table["user_id"]) == user_id).any():
-                return table.filter(to_arrow(is_user))
-    first = episodes.manifest.files[0].details["first_user"]
-    raise PolicyError(
-        f"User {user_id} has no episode as of {episodes.as_of}. User {first} has one, for example."
-    )
+def _filtered_out(episodes: StoredEpisodes, action_count: int) -> Array:
+    """Movies that the minimum counts removed. They keep their codes, but no step tells who rated them."""
+    if episodes.manifest.details["movies"] == action_count - 1:
+        return np.zeros(action_count, bool)
+    is_absent = np.ones(action_count, bool)
+    for table in episodes.tables(["actions"]):
+        is_absent[list_values(table["actions"])] = False
+    return is_absent

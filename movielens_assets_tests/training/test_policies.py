@@ -82,6 +82,13 @@ def test_recommendations_are_the_top_unrated_movies_of_the_final_state(demo):
     assert chances.sum() == pytest.approx(1)
 
 
+def test_a_rated_movie_that_the_minimum_counts_removed_is_not_recommended(tmp_path):
+    others = [(user, 6, 4, JANUARY_2001 + 50) for user in (2, 3)]
+    dataset = small(tmp_path, [*CHAIN, *others, (1, 5, 3, JANUARY_2001 + 50)], min_movie_ratings=2)
+    train(dataset, updates=1)
+    assert recommend(dataset.policy(), dataset, 1)[0].tolist() == [6]
+
+
 def test_served_through_rllibs_connector_it_gives_the_same_logits(demo):
     from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
