@@ -11,6 +11,7 @@ from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile, reading
 from movielens_assets.sources.formats import foreign_format
+from movielens_assets.text import decoded
 
 CHUNK_BYTES = 8 * limits.MIB
 # Accented letters and typographic marks in UTF-8. As Latin-1 these bytes spell nothing.
@@ -61,21 +62,15 @@ def chunks(file: SourceFile, size: int, limit: int) -> Iterator[tuple[Chunk, flo
 
 def whole_text(file: SourceFile) -> Chunk:
     """All of a users or movies file, as UTF-8."""
-    import charset_normalizer  # slow to import, and a log may have no such file
-
     data = b"".join([chunk.data for chunk, _ in chunks(file, CHUNK_BYTES, limits.TABLE_BYTES)])
     if len(data) > limits.TABLE_ROWS and _line_ends(data) > limits.TABLE_ROWS:
         raise SourceError(f"{file} has more than the limit of {limits.TABLE_ROWS:,} lines.")
-    # With a sample of one byte, validity alone decides. A larger one takes some real UTF-8 titles for cp1252.
-    best = charset_normalizer.from_bytes(
-        data, steps=1, chunk_size=1, cp_isolation=["utf_8", "cp1252"], preemptive_behaviour=False
-    ).best()
-    if best is None:
+    if (text := decoded(data)) is None:
         raise SourceError(f"{file} is not text in UTF-8, UTF-16 or Latin-1. Save it as UTF-8.")
-    if best.encoding != "utf_8" and (mixed := _UTF8_LETTER.search(data)):
+    if not data.endswith(text.encode()) and (mixed := _UTF8_LETTER.search(data)):
         cause = "this line is UTF-8 and others are not, so accents would be garbled. Save it all as UTF-8."
         raise Chunk(file, data).error(mixed.start(), cause)
-    return Chunk(file, unicodedata.normalize("NFC", str(best)).encode())
+    return Chunk(file, unicodedata.normalize("NFC", text).encode())
 
 
 def _text_pieces(file: SourceFile, size: int, limit: int) -> Iterator[tuple[bytes, float]]:
@@ -83,10 +78,6 @@ def _text_pieces(file: SourceFile, size: int, limit: int) -> Iterator[tuple[byte
     encoding = json.detect_encoding(file.head())
     if encoding == "utf-8":
         yield from file.pieces(size, limit)
-        return
-    if encoding == "utf-8-sig":
-        for index, (piece, share) in enumerate(file.pieces(size, limit)):
-            yield (piece if index else piece.removeprefix(codecs.BOM_UTF8)), share
         return
     decoder = codecs.getincrementaldecoder(encoding)()
     with reading(file):

@@ -31,6 +31,7 @@ TUNE = "training_iteration,time_total_s,pid,hostname,node_ip,config,y\n"
         "# lr 0.1\nMy run,\n,\n" + CLEAN + ",\n",
         "sep=;\nsteps;récompense\n1.000;0,5\n2.000;1,25\n",
         'steps,récompense\n"1,000",50%\n"2,000",125%\n',
+        "steps,récompense\n\uff11000,\uff10\uff0e\uff15\n2000,\uff11\uff0e25\n",
         ",steps,récompense\n0,1000,0.5\n1,2000,1.25\n",
         "steps,récompense\n1000,0.5\nsteps,récompense\n2000,1.25\n",
         "steps,récompense\n1000,tensor(0.5)\n2000,\"tensor(1.25, device='cuda:0')\"\n",
@@ -42,6 +43,18 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
     assert list(curves_of(path)) == ["récompense"]
     assert points_of(path, "récompense") == {1000: 0.5, 2000: 1.25}
     assert list_warnings(load_groups(path)) == []
+
+
+@pytest.mark.parametrize("content", ["step,y\n1,(0.5)\n2,(12)\n", "step;y\n1;(0,5)\n2;(12)\n"])
+def test_a_number_in_brackets_is_negative(tmp_path, content):
+    assert points_of(write(tmp_path / "log.csv", content)) == {1: -0.5, 2: -12}
+
+
+def test_a_column_of_few_numbers_is_left_out_by_name(tmp_path):
+    path = write(tmp_path / "log.csv", "step,y,z,phase\n1,1,5,warm\n2,2,#REF!,warm\n3,3,#REF!,hot\n")
+    assert list(curves_of(path)) == ["y"]
+    (warning,) = list_warnings(load_groups(path))
+    assert "the column 'z'" in warning
 
 
 def test_one_typographic_minus_is_read_as_utf8(tmp_path):

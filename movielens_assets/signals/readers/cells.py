@@ -17,7 +17,10 @@ _WORDS = {"true": 1.0, "false": 0.0}
 _TENSOR = re.compile(r"(?:tensor|np\.(?:float|int)\d+)\(([^,()\[]+)(?:,.*)?\)")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[.,]\d+)?") for mark in ",."}
 _SPACING = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3})")
-_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*\d,\d+(?:[eE][-+]?\d+)?%?")
+_COMMA_NUMBER = re.compile(r"[-+(]?[\d.]*\d,\d+(?:[eE][-+]?\d+)?%?\)?")
+_ACCOUNTING = re.compile(r"\((\d(?:[\d.,]*\d)?%?)\)")  # a spreadsheet's way to write a negative number
+# Full-width forms and the typographic minus.
+_AS_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -79,7 +82,7 @@ def _uses_decimal_point(table: pa.Table, delimiter: str) -> bool:
 
 
 def _uses_decimal_comma(texts: dict[int, list[str]], delimiter: str) -> bool:
-    commas = [cell for cells in texts.values() for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
+    commas = [cell.strip("()") for cells in texts.values() for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
     if commas and delimiter != "," and all(map(_GROUPED[","].fullmatch, commas)):
         raise UnreadableLogError(
             f"the comma in {commas[0]} may mark decimals or thousands; save it with a decimal point"
@@ -90,7 +93,9 @@ def _uses_decimal_comma(texts: dict[int, list[str]], delimiter: str) -> bool:
 def _number(cell: str, point: str) -> float | None:
     if cell in _MISSING:
         return np.nan
-    cell = _SPACING.sub("", cell).replace("\u2212", "-")
+    cell = _SPACING.sub("", cell.translate(_AS_ASCII))
+    if bracketed := _ACCOUNTING.fullmatch(cell):
+        cell = f"-{bracketed[1]}"
     thousands = "," if point == "." else "."
     if wrapped := _TENSOR.fullmatch(cell):
         cell = wrapped[1]
@@ -110,7 +115,9 @@ def _from_text(
     numbers = [np.nan if cell == name else _number(cell, point) for cell in cells]
     words = [cell for cell, number in zip(cells, numbers, strict=True) if number is None]
     values = np.array(numbers, float)
-    if len(words) > np.isfinite(values).sum():
+    if len(words) > (count := np.isfinite(values).sum()):
+        if count:
+            warnings.append(f"left out the column {name!r}, since most of its cells aren't numbers")
         return None
     if set(words) & set(names):
         raise UnreadableLogError("a second header puts its columns in another order")

@@ -11,13 +11,13 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 
 from movielens_assets.signals.model import Log, Table, UnreadableLogError
 from movielens_assets.signals.readers.cells import read_columns
 from movielens_assets.signals.readers.columns import finite, is_tune, table_from
+from movielens_assets.text import decoded
 
 _LINE = re.compile(rb"[^\r\n]+")
 _NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[.]?(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
@@ -38,15 +38,7 @@ class _Layout:
 
 def _as_utf8(data: bytes) -> bytes:
     if not data.isascii():
-        # With a sample of one byte, validity alone decides. A larger one takes some UTF-8 for cp1252.
-        text = charset_normalizer.from_bytes(
-            data,
-            steps=1,
-            chunk_size=1,
-            cp_isolation=["utf_8", "cp1252", "utf_16"],
-            preemptive_behaviour=False,
-        ).best()
-        data = str(text).encode() if text else b""
+        data = (decoded(data) or "").encode()
     data = data.rstrip(b"\0")  # a crash can leave zeros
     if not data or b"\0" in data:
         raise UnreadableLogError("it isn't text")
