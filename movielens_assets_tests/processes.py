@@ -64,6 +64,13 @@ class Family:
                     found.append(process)
         return found
 
+    def listening_addresses(self, title):
+        found = set()
+        for process in self.titled(title):
+            with suppress(psutil.Error):  # a run's process may end at any moment
+                found |= {link.laddr.ip for link in process.net_connections() if link.status == "LISTEN"}
+        return found
+
     def kill(self):
         for process in self.members():
             with suppress(psutil.NoSuchProcess):

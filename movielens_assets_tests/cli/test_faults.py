@@ -76,9 +76,8 @@ def test_interrupted_while_writing(scene, how):
 
 
 def test_a_dead_worker_costs_only_a_retry(scene):
-    store, arguments, old = scene
+    store, arguments, _ = scene
     with started(COMMAND, *arguments) as build:
-        wait_for(lambda: has_new_part(store, old), every=0.005)
         wait_for(lambda: build.titled("ray::write_part"), every=0.005)[0].kill()
         _, errors = build.process.communicate()
     assert build.process.returncode == 0, errors

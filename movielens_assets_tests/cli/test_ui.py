@@ -68,13 +68,7 @@ def serving(*arguments, **options):
     with started(COMMAND, "ui", *arguments, "--port", port, **options) as ui:
         assert f"http://127.0.0.1:{port}" in ui.process.stdout.readline(), ui.process.stderr.read()
         yield Dagster(port)
-        listening = {
-            link.laddr.ip
-            for p in ui.titled("dagster")
-            for link in p.net_connections()
-            if link.status == "LISTEN"
-        }
-        assert listening == {"127.0.0.1"}
+        assert ui.listening_addresses("dagster") == {"127.0.0.1"}
         ui.members()
         ui.process.send_signal(signal.SIGINT)
         assert ui.process.wait() == 0
