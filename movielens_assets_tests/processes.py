@@ -64,6 +64,10 @@ class Family:
                     found.append(process)
         return found
 
+    def command_line_of(self, text):
+        """Waits for such a process."""
+        return " ".join(wait_for(lambda: self.titled(text), every=0.005)[0].cmdline())
+
     def listening_addresses(self, title):
         found = set()
         for process in self.titled(title):

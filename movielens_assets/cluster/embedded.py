@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from movielens_assets.cluster.interrupts import interrupt_deferred
 from movielens_assets.errors import ClusterError
 
 _MOST_WORKERS = 16  # past this, starting a worker costs more than its share of the joins
@@ -41,13 +42,13 @@ def embedded_ray(*, lean: bool) -> Iterator[None]:
     parent = tempfile.gettempdir()
     folder = tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) <= _LONGEST_TEMP_PARENT else "/tmp")
     with ExitStack() as cleanup:
-        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        started: list[int] = []
+        cleanup.callback(_stop, started, folder)
         # Absent agents need a port all the same. Holding it means that no stranger can answer there.
         unanswered = cleanup.enter_context(socket.socket())
         unanswered.bind(("127.0.0.1", 0))
-        started: list[int] = []
-        cleanup.callback(_stop, started)
-        with _quiet_start(lean, unanswered.getsockname()[1], started), _start_errors():
+        # Interrupted halfway through its start, Ray's core crashes the process when it exits.
+        with interrupt_deferred(), _quiet_start(lean, unanswered.getsockname()[1], started), _start_errors():
             ray.init(
                 address="local",
                 num_cpus=max(1, min(int(ray._private.utils.get_num_cpus()), _MOST_WORKERS)),
@@ -113,7 +114,8 @@ def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
         yield
 
 
-def _stop(started: list[int]) -> None:
+@interrupt_deferred()
+def _stop(started: list[int], folder: str) -> None:
     """Nothing in a private Ray is worth the second that a graceful stop takes."""
     import psutil
     import ray
@@ -134,3 +136,4 @@ def _stop(started: list[int]) -> None:
             ray.shutdown()
     finally:
         kill()
+        shutil.rmtree(folder, ignore_errors=True)

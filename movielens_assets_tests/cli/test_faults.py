@@ -1,6 +1,7 @@
 """After each fault the last published version is whole, and the next build needs no clean-up."""
 
 import os
+import re
 import resource
 import shutil
 import signal
@@ -73,6 +74,18 @@ def test_interrupted_while_writing(scene, how):
         assert "Traceback" not in errors
     assert "unfinished episodes" in run_command("prune", "--dry-run", "--store", store).stdout
     assert_recovers(store, arguments, old)
+
+
+def test_ctrl_c_while_ray_starts(tmp_path):
+    with started(COMMAND, "build", "demo", "--store", tmp_path) as build:
+        (ray_folder,) = set(re.findall(r"(/[^=\s]*/ray-\w+)/session", build.command_line_of("gcs_server")))
+        # The driver opens this log as it begins to connect.
+        wait_for(lambda: any(Path(ray_folder).glob("session_*/logs/python-core-driver*")), every=0.005)
+        os.killpg(build.process.pid, signal.SIGINT)
+        _, errors = build.process.communicate()
+        wait_for(lambda: not build.members(), seconds=30)
+    assert (build.process.returncode, errors.splitlines()[-1]) == (130, "Interrupted.")
+    assert not Path(ray_folder).exists()
 
 
 def test_a_dead_worker_costs_only_a_retry(scene):
