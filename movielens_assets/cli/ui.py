@@ -50,7 +50,6 @@ def command(source: str | None, store: str | None, port: int) -> None:
         "MOVIELENS_SOURCE": "",  # the store's own
     }
     log = home / "ui.log"
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     with suppress(KeyboardInterrupt), _dagster(port, environment, log) as server:
         while server.poll() is None and not _answers(port):

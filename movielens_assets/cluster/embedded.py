@@ -7,6 +7,7 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -82,7 +83,7 @@ def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
 
 @contextmanager
 def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
-    from ray._private import node, ray_constants, services
+    from ray._private import node, ray_constants, services, utils
 
     # The raylet insists on its agents. `cat` stands in: it waits on the raylet's pipe, and ends with it.
     stand_in = 'sh -c "exec cat"'
@@ -101,7 +102,12 @@ def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
                 *(f"--{name}={value}" for name, value in flags.items()),
             ]  # the last one counts
             kwargs["env_updates"] = (kwargs.get("env_updates") or {}) | _KEEP_FREED_MEMORY
-        info = start_process(command, kind, *args, **kwargs)
+        # The process inherits the mask. If a SIGTERM to the group ended it first, our stop would wait for it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        try:
+            info = start_process(command, kind, *args, **kwargs)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         started.append(info.process.pid)
         return info
 
@@ -110,6 +116,9 @@ def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
         for starter in ("start_api_server", "start_monitor", "start_log_monitor"):
             patches.enter_context(_replaced(node.Node, starter, lambda *args, **kwargs: None))
         patches.enter_context(_replaced(services, "start_ray_process", start))
+        # SIGTERM stays with the program, or with Dagster, which ends a run in good order.
+        patches.enter_context(_replaced(utils, "set_sigterm_handler", lambda handler: None))
+        patches.enter_context(_replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
         ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before the environment was set
         yield
 

@@ -1,4 +1,4 @@
-"""Holding Ctrl-C back for a moment."""
+"""Holding Ctrl-C and SIGTERM back for a moment."""
 
 import signal
 import threading
@@ -8,22 +8,26 @@ from contextlib import contextmanager
 
 @contextmanager
 def interrupt_deferred() -> Iterator[None]:
-    """One Ctrl-C takes effect when the block ends. A second takes effect at once."""
+    """One signal takes effect when the block ends. A second takes effect at once."""
     if threading.current_thread() is not threading.main_thread():  # only that thread is interrupted
         yield
         return
-    was_pressed = False
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    received: list[int] = []
 
-    def remember(*_: object) -> None:
-        nonlocal was_pressed
-        was_pressed = True
-        signal.signal(signal.SIGINT, usual)
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
 
-    usual = signal.getsignal(signal.SIGINT)
-    signal.signal(signal.SIGINT, remember)
+    def remember(number: int, frame: object) -> None:
+        received.append(number)
+        restore()
+
+    for number in usual:
+        signal.signal(number, remember)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, usual)
-        if was_pressed:
-            signal.raise_signal(signal.SIGINT)
+        restore()
+        if received:
+            signal.raise_signal(received[0])

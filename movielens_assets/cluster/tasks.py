@@ -68,6 +68,6 @@ def warm_up(module: str) -> None:
     def load() -> None:
         __import__(module)
 
-    task = ray.remote(load)
+    task: Any = ray.remote(max_retries=0)(load)  # Ray would log a retry if it is stopped meanwhile
     for _ in range(int(ray.cluster_resources().get("CPU", 0))):
         task.remote()

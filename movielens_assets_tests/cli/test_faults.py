@@ -76,12 +76,13 @@ def test_interrupted_while_writing(scene, how):
     assert_recovers(store, arguments, old)
 
 
-def test_ctrl_c_while_ray_starts(tmp_path):
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "kill"])
+def test_interrupted_while_ray_starts(tmp_path, how):
     with started(COMMAND, "build", "demo", "--store", tmp_path) as build:
         (ray_folder,) = set(re.findall(r"(/[^=\s]*/ray-\w+)/session", build.command_line_of("gcs_server")))
         # The driver opens this log as it begins to connect.
         wait_for(lambda: any(Path(ray_folder).glob("session_*/logs/python-core-driver*")), every=0.005)
-        os.killpg(build.process.pid, signal.SIGINT)
+        os.killpg(build.process.pid, how)
         _, errors = build.process.communicate()
         wait_for(lambda: not build.members(), seconds=30)
     assert (build.process.returncode, errors.splitlines()[-1]) == (130, "Interrupted.")
