@@ -39,10 +39,20 @@ def test_rllib_trains_on_the_parquet(january, workplace):
     pytest.importorskip("torch", reason="needs the rllib extra")
     export("rllib", january, workplace / "transitions")
 
-    learned = run_example("build_algo")["result"]["learners"]["default_policy"]
+    learned = run_example("map_batches_kwargs")["result"]["learners"]["default_policy"]
 
     assert learned["num_module_steps_trained"] >= 256
     assert 0 < learned["policy_loss"] < np.log(january.action_space.n) + 0.5
+
+
+def test_rllibs_old_stack_trains_on_the_sample_batches(january, workplace):
+    pytest.importorskip("torch", reason="needs the rllib extra")
+    export("sample-batches", january, workplace / "batches")
+
+    result = run_example("api_stack")["result"]
+
+    assert result["num_env_steps_trained"] >= 2000
+    assert 0 < result["info"]["learner"]["default_policy"]["learner_stats"]["policy_loss"] < np.inf
 
 
 def test_marwils_value_targets_are_the_exported_returns(january, workplace):
