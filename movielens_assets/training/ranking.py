@@ -1,5 +1,6 @@
 """Ranking metrics: where a scorer puts the movie that was really rated next."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -11,6 +12,7 @@ TOP = 10
 LIKED_STARS = 4
 NEGATIVES = 100
 _SCORES_AT_ONCE = 1_000_000
+_FEWEST_ROWS = 64  # a policy reads every movie's embedding once for each chunk
 
 # Gives a new array of floats, with a row for each of the given steps and a column for each action.
 Scorer = Callable[[Steps, Array], Array]
@@ -55,11 +57,11 @@ def measure(
     count = hits = liked = liked_hits = 0
     gain = 0.0
     shown = np.zeros(action_count, bool)
-    for steps, rows in _chunks(tests, max(1, _SCORES_AT_ONCE // action_count)):
+    for steps, rows in _chunks(tests, max(_FEWEST_ROWS, _SCORES_AT_ONCE // action_count)):
         scores = scorer(steps, rows)
         np.putmask(scores, exclusion(steps, rows, action_count), -np.inf)
         true = scores[np.arange(len(rows)), steps.actions[rows]]
-        best = np.argpartition(scores, -min(TOP + 1, action_count), axis=1)[:, -TOP - 1 :]
+        best = highest(scores, TOP + 1)
         best_scores = np.take_along_axis(scores, best, axis=1)
         # One score more than the list holds is enough to tell any rank within it.
         ranks = best.shape[1] - np.count_nonzero(best_scores < true[:, None], axis=1)
@@ -79,6 +81,24 @@ def measure(
         "liked_hr_at_10": liked_hits / liked if liked else None,
         "coverage": float(shown[1:].mean()),
     }
+
+
+def highest(scores: Array, count: int) -> Array:
+    """The columns of each row's `count` highest scores, in no order.
+
+    They lie in the `count` groups of columns whose maxima are highest, and maxima are far cheaper to find.
+    """
+    rows, width = scores.shape
+    groups = math.isqrt(count * width)
+    if groups <= count:
+        return np.argsort(scores, axis=1)[:, -count:]
+    size = width // groups
+    maxima = scores[:, : size * groups].reshape(rows, size, groups).max(axis=1)
+    members = np.argpartition(maxima, -count, axis=1)[:, -count:, None] + np.arange(size) * groups
+    ungrouped = np.tile(np.arange(size * groups, width), (rows, 1))
+    candidates = np.hstack([members.reshape(rows, -1), ungrouped])
+    best = np.argpartition(np.take_along_axis(scores, candidates, axis=1), -count, axis=1)[:, -count:]
+    return np.take_along_axis(candidates, best, axis=1)
 
 
 def _chunks(tests: Iterable[tuple[Steps, Array]], size: int) -> Iterator[tuple[Steps, Array]]:

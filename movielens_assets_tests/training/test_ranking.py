@@ -8,7 +8,7 @@ import pytest
 
 from movielens_assets.months import month_end
 from movielens_assets.observations.steps import Steps, last_of_each
-from movielens_assets.training.ranking import all_but_sampled, measure
+from movielens_assets.training.ranking import all_but_sampled, highest, measure
 from movielens_assets_tests.building import build_plain
 from movielens_assets_tests.training.making import scores_of
 
@@ -63,6 +63,16 @@ def test_baselines_equal_a_plain_computation(snapshot_and_whole, baseline):
 def test_a_scorer_without_an_opinion_never_hits(steps, value):
     metrics = measure(lambda _, rows: np.full((len(rows), 400), value), [(steps, steps.rows[:50])], 400)
     assert metrics["hr_at_10"] == metrics["ndcg_at_10"] == 0
+
+
+@pytest.mark.parametrize("width", [1, 11, 12, 13, 14, 44, 300, 3707, 60_161])
+def test_the_highest_scores_are_those_of_a_full_sort(width):
+    random = np.random.default_rng(width)
+    scores = np.vstack([random.random((20, width)), random.integers(0, 5, (5, width)), np.arange(width)])
+    scores[random.random(scores.shape) < 0.2] = -np.inf
+    columns = highest(scores, 11)
+    assert all(len(set(row)) == len(row) for row in columns)
+    np.testing.assert_equal(np.sort(np.take_along_axis(scores, columns, 1)), np.sort(scores)[:, -11:])
 
 
 def test_in_a_short_catalogue_rated_and_unseen_movies_still_miss():
