@@ -53,7 +53,7 @@ def compare(source, work, size, layout, options):
     peaks = {name: fresh(*entry, sample_memory=True)[1] for name, entry in commands.items()}
     seconds = in_turn(commands, options.repeats)
     folders = {name: out for name, (_, out) in commands.items()}
-    folders[OURS] = Path(load_episodes(work / "store").files[0]).parent
+    folders[OURS] = Path(load_episodes(work / "store").folder)
     for name, folder in folders.items():
         megabytes = sum(path.stat().st_size for path in folder.glob("*.parquet")) / 1e6
         figures = f"{seconds[name]:.1f} | {seconds[name] / seconds['Polars']:.2f} | {peaks[name] / 1e9:.2f}"
@@ -64,7 +64,7 @@ def compare(source, work, size, layout, options):
 
     # The others order ties by movie id, which is cheaper than our default hash.
     run([*commands[OURS][0], "--set", "ties=movie_id"])
-    expected = fingerprints(Path(load_episodes(work / "store").files[0]).parent)
+    expected = fingerprints(Path(load_episodes(work / "store").folder))
     for name in folders.keys() - {OURS}:
         if fingerprints(folders[name]) != expected:
             raise SystemExit(f"{name}'s episodes differ from ours on {source}.")

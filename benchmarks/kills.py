@@ -21,7 +21,7 @@ COMMAND = Path(sys.executable).with_name("movielens-assets")
 
 
 def stored(store):
-    return fingerprints(Path(load_episodes(store).files[0]).parent)
+    return fingerprints(Path(load_episodes(store).folder))
 
 
 def main():

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from movielens_assets.cli.summary import store_option
+from movielens_assets.cli.summary import month_option, store_option
 from movielens_assets.cli.terminal import progress_bars
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.stored import find_episodes
@@ -54,9 +54,9 @@ def materialize(
 def same_episodes(episodes: EpisodeDataset) -> str:
     """The options that make a later command use these episodes."""
     store = episodes.store
-    month = "" if episodes.as_of == store.partitions("episodes")[-1] else f" --as-of {episodes.as_of}"
     is_current = store.require("episodes", episodes.as_of).version == episodes.version
-    return month + ("" if is_current else f" --version {episodes.version}") + store_option(store)
+    version = "" if is_current else f" --version {episodes.version}"
+    return month_option(episodes) + version + store_option(store)
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -28,6 +28,11 @@ def store_option(store: Store) -> str:
     return f" --store {shlex.quote(short_path(store.url))}"
 
 
+def month_option(episodes: StoredEpisodes) -> str:
+    """What a later command needs in order to find this snapshot."""
+    return "" if episodes.as_of == episodes.store.partitions("episodes")[-1] else f" --as-of {episodes.as_of}"
+
+
 def was_reused(result: "dg.ExecuteInProcessResult") -> bool:
     (event,) = result.asset_materializations_for_node("episodes")
     return bool(event.metadata["reused"].value)
@@ -59,6 +64,7 @@ def print_summary(episodes: StoredEpisodes, *, reused: bool) -> None:
         if text:
             click.echo(f"  {name:8} {text}")
     where = store_option(store)
-    month = "" if episodes.as_of == store.partitions("episodes")[-1] else f" --as-of {episodes.as_of}"
     user = episodes.manifest.files[0].details["first_user"]
-    click.echo(f"Next: movielens-assets show {user}{month}{where}\n      movielens-assets ui{where}")
+    click.echo(
+        f"Next: movielens-assets show {user}{month_option(episodes)}{where}\n      movielens-assets ui{where}"
+    )

@@ -28,10 +28,8 @@ _ASSETS = ["obs_preprocessor", "holdout_episodes", "policies", "training_report"
 @options.version
 def command(seeds: int, store: str | None, as_of: str | None, version: str | None, **settings: Any) -> None:
     """Train baseline policies with RLlib."""
-    chosen, episodes = (
-        TrainingOptions(**settings),
-        on_request.open_episodes(store, as_of, version, build=True),
-    )
+    chosen = TrainingOptions(**settings)
+    episodes = on_request.open_episodes(store, as_of, version, build=True)
     require_movie_actions(episodes)
     require_extra("rllib")
     made = on_request.materialize(episodes, _ASSETS, {"policies": asdict(chosen) | {"seeds": seeds}})

@@ -34,10 +34,10 @@ def run_tasks(
         while len(results) < len(items):
             progress.report(label, len(results), len(items))
             # Asked each round, as a cluster grows and shrinks. The surplus tells an autoscaler to add nodes.
-            window = _TASKS_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0)))
+            window = _TASKS_PER_CPU * max(1, _cpus())
             for position, item in islice(waiting, max(0, window - len(pending))):
                 pending[task.remote(broadcast, item)] = position
-            if ray.wait(list(pending), timeout=1)[0]:
+            if ray.wait(list(pending), timeout=1)[0]:  # then take all that are done, to ask less often
                 for finished in ray.wait(list(pending), num_returns=len(pending), timeout=0)[0]:
                     results[pending.pop(finished)] = ray.get(finished)
     except ray.exceptions.RayTaskError as error:
@@ -50,6 +50,12 @@ def run_tasks(
         _drain(list(pending))
     progress.report(label, len(items), len(items))
     return [results[position] for position in range(len(items))]
+
+
+def _cpus() -> int:
+    import ray
+
+    return int(ray.cluster_resources().get("CPU", 0))
 
 
 def _drain(pending: list[Any]) -> None:
@@ -69,5 +75,5 @@ def warm_up(module: str) -> None:
         __import__(module)
 
     task: Any = ray.remote(max_retries=0)(load)  # Ray would log a retry if it is stopped meanwhile
-    for _ in range(int(ray.cluster_resources().get("CPU", 0))):
+    for _ in range(_cpus()):
         task.remote()

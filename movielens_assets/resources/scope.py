@@ -35,7 +35,6 @@ class Scope:
         self.store = store
         self.pinned: dict[tuple[str, str | None], Any] = {}
         self.has_loaded_inputs = False  # from earlier runs
-        self.has_own_recipe = recipe is not None
         self._recipe_at_start: dict[str, Any] | None = None
         self._source = source
         self._recipe = recipe
@@ -53,6 +52,10 @@ class Scope:
 
     def __exit__(self, *error: object) -> None:
         self._held.close()
+
+    @property
+    def has_own_recipe(self) -> bool:
+        return self._recipe is not None
 
     @property
     def source(self) -> str:

@@ -76,7 +76,8 @@ def test_snapshots_and_versions_open_by_name(tmp_path):
 @pytest.mark.parametrize(
     "program",
     [
-        "import movielens_assets as m; d = m.load_episodes(sys.argv[1]); list(d); d.encoders.versions",
+        "import movielens_assets as m; d = m.load_episodes(sys.argv[1]); list(d); d.encoders.versions; "
+        "d.encoders.movie_encoder.decode([1])",
         "import movielens_assets.episodes.part",
         "from movielens_assets.cli.main import main; main(['--help'], standalone_mode=False)",
     ],
