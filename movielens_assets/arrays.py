@@ -16,14 +16,14 @@ def to_arrow(values: Array) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
 
 
+def one_array(column: pa.ChunkedArray) -> pa.Array:
+    chunks = column.chunks or [pa.nulls(0, column.type)]
+    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+
+
 def to_numpy(values: pa.Array | pa.ChunkedArray) -> Array:
     """A read-only view of numbers or booleans that hold no null."""
-    if isinstance(values, pa.ChunkedArray):
-        values = (
-            pa.concat_arrays(values.chunks or [pa.nulls(0, values.type)])
-            if values.num_chunks != 1
-            else values.chunk(0)
-        )
+    values = one_array(values) if isinstance(values, pa.ChunkedArray) else values
     if pa.types.is_boolean(values.type):
         return np.from_dlpack(values.cast(pa.uint8())).view(bool)
     return np.from_dlpack(values)

@@ -1,4 +1,6 @@
-"""Bytes as text."""
+"""Bytes as text, and text for people."""
+
+import re
 
 
 def decoded(data: bytes) -> str | None:
@@ -10,3 +12,15 @@ def decoded(data: bytes) -> str | None:
         data, steps=1, chunk_size=1, cp_isolation=["utf_8", "cp1252", "utf_16"], preemptive_behaviour=False
     ).best()
     return None if best is None else str(best)
+
+
+def quoted(text: str) -> str:
+    """A short, escaped excerpt of a user's text."""
+    return repr(text if len(text) <= 60 else text[:60] + "...")
+
+
+def natural_order(name: object) -> tuple[list[tuple[int, str]], str]:
+    """A sort key that puts seed-2 before seed-10, and age 7 before 18."""
+    parts = re.split(r"([0-9]+)", str(name))
+    # Comparing digits by length and then as text sorts numbers of any size.
+    return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)], str(name)

@@ -9,10 +9,11 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from movielens_assets.arrays import Array, table_of, to_arrow, to_numpy
-from movielens_assets.encoders.vocabulary import checked_codes, extended, natural_order
+from movielens_assets.encoders.vocabulary import checked_codes, extended
 from movielens_assets.ratings.ordering import find_sorted
 from movielens_assets.ratings.summary import FirstSeen
 from movielens_assets.store import JsonArtifact
+from movielens_assets.text import natural_order
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class UserEncoder(JsonArtifact):
 
 def _values(users: pa.Table, name: str, seen: FirstSeen) -> list[str]:
     if name != "zipcode":
-        return natural_order(users[name].drop_null().unique().to_pylist())
+        return sorted(users[name].drop_null().unique().to_pylist(), key=natural_order)
     # Zip codes keep coming, so they are numbered as they first appear, and a later snapshot only appends.
     rows, listed = find_sorted(to_numpy(users["user_id"]), seen.ids)
     raters = table_of(time=seen.times[listed], zipcode=users[name].take(to_arrow(rows[listed])))

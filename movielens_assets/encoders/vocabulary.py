@@ -1,6 +1,5 @@
 """A vocabulary is a list of values. A value's code is its position plus one."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,17 +11,6 @@ from movielens_assets.arrays import Array
 from movielens_assets.errors import MovieLensError
 
 Value = TypeVar("Value")
-
-
-def natural_order(values: Iterable[str]) -> list[str]:
-    """Numbers by size, so that age 7 comes before 18."""
-
-    def key(text: str) -> tuple[list[tuple[int, str]], str]:
-        parts = re.split(r"([0-9]+)", text)
-        # Comparing digits by length and then as text sorts numbers of any size.
-        return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)], text
-
-    return sorted(values, key=key)
 
 
 def extended(earlier: Sequence[Value], values: Iterable[Value]) -> list[Value]:

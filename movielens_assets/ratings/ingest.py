@@ -11,7 +11,7 @@ from movielens_assets.errors import SourceError
 from movielens_assets.ratings.bucket import Bucket, Coded
 from movielens_assets.ratings.ordering import run_starts, stable_order
 from movielens_assets.ratings.raw import ASSET, RawRatings
-from movielens_assets.ratings.spill import Run, Spill
+from movielens_assets.ratings.spill import SortedRun, Spill
 from movielens_assets.ratings.summary import FirstSeen, MonthlyTotals, first_seen, monthly_totals
 from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.sources import RatingBlock, Source, rating_blocks
@@ -43,8 +43,8 @@ def ingest_ratings(
         return RawRatings(store, store.commit(_write_buckets(store, version, spill, runs)))
 
 
-def _spill_blocks(source: Source, spill: Spill) -> list[Run]:
-    def parse(block: RatingBlock) -> tuple[Run, float]:
+def _spill_blocks(source: Source, spill: Spill) -> list[SortedRun]:
+    def parse(block: RatingBlock) -> tuple[SortedRun, float]:
         return spill.add(block.parse()), block.fraction
 
     runs = []
@@ -57,7 +57,7 @@ def _spill_blocks(source: Source, spill: Spill) -> list[Run]:
     return runs
 
 
-def _write_buckets(store: Store, version: str, spill: Spill, runs: list[Run]) -> Manifest:
+def _write_buckets(store: Store, version: str, spill: Spill, runs: list[SortedRun]) -> Manifest:
     plan = spill.plan_buckets(runs)
 
     def write(number: int) -> tuple[StoredFile, FirstSeen, FirstSeen, MonthlyTotals]:

@@ -16,7 +16,7 @@ _SAMPLES_PER_BUCKET = 256
 
 
 @dataclass(frozen=True)
-class Run:
+class SortedRun:
     """One block's ratings on disk, sorted by user."""
 
     columns: list[tuple[int, np.dtype[np.generic]]]  # offset and type of user, movie, rating and time
@@ -34,21 +34,21 @@ class Spill:
         self._bucket_rows = bucket_rows
         self._stride = max(1, bucket_rows // _SAMPLES_PER_BUCKET)
 
-    def add(self, ratings: Ratings) -> Run:
+    def add(self, ratings: Ratings) -> SortedRun:
         users = _narrowed(ratings.user_id)
         columns = [users, _narrowed(ratings.movie_id), ratings.rating, ratings.timestamp.astype(np.uint32)]
         if (users[1:] < users[:-1]).any():
             order = stable_order(users)
             columns = [column.take(order) for column in columns]
         placed = [(self._write(column), column.dtype) for column in columns]
-        return Run(placed, len(users), columns[0][:: self._stride].astype(np.int64))
+        return SortedRun(placed, len(users), columns[0][:: self._stride].astype(np.int64))
 
-    def plan_buckets(self, runs: list[Run]) -> list[list[tuple[Run, int, int]]]:
+    def plan_buckets(self, runs: list[SortedRun]) -> list[list[tuple[SortedRun, int, int]]]:
         """For each bucket, in order of user id, the rows that it takes from each run."""
         samples = np.sort(np.concatenate([run.sampled_users for run in runs]))
         count = -(-sum(run.rows for run in runs) // self._bucket_rows)
         first_users = np.unique(samples[np.arange(1, count) * len(samples) // count])
-        buckets: list[list[tuple[Run, int, int]]] = [[] for _ in range(len(first_users) + 1)]
+        buckets: list[list[tuple[SortedRun, int, int]]] = [[] for _ in range(len(first_users) + 1)]
         for run in runs:
             users = self._read(run.columns[0], 0, run.rows)
             edges = np.concatenate([[0], np.searchsorted(users, first_users), [run.rows]])
@@ -56,7 +56,7 @@ class Spill:
                 buckets[bucket].append((run, int(edges[bucket]), int(edges[bucket + 1])))
         return [pieces for pieces in buckets if pieces]
 
-    def read(self, pieces: list[tuple[Run, int, int]]) -> list[Array]:
+    def read(self, pieces: list[tuple[SortedRun, int, int]]) -> list[Array]:
         return [
             np.concatenate([self._read(run.columns[column], start, stop) for run, start, stop in pieces])
             for column in range(4)

@@ -12,13 +12,9 @@ from pathlib import Path
 from movielens_assets.signals.model import SignalsError
 from movielens_assets.signals.privacy import public_name
 from movielens_assets.signals.readers import is_log_name
+from movielens_assets.text import natural_order
 
 PathLike = str | os.PathLike[str]
-
-
-def natural_order(name: object) -> list[str | int]:
-    """A sort key that puts seed-2 before seed-10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(name)))]
 
 
 def _logs_under(folder: Path) -> Iterator[Path]:
@@ -35,7 +31,7 @@ def _logs_under(folder: Path) -> Iterator[Path]:
 
 
 @dataclass(frozen=True)
-class Source:
+class LogLocation:
     """Where one group's files are. `pattern` is empty for a folder."""
 
     folder: Path
@@ -43,7 +39,7 @@ class Source:
     is_glob: bool
 
     @classmethod
-    def at(cls, given: PathLike) -> "Source":
+    def at(cls, given: PathLike) -> "LogLocation":
         path = Path(os.path.normpath(Path(os.path.expanduser(given)).absolute()))  # noqa: PTH111 (keeps ~typo)
         if path.is_dir():
             return cls(path, "", False)
@@ -72,10 +68,10 @@ class Source:
         return sorted({path.resolve(): path for path in files}.values(), key=natural_order)
 
 
-def group_names(sources: Sequence[Source]) -> list[str]:
+def group_names(sources: Sequence[LogLocation]) -> list[str]:
     """Each group's folder name, with as much more of its path as tells it from the others."""
 
-    def choices(source: Source) -> list[str]:
+    def choices(source: LogLocation) -> list[str]:
         parts = source.folder.parts[1:] or ("logs",)
         folders = ["/".join(parts[-depth:]) for depth in range(1, len(parts) + 1)]
         shares_folder = sum(other.folder == source.folder for other in sources) > 1

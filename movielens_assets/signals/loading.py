@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePath
 
 from movielens_assets.progress import report
-from movielens_assets.signals.discovery import PathLike, Source, group_names
+from movielens_assets.signals.discovery import LogLocation, PathLike, group_names
 from movielens_assets.signals.model import Group, Log, SignalsError, UnreadableLogError
 from movielens_assets.signals.privacy import public_name
 from movielens_assets.signals.readers import read_log
@@ -36,10 +36,10 @@ class Loader:
 
     def __init__(self, paths: Paths) -> None:
         if isinstance(paths, Mapping):
-            self._sources = {name: Source.at(path) for name, path in paths.items()}
+            self._sources = {name: LogLocation.at(path) for name, path in paths.items()}
         else:
             given = [paths] if isinstance(paths, str | os.PathLike) else paths
-            sources = list(dict.fromkeys(map(Source.at, given)))
+            sources = list(dict.fromkeys(map(LogLocation.at, given)))
             self._sources = dict(zip(group_names(sources), sources, strict=True))
         self._stamps: dict[Path, tuple[int, ...]] = {}
         self._logs: dict[Path, Log | str] = {}

@@ -4,13 +4,18 @@ import codecs
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+
+import pyarrow as pa
 
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile, reading
 from movielens_assets.sources.formats import foreign_format
+from movielens_assets.tabular.delimited import Convert, T, read_rows
+from movielens_assets.tabular.lines import last_line_end, outside_quotes
+from movielens_assets.tabular.rows import BadLineError, TextLayout
 from movielens_assets.text import decoded
 
 CHUNK_BYTES = 8 * limits.MIB
@@ -26,6 +31,12 @@ class Chunk:
     data: bytes
     offset: int = 0
     start: int = 0
+
+    def read(self, layout: TextLayout, convert: Convert[T], types: Mapping[str, pa.DataType]) -> list[T]:
+        try:
+            return list(read_rows(self.data, self.start, layout, convert, types))
+        except BadLineError as error:
+            raise self.error(error.position, str(error)) from None
 
     def error(self, position: int, cause: str) -> SourceError:
         """Counting lines is left until now, because a good file never needs it."""
@@ -47,8 +58,9 @@ def chunks(file: SourceFile, size: int, limit: int) -> Iterator[tuple[Chunk, flo
     for piece, share in _text_pieces(file, size, limit):
         if share == 1:
             end = len(piece)
-        elif end := _last_line_end(piece, 0, len(piece) - 1):
-            end = _outside_quotes(rest, piece, end)
+        elif end := last_line_end(piece, 0, len(piece) - 1):
+            quotes = rest.count(b'"') + (piece.count(b'"', 0, end) if b'"' in piece else 0)
+            end = outside_quotes(piece, end, end - limits.LINE_BYTES, quotes)
         chunk = Chunk(file, b"".join((rest, memoryview(piece)[:end])), offset)
         rest = piece[end:] if end else rest + piece
         if end:
@@ -90,31 +102,10 @@ def _line_ends(data: bytes) -> int:
     return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
 
 
-def _last_line_end(data: bytes, start: int, stop: int) -> int:
-    """The position after the last line end that begins before `stop`, or 0."""
-    feed = data.rfind(b"\n", start, stop)
-    end = 1 + max(feed, data.rfind(b"\r", max(start, feed), stop))
-    return end + 1 if end and data[end - 1 : end + 1] == b"\r\n" else end
-
-
-def _outside_quotes(rest: bytes, piece: bytes, end: int) -> int:
-    """Move a cut back to before a quoted field that spans lines. A stray quote leaves the cut where it is."""
-    if b'"' not in piece and b'"' not in rest:
-        return end
-    quotes, earlier = rest.count(b'"') + piece.count(b'"', 0, end), end
-    while quotes % 2:
-        quote = piece.rfind(b'"', 0, earlier)
-        line_start = _last_line_end(piece, 0, max(quote, 0))
-        if not line_start or end - line_start > limits.LINE_BYTES:
-            return end
-        quotes, earlier = quotes - piece.count(b'"', line_start, earlier), line_start
-    return earlier
-
-
 def _check_line_lengths(chunk: Chunk) -> None:
     position = 0
     while len(chunk.data) - position > limits.LINE_BYTES + 1:
-        end = _last_line_end(chunk.data, position, position + limits.LINE_BYTES + 1)
+        end = last_line_end(chunk.data, position, position + limits.LINE_BYTES + 1)
         if not end:
             raise chunk.error(
                 position, f"the line is longer than the limit of {limits.LINE_BYTES >> 10} KiB."

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from movielens_assets.sources.formats import quoted
+from movielens_assets.text import quoted
 
 USER_ID = ("userid", "uid", "user", "customerid")
 MOVIE_ID = ("movieid", "itemid", "filmid", "mid", "iid", "movie", "item", "film")
@@ -13,14 +13,6 @@ MOVIE_ID = ("movieid", "itemid", "filmid", "mid", "iid", "movie", "item", "film"
 
 class BadHeaderError(Exception):
     """A header can't be used; the caller knows where it stands."""
-
-
-class BadValueError(Exception):
-    """The value in row `row` of a batch can't be used; the caller knows where that row stands."""
-
-    def __init__(self, row: int, cause: str) -> None:
-        super().__init__(cause)
-        self.row = row
 
 
 @dataclass(frozen=True)

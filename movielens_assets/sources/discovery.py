@@ -6,14 +6,14 @@ import stat
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
-from movielens_assets.sources.files import SourceFile, archive, reading
+from movielens_assets.sources.files import SourceFile, SourceFiles, archive, reading
 from movielens_assets.sources.formats import foreign_format
 from movielens_assets.sources.locations import what_a_source_is
+from movielens_assets.text import natural_order
 
 _READ = r"(\.(csv|tsv|tab|dat|txt|parquet|pq))+(\.gz)?|\.gz"
 # These count as a source's files so that they are refused, and not left out unnoticed.
@@ -34,14 +34,7 @@ _IGNORED = re.compile(
 _DEEPEST_PARTITION = 8
 
 
-@dataclass(frozen=True)
-class Found:
-    ratings: tuple[SourceFile, ...]
-    users: SourceFile | None = None
-    movies: SourceFile | None = None
-
-
-def find_files(path: Path) -> Found:
+def find_files(path: Path) -> SourceFiles:
     with reading(path):
         if not path.exists():
             raise SourceError(f"{path} doesn't exist. {what_a_source_is()}")
@@ -50,10 +43,10 @@ def find_files(path: Path) -> Found:
         file = _disk_file(path, path.name)
         if path.suffix.lower() == ".zip" or file.head().startswith(b"PK\x03\x04"):
             return _find_in_zip(file, path)
-        return Found((file,))
+        return SourceFiles((file,))
 
 
-def _find_in_folder(path: Path) -> Found:
+def _find_in_folder(path: Path) -> SourceFiles:
     files = _folder_files(path)
     if any(_is_ratings(file.name) for file in files):
         return _assign(path, files)
@@ -104,7 +97,7 @@ def _disk_file(path: Path, name: str) -> SourceFile:
     return SourceFile(name, status.st_size, path)
 
 
-def _find_in_zip(file: SourceFile, path: Path) -> Found:
+def _find_in_zip(file: SourceFile, path: Path) -> SourceFiles:
     head = file.head()
     if not head.startswith(b"PK"):
         found = foreign_format(head) or ("something else" if head else "an empty file")
@@ -128,7 +121,7 @@ def _find_in_zip(file: SourceFile, path: Path) -> Found:
         if depth >= 0 or _has_role(parts[-1]):
             folders["/".join(parts[:depth])].append(_zip_file(path, member, "/".join(parts[depth:])))
     if not folders and len(listed) == 1:
-        return Found((_zip_file(path, listed[0][0], listed[0][1][-1]),))
+        return SourceFiles((_zip_file(path, listed[0][0], listed[0][1][-1]),))
     return _assign_only_folder(path, folders, ["/".join(parts) for _, parts in listed])
 
 
@@ -160,7 +153,7 @@ def _is_ratings(name: str) -> bool:
     return bool((_RATINGS_FOLDER if slash else _RATINGS).fullmatch(first))
 
 
-def _assign_only_folder(path: Path, folders: dict[str, list[SourceFile]], names: list[str]) -> Found:
+def _assign_only_folder(path: Path, folders: dict[str, list[SourceFile]], names: list[str]) -> SourceFiles:
     rated = [name for name, files in folders.items() if any(_is_ratings(file.name) for file in files)]
     least = min((len(PurePosixPath(name).parts) for name in rated), default=0)
     outermost = [name for name in rated if len(PurePosixPath(name).parts) == least]
@@ -175,7 +168,7 @@ def _assign_only_folder(path: Path, folders: dict[str, list[SourceFile]], names:
     return _assign(path, folders[outermost[0]])
 
 
-def _assign(path: Path, files: list[SourceFile]) -> Found:
+def _assign(path: Path, files: list[SourceFile]) -> SourceFiles:
     if len({file.name for file in files}) < len(files):
         raise SourceError(f"{path} has two members of one name. Unpack it, and pass the folder.")
     # A workbook or an archive beside the file that was saved or unpacked from it is no further input.
@@ -188,7 +181,7 @@ def _assign(path: Path, files: list[SourceFile]) -> Found:
             f"{path} holds both ratings and ratings_small, which on Kaggle number their users differently. "
             "Pass one of the two files."
         )
-    return Found(ratings, users, movies)
+    return SourceFiles(ratings, users, movies)
 
 
 def _only(path: Path, files: list[SourceFile], role: re.Pattern[str]) -> SourceFile | None:
@@ -210,12 +203,7 @@ def _is_unread(file: SourceFile) -> bool:
 
 def _in_order(files: list[SourceFile]) -> tuple[SourceFile, ...]:
     """Natural order: ratings.csv, ratings-2.csv, ratings-10.csv."""
-
-    def key(file: SourceFile) -> tuple[list[str | int], str]:
-        pieces = re.split(r"([0-9]{1,30})", _stem(file))
-        return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], file.name
-
-    return tuple(sorted(files, key=key))
+    return tuple(sorted(files, key=lambda file: (natural_order(_stem(file)), file.name)))
 
 
 def _some(names: list[str]) -> str:

@@ -107,3 +107,10 @@ class SourceFile:
             is_gzip = stored.read(2) == b"\x1f\x8b"
             stored.seek(0)
             yield stored, gzip.GzipFile(fileobj=stored, mode="rb") if is_gzip else stored
+
+
+@dataclass(frozen=True)
+class SourceFiles:
+    ratings: tuple[SourceFile, ...]
+    users: SourceFile | None = None
+    movies: SourceFile | None = None

@@ -24,8 +24,3 @@ _FOREIGN = {
 def foreign_format(head: bytes) -> str | None:
     """What a file that starts with `head` is, if that is a format which isn't read."""
     return next((name for start, name in _FOREIGN.items() if re.match(start, head, re.DOTALL)), None)
-
-
-def quoted(text: str) -> str:
-    """A short, escaped excerpt of a user's text."""
-    return repr(text if len(text) <= 60 else text[:60] + "...")

@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 from movielens_assets.arrays import strings, to_arrow, to_numpy
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits, numbers
-from movielens_assets.sources.columns import BadValueError
-from movielens_assets.sources.delimited import Columns
 from movielens_assets.sources.files import SourceFile
-from movielens_assets.sources.formats import quoted
 from movielens_assets.sources.labels import label_key, usual_spellings
+from movielens_assets.tabular.delimited import BadValueError, Columns
+from movielens_assets.text import quoted
 
 # In the order of the flags in MovieLens 100K.
 FLAGS = re.split(

@@ -1,15 +1,15 @@
 """Works out a text table's separator, header and first row from its opening lines."""
 
-import csv
 import re
 from dataclasses import replace
-from itertools import islice, product
+from itertools import islice
 
 from movielens_assets.errors import SourceError
 from movielens_assets.sources.chunks import Chunk
 from movielens_assets.sources.columns import BadHeaderError, Kind
-from movielens_assets.sources.formats import quoted
-from movielens_assets.sources.rows import COMMENT, Layout, Line, is_filler, lines, split_line
+from movielens_assets.tabular.lines import COMMENT, Line, cells, filled_lines, likeliest_separator
+from movielens_assets.tabular.rows import TextLayout
+from movielens_assets.text import quoted
 
 _SEPARATORS = ("::", "\t", ";", "|", ",")
 _OPENING_LINES = 100
@@ -17,9 +17,9 @@ _WIDEST_HEADER = 2_000
 _ID = re.compile(r"[-+]?\d+([.,'\s]\d{3}){0,6}([.,]\d+)?([eE][-+]?\d+)?")
 
 
-def find_layout(chunk: Chunk, kind: Kind) -> tuple[Layout, Chunk] | None:
+def find_layout(chunk: Chunk, kind: Kind) -> tuple[TextLayout, Chunk] | None:
     """The layout, and the chunk with its start after the header. None if the chunk is blank."""
-    opening = list(islice((line for line in lines(chunk) if not is_filler(line.text)), _OPENING_LINES))
+    opening = list(islice(filled_lines(chunk.data, chunk.start), _OPENING_LINES))
     if not opening:
         return None
     separators = (*_SEPARATORS, " ") if kind.numeric else _SEPARATORS
@@ -29,18 +29,10 @@ def find_layout(chunk: Chunk, kind: Kind) -> tuple[Layout, Chunk] | None:
     while not header[-1]:
         header.pop()
     try:
-        layout = Layout(separator, tuple(header), kind.locate(header))
+        layout = TextLayout(separator, tuple(header), kind.locate(header))
     except BadHeaderError as error:
         raise chunk.error(line.start, str(error)) from None
     return _with_sample(layout, opening[opening.index(line) + 1 :]), replace(chunk, start=line.end)
-
-
-def _fields(line: Line, separator: str) -> list[str]:
-    try:
-        # NumPy writes its header as a comment.
-        return [field.strip() for field in split_line(line.text.removeprefix(COMMENT), separator)]
-    except csv.Error:
-        return [field.strip() for field in line.text.split(separator)]
 
 
 def _starts_with_id(fields: list[str]) -> bool:
@@ -54,7 +46,7 @@ def _likeliest_header(
     best: tuple[Line, str, list[str]] = (opening[0], separators[0], [])
     most = 0
     for line in opening:
-        splits = {separator: _fields(line, separator) for separator in separators}
+        splits = {separator: cells(line.text, separator) for separator in separators}
         if not line.text.startswith(COMMENT) and any(
             len(fields) > 2 and _starts_with_id(fields) and (separator != " " or _ID.fullmatch(fields[1]))
             for separator, fields in splits.items()
@@ -68,18 +60,18 @@ def _likeliest_header(
 
 def _without_header(
     chunk: Chunk, opening: list[Line], separators: tuple[str, ...], kind: Kind
-) -> tuple[Layout, Chunk]:
+) -> tuple[TextLayout, Chunk]:
     opening = [line for line in opening if not line.text.startswith(COMMENT)] or opening[:1]
-
-    def fit(choice: tuple[str, int]) -> tuple[int, bool]:
-        rows = [fields for fields in splits[choice[0]] if _starts_with_id(fields)]
-        return sum(len(row) >= choice[1] and not any(row[choice[1] :]) for row in rows), bool(rows)
-
-    splits = {separator: [_fields(line, separator) for line in opening] for separator in separators}
-    separator, width = max(product(separators, kind.unnamed), key=fit)
-    if not fit((separator, width))[1] or opening[0].text.startswith(COMMENT):
+    separator = likeliest_separator(opening, _SEPARATORS, _starts_with_id)
+    if not any(_starts_with_id(cells(line.text, separator)) for line in opening):
+        separator = separators[
+            -1
+        ]  # spaces come last, since they also pad cells and part a date from its time
+    table = [cells(line.text, separator) for line in opening]
+    rows = list(filter(_starts_with_id, table))
+    if not rows or opening[0].text.startswith(COMMENT):
         raise _no_table(chunk, opening, separators, kind)
-    table = splits[separator]
+    width = max(kind.unnamed, key=lambda size: sum(len(row) >= size and not any(row[size:]) for row in rows))
     first = next(i for i, line in enumerate(opening) if _is_row(line, table[i]))
     if not all(_is_title(table[i], separator) for i in range(first)):
         raise _no_table(chunk, opening, separators, kind)
@@ -93,7 +85,7 @@ def _without_header(
     if kind.reorder:
         header = kind.reorder(header, [fields[len(index) :] for fields in table[first:]])
     header = (*index, *header)
-    layout = Layout(separator, header, kind.locate(header), named=False)
+    layout = TextLayout(separator, header, kind.locate(header), named=False)
     return _with_sample(layout, opening[first:]), replace(chunk, start=start)
 
 
@@ -121,6 +113,8 @@ def _no_table(chunk: Chunk, opening: list[Line], separators: tuple[str, ...], ki
     return chunk.error(line.start, f"expected {expected}, but found {quoted(line.text)}.")
 
 
-def _with_sample(layout: Layout, opening: list[Line]) -> Layout:
-    sample = [_fields(line, layout.separator) for line in opening[:20] if not line.text.startswith(COMMENT)]
+def _with_sample(layout: TextLayout, opening: list[Line]) -> TextLayout:
+    sample = [
+        cells(line.text, layout.separator) for line in opening[:20] if not line.text.startswith(COMMENT)
+    ]
     return replace(layout, sample=tuple(sample))

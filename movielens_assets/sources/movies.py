@@ -1,19 +1,14 @@
 """Reads the movies file."""
 
-from typing import TYPE_CHECKING
-
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, table_of
+from movielens_assets.arrays import Array, one_array, table_of
 from movielens_assets.sources import numbers
 from movielens_assets.sources.columns import MOVIE_ID, Kind
-from movielens_assets.sources.delimited import Columns, one_array
-from movielens_assets.sources.files import SourceFile
+from movielens_assets.sources.files import SourceFile, SourceFiles
 from movielens_assets.sources.genres import FLAGS, genre_lists, genre_text, or_empty
 from movielens_assets.sources.tables import one_row_per_id, read_table
-
-if TYPE_CHECKING:
-    from movielens_assets.sources.source import Source
+from movielens_assets.tabular.delimited import Columns
 
 _NAMES = {
     "movie_id": (*MOVIE_ID[:5], "id", *MOVIE_ID[5:]),
@@ -29,7 +24,7 @@ _KIND = Kind(
 )
 
 
-def read_movies(source: "Source") -> pa.Table | None:
+def read_movies(source: SourceFiles) -> pa.Table | None:
     """`movie_id` in order, `title`, and `genres` as a list."""
     if source.movies is None:
         return None

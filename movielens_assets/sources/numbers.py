@@ -1,7 +1,6 @@
 """Ids and ratings from a column of any type. A spelling is read only if it has one meaning."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
@@ -11,11 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from movielens_assets.arrays import Array, to_numpy
-from movielens_assets.sources.columns import BadValueError
-from movielens_assets.sources.formats import quoted
+from movielens_assets.tabular.delimited import BadValueError
+from movielens_assets.tabular.spelling import DECIMAL, as_ascii, plain_number
+from movielens_assets.text import quoted
 
-_DECIMAL = re.compile(r"[-+]?([0-9]{1,40}([.,][0-9]{0,40})?|[.,][0-9]{1,40})([eE][-+]?[0-9]{1,3})?")
-_GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,' \u2019])[0-9]{3}(\1[0-9]{3}){0,6}((?!\1)[.,][0-9]{1,9})?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _LARGEST = np.iinfo(np.int64).max
 
@@ -92,7 +90,7 @@ def each_distinct(texts: pa.Array, name: str, parse: Callable[[str], float], dty
         try:
             if not text:
                 raise BadValueError(int((codes == code).argmax()), f"{name} is empty.")
-            values.append(parse(_narrow(text)))
+            values.append(parse(as_ascii(text)))
         except ValueError as error:
             refuse(codes == code, texts, name, str(error))
     parsed: Array = np.array(values, dtype)
@@ -101,11 +99,9 @@ def each_distinct(texts: pa.Array, name: str, parse: Callable[[str], float], dty
 
 def exact_number(text: str) -> Decimal | None:
     """A number with any decimal mark or thousands separator, or None if `text` is not a number."""
-    if grouped := _GROUPED.fullmatch(text):
-        text = text.replace(grouped[1], "")
-    if not _DECIMAL.fullmatch(text):
+    if not DECIMAL.fullmatch(text := plain_number(text)):
         return None
-    number = Decimal(text.replace(",", "."))
+    number = Decimal(text)
     if abs(number) > _LARGEST:
         raise ValueError("is too large")
     # R writes exactly 100000 as 1e+05. A spreadsheet writes anything near 964983000 as 9.64983E+08.
@@ -114,13 +110,6 @@ def exact_number(text: str) -> Decimal | None:
             "has lost digits, as numbers do in a spreadsheet. Save the column with all its digits"
         )
     return number
-
-
-def _narrow(text: str) -> str:
-    """Full-width digits and typographic spaces as ASCII. A superscript is no digit, so it stays."""
-    if text.isascii():
-        return text
-    return re.sub(r"[\uff01-\uff5e\s]+", lambda match: unicodedata.normalize("NFKC", match[0]), text).strip()
 
 
 def _ids_from_text(texts: pa.Array, name: str) -> Array:
@@ -143,6 +132,6 @@ def _ids_from_text(texts: pa.Array, name: str) -> Array:
 
 
 def _rating(text: str) -> float:
-    if not _DECIMAL.fullmatch(text):
+    if not DECIMAL.fullmatch(text):
         raise ValueError("is not a finite number")
     return float(text.replace(",", "."))

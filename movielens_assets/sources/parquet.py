@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
-from movielens_assets.sources.columns import BadHeaderError, BadValueError, Kind
-from movielens_assets.sources.delimited import Columns, Convert
+from movielens_assets.sources.columns import BadHeaderError, Kind
 from movielens_assets.sources.files import SourceFile, reading
+from movielens_assets.tabular.delimited import BadValueError, Columns, Convert
 
 T = TypeVar("T")
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +14,12 @@ from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits, numbers, times
 from movielens_assets.sources.chunks import CHUNK_BYTES, Chunk, chunks
 from movielens_assets.sources.columns import MOVIE_ID, USER_ID, Kind
-from movielens_assets.sources.delimited import Columns, read_chunk
-from movielens_assets.sources.files import SourceFile
+from movielens_assets.sources.files import SourceFile, SourceFiles
 from movielens_assets.sources.layout import find_layout
 from movielens_assets.sources.parquet import batches, is_parquet
-from movielens_assets.sources.rows import Layout, rows
-
-if TYPE_CHECKING:
-    from movielens_assets.sources.source import Source
+from movielens_assets.tabular.delimited import Columns
+from movielens_assets.tabular.lines import COMMENT, cells, filled_lines
+from movielens_assets.tabular.rows import TextLayout
 
 _TIME = ("timestamp", "unixtimestamp", "unixtime", "ratingtimestamp", "tstamp", "ts", "datetime", "ratedat")
 _NAMES = {
@@ -56,7 +53,7 @@ class RatingBlock:
         return self._parse()
 
 
-def rating_blocks(source: "Source") -> Iterator[RatingBlock]:
+def rating_blocks(source: SourceFiles) -> Iterator[RatingBlock]:
     total, done = max(1, sum(file.size for file in source.ratings)), 0
     empty = []
     for file in source.ratings:
@@ -67,7 +64,7 @@ def rating_blocks(source: "Source") -> Iterator[RatingBlock]:
         if share is None:
             empty.append(file)
     if len(empty) == len(source.ratings):
-        what = empty[0] if len(empty) == 1 else f"Every ratings file of {source.location}"
+        what = empty[0] if len(empty) == 1 else f"{empty[0]}, like every other ratings file,"
         raise SourceError(f"{what} is empty: expected rows of {', '.join(_NAMES)}, but found no rating.")
     for file in empty:
         logging.getLogger("movielens_assets").info("%s holds no rating.", file)
@@ -89,12 +86,17 @@ def _parsers(file: SourceFile, size: int) -> Iterator[tuple[Callable[[], Ratings
             if not (found := find_layout(chunk, _KIND)):
                 continue
             layout, chunk = found
-        if has_rows := has_rows or any(rows(chunk, layout)):
+        if has_rows := has_rows or _has_rows(chunk, layout):
             yield partial(_parse_text, chunk, layout), share
 
 
-def _parse_text(chunk: Chunk, layout: Layout) -> Ratings:
-    parts = read_chunk(chunk, layout, _convert, _likely_types(layout))
+def _has_rows(chunk: Chunk, layout: TextLayout) -> bool:
+    texts = (line.text for line in filled_lines(chunk.data, chunk.start) if not line.text.startswith(COMMENT))
+    return any(tuple(cells(text, layout.separator)) != layout.header for text in texts)
+
+
+def _parse_text(chunk: Chunk, layout: TextLayout) -> Ratings:
+    parts = chunk.read(layout, _convert, _likely_types(layout))
     if not chunk.data.endswith((b"\n", b"\r")):
         _refuse_cut_date(chunk, layout)
     if len(parts) == 1:
@@ -105,7 +107,7 @@ def _parse_text(chunk: Chunk, layout: Layout) -> Ratings:
     )
 
 
-def _likely_types(layout: Layout) -> dict[str, pa.DataType]:
+def _likely_types(layout: TextLayout) -> dict[str, pa.DataType]:
     """The columns whose first values are plain numbers, which Arrow converts as it splits."""
     sample = [row for row in layout.sample if len(row) >= len(layout.header)]
     return {
@@ -118,7 +120,7 @@ def _likely_types(layout: Layout) -> dict[str, pa.DataType]:
     }
 
 
-def _refuse_cut_date(chunk: Chunk, layout: Layout) -> None:
+def _refuse_cut_date(chunk: Chunk, layout: TextLayout) -> None:
     """A number that is cut short falls before 1990, but what is left of a date may still be one."""
     position = layout.columns["timestamp"]
     if position == len(layout.header) - 1 and layout.sample:

@@ -9,22 +9,19 @@ import xxhash
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.demo import demo_files
-from movielens_assets.sources.discovery import Found, find_files
+from movielens_assets.sources.discovery import find_files
 from movielens_assets.sources.download import fetch_edition
 from movielens_assets.sources.editions import EDITIONS
-from movielens_assets.sources.files import SourceFile, stamp
+from movielens_assets.sources.files import SourceFile, SourceFiles, stamp
 from movielens_assets.sources.locations import DEMO, source_name
 from movielens_assets.sources.recognition import recognise
 
 
-@dataclass(frozen=True)
-class Source:
+@dataclass(frozen=True, kw_only=True)
+class Source(SourceFiles):
     location: str
     name: str
     synthetic: bool
-    ratings: tuple[SourceFile, ...]
-    users: SourceFile | None
-    movies: SourceFile | None
 
     @cached_property
     def label(self) -> str:
@@ -45,7 +42,7 @@ def open_source(location: str) -> Source:
     """Find the files at a `source_location`, after downloading them if it names an edition."""
     if location == DEMO:
         files = {name: SourceFile(name, len(data), content=data) for name, data in demo_files().items()}
-        found = Found((files["ratings.dat"],), files["users.dat"], files["movies.dat"])
+        found = SourceFiles((files["ratings.dat"],), files["users.dat"], files["movies.dat"])
     else:
         found = find_files(fetch_edition(location) if location in EDITIONS else Path(location))
     if not found.ratings:
@@ -54,7 +51,7 @@ def open_source(location: str) -> Source:
         raise SourceError(
             f"{location} holds more than the limit of {limits.RATINGS_BYTES >> 30} GiB of ratings."
         )
-    return Source(location, source_name(location), location == DEMO, found.ratings, found.users, found.movies)
+    return Source(**vars(found), location=location, name=source_name(location), synthetic=location == DEMO)
 
 
 def _state(file: SourceFile) -> object:

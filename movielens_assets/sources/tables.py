@@ -8,10 +8,10 @@ from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.chunks import whole_text
 from movielens_assets.sources.columns import Kind
-from movielens_assets.sources.delimited import Convert, read_chunk
 from movielens_assets.sources.files import SourceFile
 from movielens_assets.sources.layout import find_layout
 from movielens_assets.sources.parquet import batches, is_parquet
+from movielens_assets.tabular.delimited import Convert
 
 
 def read_table(file: SourceFile, kind: Kind, convert: Convert[pa.Table]) -> pa.Table:
@@ -19,7 +19,7 @@ def read_table(file: SourceFile, kind: Kind, convert: Convert[pa.Table]) -> pa.T
     if is_parquet(file):
         parts = [batch.convert(convert) for batch, _ in batches(file, kind, limits.TABLE_BYTES)]
     elif found := find_layout(whole_text(file), kind):
-        parts = read_chunk(found[1], found[0], convert)
+        parts = found[1].read(found[0], convert, {})
     if not any(part.num_rows for part in parts):
         raise SourceError(
             f"{file} is empty: expected rows of {', '.join(kind.names)}, but found none. "

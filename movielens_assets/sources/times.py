@@ -5,6 +5,7 @@ import re
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -18,20 +19,14 @@ _CLOCK_SLACK = 2 * 86_400
 _SPREADSHEET_DAYS = range(32_874, 60_000)
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FINER_UNITS = {"milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:size]: i for i, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
-_DATES = [
-    re.compile(pattern + r"(?P<clock>$|[t ,].*)")
-    for pattern in (
-        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-        r"(?:[a-z]+, )?(?P<day>\d\d?)[-. ]+(?P<month>[a-z]+)[-., ]+(?P<year>\d{4})",
-        r"(?:[a-z]+, )?(?P<month>[a-z]+)\.? (?P<day>\d\d?),? (?P<year>\d{4})",
-    )
-]
-_CLOCK = re.compile(
-    r"[t ,]+(?P<hour>\d\d?):(?P<minute>\d\d)(:(?P<second>\d\d)([.,]\d+)?)? ?(?P<half>[ap]m)?"
-    r" ?(z|utc|gmt|(?P<sign>[-+])(?P<zone_hours>[01]\d)(:?(?P<zone_minutes>[0-5]\d))?)?"
+_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_CLOCKS = tuple(
+    f"%Y {clock}{zone}"
+    for clock in ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S%p", "%I:%M%p", "%I:%M:%S.%f%p")
+    for zone in ("", "%z")
 )
+# A weekday, the date, and the clock with its zone.
+_PARTS = re.compile(r"(?:[A-Z]+, )?(.*?)(?:[T ,]+(\d\d?:.*))?")
 _ADVICE = "Write Unix seconds, or YYYY-MM-DD HH:MM:SS"
 
 
@@ -85,25 +80,21 @@ def _parse(text: str) -> int:
         return math.floor(number)
     if re.match(r"\d\d?([-/.])\d\d?\1\d", text):
         raise ValueError(f"is a date whose day and month are ambiguous. {_ADVICE}")
-    for pattern in _DATES:
-        if date := pattern.fullmatch(text.lower()):
-            with suppress(ValueError, KeyError):
-                month = int(date["month"]) if date["month"].isdigit() else _MONTH_NUMBERS[date["month"]]
-                midnight = datetime(int(date["year"]), month, int(date["day"]), tzinfo=UTC)
-                return int(midnight.timestamp()) + _seconds_into_day(date["clock"])
+    parts = _PARTS.fullmatch(text.upper())
+    date, clock = parts.groups("0:00") if parts else ("", "")
+    return _since_1970(re.sub(r"[-/., ]+", " ", date).replace("SEPT ", "SEP "), _DATES) + _into_day(clock)
+
+
+def _into_day(clock: str) -> int:
+    # strptime takes six decimals at most, and a zone only as Z or with its minutes.
+    clock = re.sub(r"(UTC|GMT)$", "Z", re.sub(r"[.,](\d{1,6})\d*", r".\1", clock.replace(" ", "")))
+    return _since_1970("1970 " + re.sub(r"([-+]\d\d)$", r"\g<1>00", clock), _CLOCKS)
+
+
+@lru_cache(maxsize=1 << 17)
+def _since_1970(text: str, formats: tuple[str, ...]) -> int:
+    for each in formats:
+        with suppress(ValueError):
+            moment = datetime.strptime(text, each)
+            return math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
     raise ValueError(f"is not a time. {_ADVICE}")
-
-
-def _seconds_into_day(text: str) -> int:
-    clock = _CLOCK.fullmatch(text or " 0:00")
-    if clock is None:
-        raise ValueError(text)
-    hour, minute, second, zone_hours, zone_minutes = (
-        int(clock[part] or 0) for part in ("hour", "minute", "second", "zone_hours", "zone_minutes")
-    )
-    if hour > (12 if clock["half"] else 23) or minute > 59 or second > 59:
-        raise ValueError(text)
-    if clock["half"]:
-        hour = hour % 12 + 12 * (clock["half"] == "pm")
-    zone = (60 * zone_hours + zone_minutes) * (-1 if clock["sign"] == "-" else 1)
-    return 3600 * hour + 60 * (minute - zone) + second

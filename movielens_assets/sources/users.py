@@ -3,23 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import strings, table_of, to_numpy
+from movielens_assets.arrays import one_array, strings, table_of, to_numpy
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits, numbers
 from movielens_assets.sources.columns import USER_ID, Kind
-from movielens_assets.sources.delimited import Columns, one_array
-from movielens_assets.sources.files import SourceFile
+from movielens_assets.sources.files import SourceFile, SourceFiles
 from movielens_assets.sources.labels import usual_spellings
 from movielens_assets.sources.tables import one_row_per_id, read_table
-
-if TYPE_CHECKING:
-    from movielens_assets.sources.source import Source
+from movielens_assets.tabular.delimited import Columns
 
 _NAMES = {
     "user_id": (*USER_ID, "id"),
@@ -30,7 +26,7 @@ _NAMES = {
 }
 
 
-def read_users(source: "Source") -> pa.Table | None:
+def read_users(source: SourceFiles) -> pa.Table | None:
     """`user_id` in order, and those of gender, age, occupation and zipcode that the file has, as text."""
     if source.users is None:
         return None

@@ -8,8 +8,8 @@ import pytest
 
 from movielens_assets.cluster import ray_session
 from movielens_assets.encoders import Encoders, MovieEncoder, RatingScaler, UserEncoder, movies, scaler, users
-from movielens_assets.encoders.vocabulary import natural_order
 from movielens_assets.errors import EncoderMismatchError, MovieLensError
+from movielens_assets.text import natural_order
 from movielens_assets_tests.building import as_lists, build_plain
 from movielens_assets_tests.reference import USER_COLUMNS, read_folder
 
@@ -21,7 +21,14 @@ def test_docstring_examples(module):
 
 
 def test_natural_order():
-    assert natural_order(["18", "b10", "7", "b2", "a", "100"]) == ["7", "18", "100", "a", "b2", "b10"]
+    assert sorted(["18", "b10", "7", "b2", "a", "100"], key=natural_order) == [
+        "7",
+        "18",
+        "100",
+        "a",
+        "b2",
+        "b10",
+    ]
 
 
 def test_fits_are_plain_json_named_in_the_manifest(tmp_path):

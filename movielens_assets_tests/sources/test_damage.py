@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from movielens_assets.errors import SourceError
-from movielens_assets.sources import delimited, read_movies, read_users
+from movielens_assets.sources import read_movies, read_users
+from movielens_assets.tabular import delimited
 from movielens_assets_tests.sources import test_movies, test_ratings, test_users
 from movielens_assets_tests.sources.samples import opened, ratings_in, text, write, write_zip
 

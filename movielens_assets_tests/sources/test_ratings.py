@@ -11,7 +11,8 @@ import pyarrow as pa
 import pytest
 
 from movielens_assets.errors import SourceError
-from movielens_assets.sources import delimited, rating_blocks, ratings
+from movielens_assets.sources import rating_blocks, ratings
+from movielens_assets.tabular import delimited
 from movielens_assets_tests.sources.samples import (
     HEADER,
     RATINGS,

@@ -6,33 +6,25 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
-from movielens_assets.arrays import Array
+from movielens_assets.arrays import Array, to_arrow, to_numpy
 from movielens_assets.signals.model import UnreadableLogError
 from movielens_assets.signals.privacy import identifies_machine
+from movielens_assets.tabular.spelling import GROUPED, as_ascii, plain_number
 
 _MISSING = {*csv.ConvertOptions().null_values, "None", "none", "-", "--"}
 _WORDS = {"true": 1.0, "false": 0.0}
 _TENSOR = re.compile(r"(?:tensor|np\.(?:float|int)\d+)\(([^,()\[]+)(?:,.*)?\)")
-_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[.,]\d+)?") for mark in ",."}
-_SPACING = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3})")
 _COMMA_NUMBER = re.compile(r"[-+(]?[\d.]*\d,\d+(?:[eE][-+]?\d+)?%?\)?")
 _ACCOUNTING = re.compile(r"\((\d(?:[\d.,]*\d)?%?)\)")  # a spreadsheet's way to write a negative number
-# Full-width forms and the typographic minus.
-_AS_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def _floats(column: pa.ChunkedArray) -> Array:
-    """Taken from Arrow's buffers, because its own conversion imports pandas."""
-    whole = pa.concat_arrays(column.chunks)
-    valid, data = (whole if whole.type == pa.float64() else whole.cast(pa.float64(), safe=False)).buffers()
-    values = np.frombuffer(data, np.float64, len(whole))
-    if not whole.null_count:
-        return values
-    logged = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(whole), bitorder="little")
-    return np.where(logged, values, np.nan)
+    numbers = column.cast(pa.float64(), safe=False)
+    return to_numpy(pc.coalesce(numbers, to_arrow(np.array([np.nan]))[0]) if column.null_count else numbers)
 
 
 def _parse(
@@ -83,26 +75,24 @@ def _uses_decimal_point(table: pa.Table, delimiter: str) -> bool:
 
 def _uses_decimal_comma(texts: dict[int, list[str]], delimiter: str) -> bool:
     commas = [cell.strip("()") for cells in texts.values() for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
-    if commas and delimiter != "," and all(map(_GROUPED[","].fullmatch, commas)):
+    may_be_thousands = all((grouped := GROUPED.fullmatch(cell)) and grouped[1] == "," for cell in commas)
+    if commas and delimiter != "," and may_be_thousands:
         raise UnreadableLogError(
             f"the comma in {commas[0]} may mark decimals or thousands; save it with a decimal point"
         )
-    return not all(map(_GROUPED[","].fullmatch, commas))
+    return not may_be_thousands
 
 
 def _number(cell: str, point: str) -> float | None:
     if cell in _MISSING:
         return np.nan
-    cell = _SPACING.sub("", cell.translate(_AS_ASCII))
+    cell = as_ascii(cell)
     if bracketed := _ACCOUNTING.fullmatch(cell):
         cell = f"-{bracketed[1]}"
-    thousands = "," if point == "." else "."
     if wrapped := _TENSOR.fullmatch(cell):
         cell = wrapped[1]
-    elif _GROUPED[thousands].fullmatch(cell):
-        cell = cell.replace(thousands, "")
     try:
-        number = float(cell.replace(point, ".").removesuffix("%"))
+        number = float(plain_number(cell.removesuffix("%").rstrip(), point))
     except ValueError:
         return _WORDS.get(cell.lower())
     return None if "_" in cell else number / 100 if cell.endswith("%") else number

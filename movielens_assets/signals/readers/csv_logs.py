@@ -6,7 +6,6 @@ import os
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,23 +16,23 @@ import pyarrow as pa
 from movielens_assets.signals.model import Log, Table, UnreadableLogError
 from movielens_assets.signals.readers.cells import read_columns
 from movielens_assets.signals.readers.columns import finite, is_tune, table_from
+from movielens_assets.tabular.lines import (
+    COMMENT,
+    cells,
+    filled_lines,
+    last_line_end,
+    likeliest_separator,
+    outside_quotes,
+)
+from movielens_assets.tabular.rows import TextLayout
 from movielens_assets.text import decoded
 
-_LINE = re.compile(rb"[^\r\n]+")
 _NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[.]?(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _T_START = re.compile(rb't_start"+: ?(\d+(?:\.\d+)?)')
-_PREAMBLE = re.compile(rb'"?#\{|sep=')  # a monitor's JSON, or a spreadsheet's hint
+_MONITOR_PREAMBLE = ("#{", '"#{')
 _LINES_SEARCHED = 50
 _END_BYTES = 1 << 18
 _OWN_OUTPUT = ["group", "signal", "x", "mean"]
-
-
-@dataclass(frozen=True)
-class _Layout:
-    delimiter: str
-    names: list[str] | None  # None where numbers start the file
-    width: int
-    start: int  # of the first row
 
 
 def _as_utf8(data: bytes) -> bytes:
@@ -45,65 +44,46 @@ def _as_utf8(data: bytes) -> bytes:
     return data
 
 
-def _cells(line: bytes, delimiter: str) -> list[str]:
-    cells = next(
-        csv.reader([line[:100_000].decode(errors="ignore")], delimiter=delimiter, skipinitialspace=True)
-    )
-    return [cell.strip() for cell in cells]
-
-
-def _delimiter(lines: list[bytes]) -> str:
-    """The mark that splits the most lines into the same number of cells."""
-
-    def evidence(mark: str) -> tuple[int, int]:
-        widths = Counter(len(_cells(line, mark)) for line in lines)
-        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
-
-    return max("\t;,", key=evidence)
-
-
-def _layout(data: bytes) -> _Layout:
-    """The header is the fullest line above the first numbers, which passes over titles and comments."""
-    lines = [line for line in islice(_LINE.finditer(data), _LINES_SEARCHED) if not _PREAMBLE.match(line[0])]
-    delimiter = _delimiter([line[0] for line in lines])
+def _layout(data: bytes) -> tuple[TextLayout, int]:
+    """The layout, and where the rows start. The header is the fullest line above the first numbers."""
+    opening = islice(filled_lines(data), _LINES_SEARCHED)
+    lines = [line for line in opening if not line.text.startswith(_MONITOR_PREAMBLE)]
+    separator = likeliest_separator(lines, "\t;,")
     header, names = None, 0
     for line in lines:
-        cells = _cells(line[0], delimiter)
-        filled = sum(map(bool, cells))
-        numbers = sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
+        found = tuple(cells(line.text, separator))
+        if line.text.startswith(COMMENT) and len(found) == 1:
+            continue
+        filled = sum(map(bool, found))
+        numbers = sum(_NUMBER.fullmatch(cell) is not None for cell in found)
         if numbers and (numbers == filled or names > 1):
-            return header or _Layout(delimiter, None, len(cells), line.start())
-        is_comment = line[0].startswith(b"# ") and len(cells) == 1
-        if not is_comment and (filled > names or filled == names == 1):
-            cells[0] = cells[0].removeprefix("# ")  # as numpy.savetxt writes a header
-            header, names = _Layout(delimiter, cells, len(cells), line.end()), filled
+            return header or (TextLayout(separator, found, {}, named=False), line.start)
+        if filled > names or filled == names == 1:
+            header, names = (TextLayout(separator, found, {}), line.end), filled
     if not header:
         raise UnreadableLogError("it has no header")
     return header
 
 
-def _end_of_whole_rows(data: bytes, layout: _Layout, ends_every_row: bool, warnings: list[str]) -> int:
-    end = max(data.rfind(b"\n"), data.rfind(b"\r", -(1 << 20))) + 1
-    if data.find(b'"', layout.start) >= 0 and data.count(b'"', layout.start, end) % 2:
+def _end_of_whole_rows(
+    data: bytes, start: int, layout: TextLayout, ends_every_row: bool, warnings: list[str]
+) -> int:
+    end = last_line_end(data, 0, len(data))
+    if data.find(b'"', start) >= 0:
         # The last line break may lie inside a quoted cell.
-        row, quotes = end, 0
-        while quotes % 2 == 0 and row > layout.start:
-            above = data.rfind(b"\n", 0, row - 1) + 1
-            row, quotes = above, quotes + data.count(b'"', above, row)
-        rest = list(csv.reader(io.StringIO(data[row:].decode(), newline=""), delimiter=layout.delimiter))
-        if len(rest) == 1:
-            if data.count(b'"', row) % 2 == 0 and end == len(data):
-                return end
+        row = outside_quotes(data, end, start, data.count(b'"', start, end))
+        rest = csv.reader(io.StringIO(data[row:].decode(), newline=""), delimiter=layout.separator)
+        if row < end and len(list(rest)) == 1:
             warnings.append("left out its last row, which ends inside a quoted cell")
             return row
-    if end <= layout.start or not data[end:].strip():
-        return max(end, layout.start)
-    last = _cells(data[end:], layout.delimiter)
-    if len(last) < layout.width or data.count(b'"', end) % 2:
+    if end <= start or not data[end:].strip():
+        return max(end, start)
+    last = cells(data[end:].decode(), layout.separator)
+    if len(last) < len(layout.header) or data.count(b'"', end) % 2:
         return end
     # Editors and spreadsheets may omit the final line break, so a last cell as long as its like counts.
-    earlier = _LINE.findall(data, max(layout.start, end - (1 << 16)), end)[-20:]
-    shortest = min((len(_cells(line, layout.delimiter)[-1]) for line in earlier), default=1)
+    earlier = list(filled_lines(data[max(start, end - (1 << 16)) : end]))[-20:]
+    shortest = min((len(cells(line.text, layout.separator)[-1]) for line in earlier), default=1)
     if not ends_every_row and len(last[-1]) >= shortest and not last[-1].endswith((".", "-", "e")):
         return len(data)
     warnings.append("left out its last row, which has no line end and may be half written")
@@ -124,21 +104,21 @@ def _kind(names: list[str]) -> str:
 
 def _read(data: bytes, file: pa.NativeFile, omitted: int, path: Path) -> Log:
     """`data` is what `file` holds, less `omitted` bytes from its middle."""
-    layout = _layout(data)
-    if layout.names is None and layout.width != 3:
+    layout, start = _layout(data)
+    if not layout.named and len(layout.header) != 3:
         raise UnreadableLogError("it has no header, and isn't d3rlpy's epoch,step,value")
-    names = layout.names or ["epoch", "step", "value"]
+    names = list(layout.header) if layout.named else ["epoch", "step", "value"]
     if names[:4] == _OWN_OUTPUT:
         return Log("output", [])
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise UnreadableLogError(f"its header repeats the name of column {names.index(repeated[0]) + 1}")
-    kind = _kind(names) if layout.names else "d3rlpy"
+    kind = _kind(names) if layout.named else "d3rlpy"
     warnings: list[str] = []
-    end = _end_of_whole_rows(data, layout, kind != "plain", warnings)
-    if not _LINE.search(data, layout.start, end):
+    end = _end_of_whole_rows(data, start, layout, kind != "plain", warnings)
+    if not any(line.start < end for line in filled_lines(data, start)):
         raise UnreadableLogError("it has no whole row")
-    open_rows = partial(file.get_stream, layout.start, end + omitted - layout.start)
-    columns = read_columns(open_rows, names, layout.delimiter, warnings)
+    open_rows = partial(file.get_stream, start, end + omitted - start)
+    columns = read_columns(open_rows, names, layout.separator, warnings)
     if kind == "d3rlpy":
         if len(columns) < 3 or any((columns[name] > np.floor(columns[name])).any() for name in names[:2]):
             raise UnreadableLogError("it has no header, and isn't d3rlpy's epoch,step,value")
@@ -149,8 +129,8 @@ def _read(data: bytes, file: pa.NativeFile, omitted: int, path: Path) -> Log:
         if any(name not in columns or not np.isfinite(columns[name]).any() for name in "lt"):
             raise UnreadableLogError("its episodes have no lengths or times")
         signals = {name: finite(name, values, warnings) for name, values in columns.items() if name}
-        start = _T_START.search(data, 0, layout.start)
-        return Log(kind, [Table(signals, {}, {})], warnings, float(start[1]) if start else 0.0)
+        began = _T_START.search(data, 0, start)
+        return Log(kind, [Table(signals, {}, {})], warnings, float(began[1]) if began else 0.0)
     return Log(kind, [table_from(columns, warnings)], warnings)
 
 

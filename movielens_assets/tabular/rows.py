@@ -2,22 +2,26 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from movielens_assets.sources.chunks import Chunk
-from movielens_assets.sources.formats import quoted
+from movielens_assets.tabular.lines import COMMENT, Line, filled_lines, lines, record, split_line
+from movielens_assets.text import quoted
 
-_LINE = re.compile(rb"([^\r\n]+)[\r\n]*")
-# Empty rows as spreadsheets save them, DOS's end mark, Markdown fences and Excel's separator hint.
-_FILLER = re.compile(r'[\s,;|:"\x1a]*|```\w*\s*|"?sep=.{1,2}', re.IGNORECASE)
-COMMENT = "# "
+
+class BadLineError(Exception):
+    """The line at byte `position` of the text can't be used; the caller knows the file."""
+
+    def __init__(self, position: int, cause: str) -> None:
+        super().__init__(cause)
+        self.position = position
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
+    """How a text splits into cells, and the position of each column that is wanted."""
+
     separator: str
     header: tuple[str, ...]
     columns: dict[str, int]
@@ -26,68 +30,39 @@ class Layout:
     sample: tuple[list[str], ...] = ()
 
 
-class Line(NamedTuple):
-    text: str
-    start: int
-    end: int
-
-
-def lines(chunk: Chunk) -> Iterator[Line]:
-    """The lines that aren't empty. Files that were joined may have a byte-order mark on any of them."""
-    for match in _LINE.finditer(chunk.data, chunk.start):
-        yield Line(match[1].decode(errors="replace").lstrip("\ufeff"), *match.span())
-
-
-def is_filler(text: str) -> bool:
-    return bool(_FILLER.fullmatch(text))
-
-
-def split_line(text: str, separator: str) -> list[str]:
-    if separator == "::":
-        # Quotes mean nothing here. Splitting from the right lets a title end in a colon.
-        return text.rsplit(separator)
-    if '"' not in text:
-        return text.split() if separator == " " else text.split(separator)
-    return _record([text], separator)
-
-
-def rows(chunk: Chunk, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+def rows(data: bytes, start: int, layout: TextLayout) -> Iterator[tuple[int, list[str]]]:
     """Each row's position and its fields, which are at least as many as the header's."""
     width, header, resume = len(layout.header), list(layout.header), 0
     # Where a title comes first, a line that looks like a comment may be a movie.
     has_comments = layout.columns.get("title") != 0
     has_trailing_separator = any(len(row) > width and _fits(row, width) for row in layout.sample[:1])
-    for line in lines(chunk):
-        if line.start < resume or is_filler(line.text) or (has_comments and line.text.startswith(COMMENT)):
+    for line in filled_lines(data, start):
+        if line.start < resume or (has_comments and line.text.startswith(COMMENT)):
             continue
         try:
             fields = split_line(line.text, layout.separator)
         except csv.Error:
-            fields, resume = _oddly_quoted(chunk, line, layout)
+            fields, resume = _oddly_quoted(data, line, layout)
         if len(fields) != width and not (has_trailing_separator and _fits(fields, width)):
             fields = _with_whole_title(fields, line, layout)
             if not _fits(fields, width):
-                raise chunk.error(line.start, _wrong_width(fields, line, layout))
+                raise BadLineError(line.start, _wrong_width(fields, line, layout))
         # Joined files repeat the header.
         if fields[0].strip() != header[0] or [field.strip() for field in fields[:width]] != header:
             yield line.start, fields
-
-
-def _record(texts: Iterable[str], separator: str, escape: str | None = None) -> list[str]:
-    return next(csv.reader(texts, delimiter=separator, escapechar=escape, skipinitialspace=True, strict=True))
 
 
 def _fits(fields: list[str], width: int) -> bool:
     return len(fields) >= width and not any(field.strip() for field in fields[width:])
 
 
-def _oddly_quoted(chunk: Chunk, line: Line, layout: Layout) -> tuple[list[str], int]:
+def _oddly_quoted(data: bytes, line: Line, layout: TextLayout) -> tuple[list[str], int]:
     """The fields of a row that strict CSV rejects as one line, and where the next row starts."""
     separator, width = layout.separator, len(layout.header)
     with suppress(csv.Error):  # spaces after a closing quote
-        return _record([re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line.text)], separator), line.end
+        return record([re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line.text)], separator), line.end
     with suppress(csv.Error):  # quotes escaped with a backslash, as Spark writes them
-        return _record([line.text], separator, escape="\\"), line.end
+        return record([line.text], separator, escape="\\"), line.end
     plain = line.text.split(separator)
     if line.text.count('"') % 2 == 0 and _fits(plain, width):  # quotes that are only text, as in most TSV
         return plain, line.end
@@ -95,20 +70,22 @@ def _oddly_quoted(chunk: Chunk, line: Line, layout: Layout) -> tuple[list[str], 
     spanned: list[Line] = []
 
     def following() -> Iterator[str]:
-        for each in lines(Chunk(chunk.file, chunk.data, start=line.start)):
+        for each in lines(data, line.start):
+            # What lies between two lines belongs to the cell too.
+            between = data[spanned[-1].end if spanned else each.start : each.start].decode()
             spanned.append(each)
-            yield chunk.data[each.start : each.end].decode(errors="replace").replace("\r\n", "\n")
+            yield between.replace("\r\n", "\n") + each.text
 
     with suppress(csv.Error):  # a line break inside quotes
-        fields = _record(following(), separator)
+        fields = record(following(), separator)
         inner = [each.text.split(separator) for each in spanned[1:]]
         # Two stray quotes would otherwise swallow the rows between them.
         if not any(len(row) >= width and row[0].strip().isdigit() for row in inner):
             return fields, spanned[-1].end
-    raise chunk.error(line.start, f"a quote isn't closed where its field ends, in {quoted(line.text)}.")
+    raise BadLineError(line.start, f"a quote isn't closed where its field ends, in {quoted(line.text)}.")
 
 
-def _with_whole_title(fields: list[str], line: Line, layout: Layout) -> list[str]:
+def _with_whole_title(fields: list[str], line: Line, layout: TextLayout) -> list[str]:
     """Rejoin a title that holds the separator and a space, as `Matrix, The` does when nothing quotes it."""
     surplus, title = len(fields) - len(layout.header), layout.columns.get("title")
     if title is None or surplus < 1 or (layout.separator != "::" and '"' in line.text):
@@ -119,7 +96,7 @@ def _with_whole_title(fields: list[str], line: Line, layout: Layout) -> list[str
     return [*fields[:title], layout.separator.join(pieces), *fields[title + surplus + 1 :]]
 
 
-def _wrong_width(fields: list[str], line: Line, layout: Layout) -> str:
+def _wrong_width(fields: list[str], line: Line, layout: TextLayout) -> str:
     width = len(layout.header)
     cause = f"expected {width} fields, but found {len(fields)} in {quoted(line.text)}."
     if len(fields) < width:

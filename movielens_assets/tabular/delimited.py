@@ -1,4 +1,4 @@
-"""Reads a chunk of delimited text into columns: with Arrow where the text is regular, else row by row."""
+"""Reads delimited text into columns: with Arrow where the text is regular, else row by row."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -11,10 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from movielens_assets.arrays import strings, to_arrow
-from movielens_assets.sources.chunks import Chunk
-from movielens_assets.sources.columns import BadValueError
-from movielens_assets.sources.rows import Layout, rows
+from movielens_assets.arrays import one_array, strings, to_arrow
+from movielens_assets.tabular.rows import BadLineError, TextLayout, rows
 
 T = TypeVar("T")
 Columns = dict[str, pa.Array]
@@ -24,20 +22,34 @@ _ROWS_AT_ONCE = 50_000
 _UNIT_SEPARATOR = "\x1f"
 
 
-def read_chunk(
-    chunk: Chunk, layout: Layout, convert: Convert[T], types: Mapping[str, pa.DataType] | None = None
-) -> list[T]:
-    """The chunk's rows, converted in batches. `types` are worth trying first; other columns come as text."""
-    if _is_regular(chunk, layout):
+class BadValueError(Exception):
+    """The value in row `row` of a batch can't be used; the caller knows where that row stands."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(cause)
+        self.row = row
+
+
+def read_rows(
+    data: bytes, start: int, layout: TextLayout, convert: Convert[T], types: Mapping[str, pa.DataType]
+) -> Iterator[T]:
+    """The rows, converted in batches. `types` are worth trying first; other columns come as text."""
+    if _is_regular(data, start, layout):
         for attempt in (types, {}) if types else ({},):
             with suppress(pa.ArrowInvalid, BadValueError):
-                return [convert(_arrow_columns(chunk, layout, attempt))]
-    return list(_row_by_row(chunk, layout, convert))
+                yield convert(_arrow_columns(data, start, layout, attempt))
+                return
+    remaining = rows(data, start, layout)
+    while batch := list(islice(remaining, _ROWS_AT_ONCE)):
+        columns = {name: strings([fields[i] for _, fields in batch]) for name, i in layout.columns.items()}
+        try:
+            yield convert(columns)
+        except BadValueError as error:
+            raise BadLineError(batch[error.row][0], str(error)) from None
 
 
-def _is_regular(chunk: Chunk, layout: Layout) -> bool:
+def _is_regular(data: bytes, start: int, layout: TextLayout) -> bool:
     """Whether Arrow would split the chunk rightly or not at all. It lets any stray quote pass."""
-    data, start = chunk.data, chunk.start
     if layout.separator == "::" or data.find(b'"', start) < 0:
         return True
     separator = f"\\x{ord(layout.separator):02x}"
@@ -47,9 +59,8 @@ def _is_regular(chunk: Chunk, layout: Layout) -> bool:
     return bool(pc.match_substring_regex(text, rf"\A{field}(?:[\r\n{separator}]{field})*\z").true_count)
 
 
-def _arrow_columns(chunk: Chunk, layout: Layout, types: Mapping[str, pa.DataType]) -> Columns:
-    data, start, separator = chunk.data, chunk.start, layout.separator
-    width = len(layout.header)
+def _arrow_columns(data: bytes, start: int, layout: TextLayout, types: Mapping[str, pa.DataType]) -> Columns:
+    separator, width = layout.separator, len(layout.header)
     names = [f"unused {position}" for position in range(width)]
     for name, position in layout.columns.items():
         names[position] = name
@@ -75,21 +86,3 @@ def _arrow_columns(chunk: Chunk, layout: Layout, types: Mapping[str, pa.DataType
         csv.ConvertOptions(column_types=wanted, include_columns=list(wanted), null_values=[""]),
     )
     return {name: one_array(table[name]) for name in layout.columns}
-
-
-def one_array(column: pa.ChunkedArray) -> pa.Array:
-    return (
-        column.chunk(0)
-        if column.num_chunks == 1
-        else pa.concat_arrays([*column.chunks, pa.nulls(0, column.type)])
-    )
-
-
-def _row_by_row(chunk: Chunk, layout: Layout, convert: Convert[T]) -> Iterator[T]:
-    remaining = rows(chunk, layout)
-    while batch := list(islice(remaining, _ROWS_AT_ONCE)):
-        columns = {name: strings([fields[i] for _, fields in batch]) for name, i in layout.columns.items()}
-        try:
-            yield convert(columns)
-        except BadValueError as error:
-            raise chunk.error(batch[error.row][0], str(error)) from None
