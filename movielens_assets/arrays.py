@@ -38,3 +38,29 @@ def strings(texts: Sequence[str]) -> pa.Array:
 def table_of(**columns: Array | pa.Array | pa.ChunkedArray) -> pa.Table:
     arrays = [to_arrow(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
     return pa.Table.from_arrays(arrays, names=list(columns))
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """The ranges `start .. start + length`, end to end."""
+    indices: Array = np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return indices
+
+
+def list_lengths(column: pa.ChunkedArray) -> Array:
+    return np.concatenate([to_numpy(chunk.value_lengths()) for chunk in column.chunks], dtype=np.int64)
+
+
+def list_values(column: pa.ChunkedArray) -> Array:
+    """The numbers in a column of lists, or of lists of lists, end to end."""
+    while pa.types.is_list(column.type):
+        column = pa.chunked_array([chunk.flatten() for chunk in column.chunks], column.type.value_type)
+    return to_numpy(column)
+
+
+def lists_of(values: Array | pa.Array, lengths: Array) -> pa.Array:
+    offsets = to_arrow(np.append(0, np.cumsum(lengths)).astype(np.int32))
+    return pa.ListArray.from_arrays(offsets, to_arrow(values) if isinstance(values, np.ndarray) else values)
+
+
+def rows_as_lists(matrix: Array) -> pa.Array:
+    return lists_of(matrix.ravel(), np.full(len(matrix), matrix.shape[1]))

@@ -7,11 +7,13 @@ from typing import Any
 import dagster as dg
 
 from movielens_assets.assets.graph import BUILD_SNAPSHOT, READ_SOURCE
+from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import RAW_ASSETS, outdated_snapshots
 from movielens_assets.errors import MovieLensError
 from movielens_assets.months import current_month, month_end, month_of
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.resources.deployment import Deployment
+from movielens_assets.resources.io_managers import RawPointer
 from movielens_assets.resources.run_owner import fail_abandoned_runs
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
@@ -68,7 +70,7 @@ def source_changes(deployment: Deployment, quiet_seconds: int) -> dg.SensorDefin
                 partition_key=month,
             )
             for month in outdated_snapshots(store)
-            if month >= store.info()["first_month"]
+            if month >= store.info().first_month
         ]
         return dg.SensorResult(requests) if requests else dg.SkipReason("Every snapshot is up to date.")
 
@@ -99,18 +101,18 @@ def _signature(deployment: Deployment) -> str:
 def _was_read(store: Store, signature: str) -> bool:
     """Whether all three raw assets come from the files as they are now."""
     try:
-        pointers = [store.current(asset) for asset in RAW_ASSETS]
+        pointers = [store.require(asset, None, RawPointer) for asset in RAW_ASSETS]
     except MovieLensError:
         return False
-    return all(pointer and pointer.details.get("signature") == signature for pointer in pointers)
+    return all(pointer.signature == signature for pointer in pointers)
 
 
 def _complete_snapshot(store: Store) -> str | None:
     """The newest snapshot, if it is up to date, has the store's recipe, and no rating comes after it."""
-    raw = RawRatings.open(store, "raw_ratings", store.require("raw_ratings").version)
+    raw = RawRatings.open(store, "raw_ratings", store.current_version("raw_ratings"))
     newest = max(store.partitions("episodes"), default="")
     if newest < raw.last_month or newest in outdated_snapshots(store):
         return None
     return (
-        newest if store.require("episodes", newest).details["recipe"] == store.info().get("recipe") else None
+        newest if store.require("episodes", newest, EpisodesPointer).recipe == store.info().recipe else None
     )

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gymnasium import spaces
 
     from movielens_assets.observations import ObservationPreprocessor
-    from movielens_assets.training.policy import Policy
+    from movielens_assets.policies.saved import Policy
 
 
 class EpisodeDataset(StoredEpisodes):
@@ -56,7 +56,7 @@ class EpisodeDataset(StoredEpisodes):
 
     def policy(self, algorithm: str | None = None, seed: int = 0) -> "Policy":
         """The trained policy that `recommend` would use."""
-        from movielens_assets.training.serving import load_policy
+        from movielens_assets.policies.serving import load_policy
 
         return load_policy(self, algorithm, seed)
 

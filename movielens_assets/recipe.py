@@ -1,55 +1,71 @@
 """Every setting that changes the episodes."""
 
 import json
-import math
-import re
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_type_hints
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Strict, ValidationError
+from pydantic.dataclasses import dataclass
 
 from movielens_assets.errors import RecipeError
 from movielens_assets.store import JsonArtifact
 
 
-@dataclass(frozen=True)
+def _unset_by(*words: str) -> BeforeValidator:
+    """TOML has no null, so an optional key is cleared by a word."""
+    return BeforeValidator(lambda value: None if isinstance(value, str) and value.lower() in words else value)
+
+
+def _whole(least: int, most: int) -> Any:
+    return Field(strict=True, ge=least, le=most, description=f"a whole number from {least} to {most:,}")
+
+
+def _rising(ends: list[float] | None) -> list[float] | None:
+    if ends is not None and (len(ends) != 2 or ends[0] >= ends[1]):
+        raise ValueError
+    return ends
+
+
+_Number = Annotated[float, Strict()]
+
+
+@dataclass(frozen=True, config=ConfigDict(allow_inf_nan=False, extra="forbid"))
 class Recipe(JsonArtifact):
-    """docs/recipe.md gives each key's meaning."""
+    """The settings of one build, which docs/recipe.md explains. A description completes "KEY must be"."""
 
     observation: Literal["history", "candidate"] = "history"
-    history_length: int = 10
+    history_length: Annotated[int, _whole(1, 1_000_000)] = 10
     ties: Literal["hash", "file", "movie_id"] = "hash"
-    seed: int = 0
-    min_user_ratings: int = 1
-    min_movie_ratings: int = 1
-    session_gap_minutes: float | None = None
-    rating_range: list[float] | None = None
+    seed: Annotated[int, _whole(0, 2**63 - 1)] = 0
+    min_user_ratings: Annotated[int, _whole(1, 10**9)] = 1
+    min_movie_ratings: Annotated[int, _whole(1, 10**9)] = 1
+    session_gap_minutes: Annotated[
+        _Number | None, Field(gt=0, description="a number above 0, or none"), _unset_by("none")
+    ] = None
+    rating_range: Annotated[
+        list[_Number] | None,
+        Field(description="[lowest, highest], or fitted"),
+        _unset_by("none", "fitted"),
+        AfterValidator(_rising),
+    ] = None
     ending: Literal["truncated", "terminated"] = "truncated"
     unknown_ids: Literal["error", "keep"] = "error"
-    extend_encoders: str | None = None
-
-    def __post_init__(self) -> None:
-        for key, (expected, accepts) in _RULES.items():
-            if not accepts(getattr(self, key)):
-                raise RecipeError(f"Recipe key {key} must be {expected}, not {getattr(self, key)!r}.")
-        # 30 and 30.0 are one recipe, so they must give one version.
-        if self.session_gap_minutes is not None:
-            object.__setattr__(self, "session_gap_minutes", float(self.session_gap_minutes))
-        if self.rating_range is not None:
-            object.__setattr__(self, "rating_range", list(map(float, self.rating_range)))
+    extend_encoders: Annotated[
+        str | None,
+        Field(pattern="^[0-9a-f]+$", description="a version that `movielens-assets list` shows, or none"),
+        _unset_by("none"),
+    ] = None
 
     def updated(self, values: Mapping[str, Any]) -> Self:
-        for key in values:
-            if key not in _RULES:
-                close = get_close_matches(key, _RULES, n=1)
-                hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(_RULES)}."
-                raise RecipeError(f"Unknown recipe key {key!r}. {hint}")
-        given: dict[str, Any] = {
-            key: None if _means_unset(key, value) else value for key, value in values.items()
-        }
-        return type(self)(**(asdict(self) | given))
+        try:
+            return type(self)(**(self.to_dict() | dict(values)))
+        except ValidationError as error:
+            key = str(error.errors()[0]["loc"][0])
+            raise RecipeError(_mistake(key, values[key])) from None
 
     def with_assignments(self, assignments: Iterable[str]) -> Self:
         """Apply KEY=VALUE texts, as typed after `--set`."""
@@ -67,64 +83,32 @@ class Recipe(JsonArtifact):
         keys = ["observation", "history_length", "ties", "session_gap_minutes", "ending"]
         return {key: getattr(self, key) for key in keys + ["seed"] * (self.ties == "hash")}
 
-    def changes(self) -> str:
+    def assignments(self) -> list[str]:
         """The keys that differ from their defaults, as `--set` takes them."""
-        defaults = asdict(Recipe())
-        changed = {key: value for key, value in asdict(self).items() if value != defaults[key]}
-        return " ".join(
-            f"{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
-            for key, value in changed.items()
-        )
+        defaults = Recipe().to_dict()
+        return [f"{key}={_spelled(value)}" for key, value in self.to_dict().items() if value != defaults[key]]
+
+    def changes(self) -> str:
+        return " ".join(self.assignments())
 
 
-_Rule = tuple[str, Callable[[Any], bool]]
+def _spelled(value: object) -> str:
+    if value is None:
+        return "none"
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
-def _one_of(*choices: str) -> _Rule:
-    return " or ".join(choices), lambda value: value in choices
-
-
-def _whole(least: int, most: int) -> _Rule:
-    return (
-        f"a whole number from {least} to {most:,}",
-        lambda value: type(value) is int and least <= value <= most,
+def _mistake(key: str, value: object) -> str:
+    keys = [field.name for field in fields(Recipe)]
+    if key not in keys:
+        close = get_close_matches(key, keys, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}."
+        return f"Unknown recipe key {key!r}. {hint}"
+    kind = get_type_hints(Recipe, include_extras=True)[key]
+    expected = (
+        kind.__metadata__[0].description if hasattr(kind, "__metadata__") else " or ".join(kind.__args__)
     )
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _is_range(value: Any) -> bool:
-    is_pair = isinstance(value, list | tuple) and len(value) == 2
-    return is_pair and all(map(_is_number, value)) and value[0] < value[1]
-
-
-_RULES: dict[str, _Rule] = {
-    "observation": _one_of("history", "candidate"),
-    "history_length": _whole(1, 1_000_000),
-    "ties": _one_of("hash", "file", "movie_id"),
-    "seed": _whole(0, 2**63 - 1),
-    "min_user_ratings": _whole(1, 10**9),
-    "min_movie_ratings": _whole(1, 10**9),
-    "session_gap_minutes": (
-        "a number above 0, or none",
-        lambda value: value is None or (_is_number(value) and value > 0),
-    ),
-    "rating_range": ("[lowest, highest], or fitted", lambda value: value is None or _is_range(value)),
-    "ending": _one_of("truncated", "terminated"),
-    "unknown_ids": _one_of("error", "keep"),
-    "extend_encoders": (
-        "a version that `movielens-assets list` shows, or none",
-        lambda value: value is None or (isinstance(value, str) and bool(re.fullmatch("[0-9a-f]+", value))),
-    ),
-}
-
-
-def _means_unset(key: str, value: object) -> bool:
-    """TOML has no null, so an optional key is cleared by a word."""
-    words = ("none", "fitted") if key == "rating_range" else ("none",)
-    return getattr(Recipe, key) is None and isinstance(value, str) and value.lower() in words
+    return f"Recipe key {key} must be {expected}, not {value!r}."
 
 
 def _parse_assignment(assignment: str) -> tuple[str, object]:

@@ -36,7 +36,7 @@ def plan_for(store, source, month=None, bucket_rows=BUCKET_ROWS, **keys):
     made = {"raw_users": reading.users, "raw_movies": reading.movies, "raw_ratings": raw}
     for asset, value in made.items():
         value.save(store, asset)
-        store.publish(Pointer(asset, None, value.version))
+        store.publish(Pointer(asset=asset, version=value.version))
     fits = {
         "user_encoder": fit_users(reading.users.table, snapshot, recipe),
         "movie_encoder": fit_movies(reading.movies.table, snapshot, recipe),

@@ -9,12 +9,11 @@ import numpy as np
 from movielens_assets.arrays import strings, table_of
 from movielens_assets.assets.declare import RunScope, asset, skipped_in_a_whole_run
 from movielens_assets.dataset import EpisodeDataset
-from movielens_assets.exports.options import ExportOptions
+from movielens_assets.exports.options import ExportManifest, ExportOptions
 from movielens_assets.extras import MissingExtraError
 from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.resources.metadata import PREVIEW_ROWS, lineage, preview, table_metadata, versioned
-from movielens_assets.store import Manifest
-from movielens_assets.store.committed import Committed
+from movielens_assets.store import Committed
 
 OBSERVATION_SOURCES = ["episodes.obs", "episodes.actions", "episodes.rewards"]
 
@@ -42,7 +41,7 @@ def obs_preprocessor(episodes: EpisodeDataset) -> dg.Output[SavedPreprocessor]:
 
 
 @asset("trainers", kinds={"ray", "parquet"})
-def rllib_transitions(config: RllibConfig, scope: RunScope, episodes: EpisodeDataset) -> dg.Output[Committed]:
+def rllib_transitions(config: RllibConfig, scope: RunScope, episodes: EpisodeDataset) -> dg.Output[Any]:
     """The episodes for RLlib: per-step Parquet or, with the format `sample-batches`, SampleBatch JSON."""
     from movielens_assets.exports.build import build_export
 
@@ -67,7 +66,7 @@ def rllib_transitions(config: RllibConfig, scope: RunScope, episodes: EpisodeDat
 @asset("trainers", kinds={"hdf5"}, output_required=False)
 def minari_dataset(
     context: dg.AssetExecutionContext, config: ObservationConfig, scope: RunScope, episodes: EpisodeDataset
-) -> Iterator[dg.Output[Committed]]:
+) -> Iterator[dg.Output[Any]]:
     """The episodes as a Minari dataset, with structured observations."""
     from movielens_assets.exports.build import build_export
 
@@ -84,17 +83,16 @@ def minari_dataset(
         yield versioned(Committed(scope.store, manifest), _export_metadata(manifest, columns))
 
 
-def _export_metadata(manifest: Manifest, columns: dict[str, tuple[str, list[str]]]) -> dict[str, Any]:
-    details = manifest.details
-    files = [{"file": file.details["path"], "stored bytes": file.size} for file in manifest.files]
+def _export_metadata(manifest: ExportManifest, columns: dict[str, tuple[str, list[str]]]) -> dict[str, Any]:
+    files = [{"file": file.name, "stored bytes": file.size} for file in manifest.files]
     return {
-        "dagster/row_count": details["steps"],
+        "dagster/row_count": manifest.steps,
         "dagster/column_schema": dg.TableSchema(
             [dg.TableColumn(name, kind) for name, (kind, _) in columns.items()]
         ),
         "preview": preview(files[:PREVIEW_ROWS]),
-        **{name: details[name] for name in ("format", "episodes", "action_count")},
-        "observation_width": len(details["feature_names"]),
+        **{name: getattr(manifest, name) for name in ("format", "episodes", "action_count")},
+        "observation_width": len(manifest.feature_names),
         **lineage({name: sources for name, (_, sources) in columns.items()}),
     }
 

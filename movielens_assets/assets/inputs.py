@@ -55,9 +55,9 @@ def raw_ratings(scope: RunScope) -> dg.Output[RawRatings]:
     """Every rating, validated, without exact duplicates, in buckets of whole user histories."""
     raw, source = scope.reading.ratings, scope.reading.source
     rows, duplicates = (
-        sum(month[name] for month in raw.months.values()) for name in ("ratings", "duplicates")
+        sum(getattr(month, name) for month in raw.months.values()) for name in ("ratings", "duplicates")
     )
-    first = first_ratings(read_bucket(raw.store, raw.version, raw.buckets[0]))
+    first = first_ratings(read_bucket(raw.store, raw.buckets[0]))
     facts = {"duplicates_dropped": duplicates, "first_month": raw.first_month, "last_month": raw.last_month}
     return versioned(raw, table_metadata(first, rows) | _origin(source, *source.ratings) | facts)
 

@@ -61,7 +61,7 @@ def encoder_metadata(
     metadata |= {f"{name}_values": len(values) for name, values in vocabularies.items()}
     with suppress(DamagedFileError):  # another month's damage is no reason to fail this one
         if earlier_month := store.partition_before(asset, month):
-            earlier = type(encoder).open(store, asset, store.require(asset, earlier_month).version)
+            earlier = type(encoder).open(store, asset, store.current_version(asset, earlier_month))
             new = {
                 change.name: {"count": len(change.added), "first": change.added[:_NEW_VALUES_SHOWN]}
                 for change in compare(earlier.vocabularies, vocabularies)

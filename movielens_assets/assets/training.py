@@ -10,16 +10,15 @@ from movielens_assets.assets.curve_chart import curve_chart
 from movielens_assets.assets.declare import asset, skipped_in_a_whole_run
 from movielens_assets.assets.exports import OBSERVATION_SOURCES
 from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.episodes.holdout import Holdout, build_holdout
 from movielens_assets.extras import MissingExtraError
 from movielens_assets.observations.saved import SavedPreprocessor
+from movielens_assets.policies.options import PolicyError, TrainingOptions
+from movielens_assets.policies.scores import METRIC_TITLES, Evaluation, evaluate
+from movielens_assets.policies.trained import Policies, train_policies
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.resources.metadata import PREVIEW_ROWS, column_schema, lineage, preview, versioned
-from movielens_assets.store import TableArtifact
-from movielens_assets.store.committed import Committed
-from movielens_assets.training.evaluation import METRIC_TITLES, Evaluation, evaluate
-from movielens_assets.training.holdout import Holdout, build_holdout
-from movielens_assets.training.options import PolicyError, TrainingOptions
-from movielens_assets.training.policies import Policies, train_policies
+from movielens_assets.store import Committed, TableArtifact
 
 
 class TrainingConfig(dg.Config):
@@ -45,8 +44,8 @@ def holdout_episodes(
 ) -> dg.Output[Holdout]:
     """The ratings after the snapshot, encoded by its own fits, with states that carry the earlier history."""
     holdout = build_holdout(episodes, raw_ratings, raw_users, raw_movies)
-    details = holdout.manifest.details
-    metadata = {"dagster/row_count": details["episodes"], "steps": holdout.steps}
+    manifest = holdout.manifest
+    metadata: dict[str, Any] = {"dagster/row_count": manifest.episodes, "steps": holdout.steps}
     if holdout.steps == 0:
         return versioned(holdout, metadata | {"advice": holdout.advice})
     table = next(holdout.tables())
@@ -64,8 +63,8 @@ def holdout_episodes(
         "rewards": ["raw_ratings.rating", "episodes.rewards"],
         "timestamps": ["raw_ratings.timestamp"],
     }
-    metadata |= {name: details[name] for name in ("users", "new_users")}
-    metadata |= {"unseen_movie_share": details["unseen_steps"] / holdout.steps, "preview": preview(first)}
+    metadata |= {name: getattr(manifest, name) for name in ("users", "new_users")}
+    metadata |= {"unseen_movie_share": manifest.unseen_steps / holdout.steps, "preview": preview(first)}
     return versioned(
         holdout, metadata | {"dagster/column_schema": column_schema(table.schema)} | lineage(sources)
     )
@@ -89,10 +88,7 @@ def policies(
 def _policies_metadata(trained: Policies) -> dict[str, Any]:
     rows = [
         {"group": group, "seed": seed, "policy": policy.manifest.version}
-        | {
-            name: policy.manifest.details["final"].get(name)
-            for name in ("steps", "train/loss", "holdout/hr_at_10")
-        }
+        | {name: policy.manifest.final.get(name) for name in ("steps", "train/loss", "holdout/hr_at_10")}
         for group in trained.groups
         for seed, policy in enumerate(trained.seeds(group))
     ]
@@ -129,16 +125,16 @@ def _evaluation_metadata(result: Evaluation) -> dict[str, Any]:
 
 
 @asset("policies")
-def training_report(policies: Policies) -> dg.Output[Committed]:
+def training_report(policies: Policies) -> dg.Output[Any]:
     """The policies' learning curves, aggregated over seeds: a chart, final scores and a page to explore."""
-    from movielens_assets.training.curves import build_report
+    from movielens_assets.policies.curves import build_report
 
     report, store = build_report(policies), policies.store
     manifest = report.manifest
     metadata = {
         "chart": curve_chart(report.headline),
-        **_rows_metadata(manifest.details["final_scores"], "final_scores"),
-        "page": dg.MetadataValue.path(store.file_url(manifest.asset, manifest.version, manifest.files[0])),
+        **_rows_metadata(manifest.final_scores, "final_scores"),
+        "page": dg.MetadataValue.path(store.file_url(manifest.file("report.html"))),
     }
     return versioned(Committed(store, manifest), metadata | lineage({"mean": ["policies.policy"]}))
 

@@ -6,7 +6,7 @@ import textwrap
 import click
 
 from movielens_assets.cli import on_request, options
-from movielens_assets.training.options import ALGORITHMS, HOLDOUT, require_movie_actions
+from movielens_assets.policies.options import ALGORITHMS, HOLDOUT, require_movie_actions
 
 
 @click.command("evaluate")

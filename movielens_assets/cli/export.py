@@ -52,13 +52,13 @@ def command(
     with progress_bars():
         copy_export(episodes.store, manifest, folder)
 
-    details, path = manifest.details, short_path(str(folder))
+    path = short_path(str(folder))
     synthetic = "synthetic " if episodes.synthetic else ""
     click.echo(f"Exported {len(episodes):,} {synthetic}episodes as of {episodes.as_of} to {path}")
-    click.echo(f"  steps    {episodes.steps:,}, with {len(details['feature_names']):,}-wide observations")
-    click.echo(f"  actions  Discrete({details['action_count']})")
+    click.echo(f"  steps    {episodes.steps:,}, with {len(manifest.feature_names):,}-wide observations")
+    click.echo(f"  actions  Discrete({manifest.action_count})")
     if kind == "minari":
         click.echo(
             f"Load it with MINARI_DATASETS_PATH={shlex.quote(path)} "
-            f"and minari.load_dataset({details['dataset_id']!r})"
+            f"and minari.load_dataset({manifest.dataset_id!r})"
         )

@@ -5,9 +5,10 @@ import click
 from movielens_assets.cli import options
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable
+from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import DamagedFileError
-from movielens_assets.store import Pointer, Store
+from movielens_assets.store import Store
 from movielens_assets.store.choice import existing_store
 
 
@@ -17,8 +18,8 @@ def command(store: str | None) -> None:
     """List a store's snapshots and versions."""
     opened = existing_store(store)
     info = opened.info()
-    click.echo(printable(f"{short_path(opened.url)}: {info['label']}, from {info['source']}"))
-    history = opened.history("episodes")
+    click.echo(printable(f"{short_path(opened.url)}: {info.label}, from {info.source}"))
+    history = opened.history("episodes", EpisodesPointer)
     if not history:
         click.echo("No snapshot has been built yet.")
         return
@@ -29,7 +30,7 @@ def command(store: str | None) -> None:
         click.echo(f"{pointer.partition:9} {pointer.version:17} {_describe(opened, pointer)}")
 
 
-def _describe(store: Store, pointer: Pointer) -> str:
+def _describe(store: Store, pointer: EpisodesPointer) -> str:
     try:
         episodes = StoredEpisodes(store, pointer)
         current = store.current("episodes", pointer.partition)

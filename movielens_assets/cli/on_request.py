@@ -10,9 +10,9 @@ from movielens_assets.cli.terminal import progress_bars
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.stored import find_episodes
 from movielens_assets.months import current_month
+from movielens_assets.policies.options import HOLDOUT, PROTOCOLS
 from movielens_assets.resources.scope import Scope
 from movielens_assets.store.choice import existing_store
-from movielens_assets.training.options import HOLDOUT, PROTOCOLS
 
 protocol = click.option(
     "--protocol",
@@ -29,7 +29,7 @@ def open_episodes(
     """With `build`, a month that the store lacks is made from its recorded source and recipe."""
     opened = existing_store(store)
     is_missing = as_of and not version and as_of not in opened.partitions("episodes")
-    if build and as_of and is_missing and opened.info()["first_month"] <= as_of <= current_month():
+    if build and as_of and is_missing and opened.info().first_month <= as_of <= current_month():
         from movielens_assets.cli.runs import dagster_runner
 
         with progress_bars(), Scope(opened, lean_ray=True) as scope, dagster_runner(scope) as runner:
@@ -54,7 +54,7 @@ def materialize(
 def same_episodes(episodes: EpisodeDataset) -> str:
     """The options that make a later command use these episodes."""
     store = episodes.store
-    is_current = store.require("episodes", episodes.as_of).version == episodes.version
+    is_current = store.current_version("episodes", episodes.as_of) == episodes.version
     version = "" if is_current else f" --version {episodes.version}"
     return month_option(episodes) + version + store_option(store)
 

@@ -4,8 +4,8 @@ import click
 
 from movielens_assets.cli import on_request, options
 from movielens_assets.cli.terminal import printable
-from movielens_assets.training.options import ALGORITHMS
-from movielens_assets.training.serving import load_policy, recommend
+from movielens_assets.policies.options import ALGORITHMS
+from movielens_assets.policies.serving import load_policy, recommend
 
 
 @click.command("recommend")
@@ -36,7 +36,7 @@ def command(
     episodes = on_request.open_episodes(store, as_of, version)
     policy = load_policy(episodes, algorithm, seed, trained_on)
     movie_ids, probabilities = recommend(policy, episodes, user_id, top)
-    label = printable(episodes.store.info()["label"])
+    label = printable(episodes.store.info().label)
     click.echo(f"User {user_id} of {label}, as of {episodes.as_of}, by the {policy.name}")
     if len(movie_ids) == 0:
         click.echo("The user has rated every movie that the policy knows.")

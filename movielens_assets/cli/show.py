@@ -23,7 +23,7 @@ def command(user_id: int, store: str | None, as_of: str | None, version: str | N
     found = episodes.of_user(user_id)
     click.echo(
         printable(
-            f"User {user_id} of {opened.info()['label']}, as of {episodes.as_of}, version {episodes.version}"
+            f"User {user_id} of {opened.info().label}, as of {episodes.as_of}, version {episodes.version}"
         )
     )
     encoder = episodes.encoders.user_encoder

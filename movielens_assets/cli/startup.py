@@ -13,6 +13,7 @@ from movielens_assets import progress
 from movielens_assets.cluster.embedded import import_ray
 from movielens_assets.cluster.lifetime import cluster_address
 from movielens_assets.cluster.tasks import warm_up
+from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.ratings.ingest import READING
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.recipe import Recipe
@@ -88,7 +89,7 @@ def _load_dagster(store: Store) -> None:
 def _has_work(scope: Scope) -> bool:
     """True only where it is certain. In other cases the IO manager starts Ray if it has to."""
     keys = scope.recipe().episode_keys()
-    built = (Recipe(**pointer.details["recipe"]) for pointer in scope.store.history("episodes"))
+    built = (pointer.built_with() for pointer in scope.store.history("episodes", EpisodesPointer))
     return all(recipe.episode_keys() != keys for recipe in built)
 
 

@@ -44,10 +44,10 @@ def warnings_of(result: "dg.ExecuteInProcessResult") -> list[str]:
 
 
 def print_summary(episodes: StoredEpisodes, *, reused: bool) -> None:
-    store, details = episodes.store, episodes.manifest.details
+    store, manifest = episodes.store, episodes.manifest
     lines = {
-        "users": f"{details['users']:,}",
-        "movies": f"{details['movies']:,}",
+        "users": f"{manifest.users:,}",
+        "movies": f"{manifest.movies:,}",
         "steps": f"{episodes.steps:,}, with {len(episodes.observation_names)}-wide observations",
         "dropped": ", ".join(
             f"{count:,} ({cause})" for cause, count in dropped_ratings(episodes).items() if count
@@ -57,14 +57,12 @@ def print_summary(episodes: StoredEpisodes, *, reused: bool) -> None:
         "files": short_path(episodes.folder),
     }
     verb = "Up to date:" if reused else "Built"
-    click.echo(
-        f"{verb} {len(episodes):,} episodes of {printable(store.info()['label'])} as of {episodes.as_of}"
-    )
+    click.echo(f"{verb} {len(episodes):,} episodes of {printable(store.info().label)} as of {episodes.as_of}")
     for name, text in lines.items():
         if text:
             click.echo(f"  {name:8} {text}")
     where = store_option(store)
-    user = episodes.manifest.files[0].details["first_user"]
+    user = episodes.manifest.first_user
     click.echo(
         f"Next: movielens-assets show {user}{month_option(episodes)}{where}\n      movielens-assets ui{where}"
     )

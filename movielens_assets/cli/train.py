@@ -9,7 +9,7 @@ import click
 from movielens_assets.cli import on_request, options
 from movielens_assets.cli.summary import short_path
 from movielens_assets.extras import require_extra
-from movielens_assets.training.options import ALGORITHMS, HOLDOUT, TrainingOptions, require_movie_actions
+from movielens_assets.policies.options import ALGORITHMS, HOLDOUT, TrainingOptions, require_movie_actions
 
 _ASSETS = ["obs_preprocessor", "holdout_episodes", "policies", "training_report"]
 
@@ -38,7 +38,7 @@ def command(seeds: int, store: str | None, as_of: str | None, version: str | Non
     kind = "synthetic " if episodes.synthetic else ""
     click.echo(f"Trained {chosen.group} on {episodes.steps:,} {kind}steps as of {episodes.as_of}")
     for seed, policy in enumerate(made["policies"].seeds(chosen.group)):
-        final = policy.manifest.details["final"]
+        final = policy.manifest.final
         watched = (
             f", HR@10 {final['holdout/hr_at_10']:.3f} on a holdout sample"
             if "holdout/hr_at_10" in final
@@ -48,11 +48,9 @@ def command(seeds: int, store: str | None, as_of: str | None, version: str | Non
     logs = short_path(episodes.store.version_url("policies", made["policies"].version))
     groups = shlex.join(f"{logs}/{group}" for group in made["policies"].groups)
     click.echo(f"  logs     {'movielens-assets signals ' * bool(episodes.store.folder)}{groups}")
-    click.echo(
-        f"  report   {short_path(episodes.store.file_url(report.asset, report.version, report.files[0]))}"
-    )
+    click.echo(f"  report   {short_path(episodes.store.file_url(report.file('report.html')))}")
 
-    same, user = on_request.same_episodes(episodes), episodes.manifest.files[0].details["first_user"]
+    same, user = on_request.same_episodes(episodes), episodes.manifest.first_user
     recommend = f"movielens-assets recommend {user} --algorithm {chosen.algorithm}{same}"
     if chosen.protocol != HOLDOUT:
         click.echo(f"Next: movielens-assets evaluate --protocol {chosen.protocol}{same}")

@@ -55,7 +55,7 @@ def command(source: str | None, store: str | None, port: int) -> None:
         while server.poll() is None and not _answers(port):
             time.sleep(0.2)
         if server.poll() is None:
-            click.echo(printable(f"Dagster UI for {opened.info()['label']}: http://{_HOST}:{port}"))
+            click.echo(printable(f"Dagster UI for {opened.info().label}: http://{_HOST}:{port}"))
             click.echo(f"Its log is {short_path(str(log))}. Stop it with Ctrl-C.")
         server.wait()
         raise MovieLensError(f"Dagster stopped. See {short_path(str(log))}.")
@@ -68,7 +68,7 @@ def _prepared_store(source: str | None, store: str | None) -> Store:
     with progress_bars():
         open_source(location)
         opened = Store(store) if store else default_store(location)
-        if opened.info().get("source") != location:
+        if getattr(opened.find_info(), "source", None) != location:
             with Scope(opened, location) as scope:
                 _ = scope.reading.ratings  # the partitions start at the first rating's month
     return opened

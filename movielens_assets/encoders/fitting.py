@@ -14,7 +14,7 @@ from movielens_assets.errors import RecipeError, SourceError
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.recipe import Recipe
-from movielens_assets.store import Store
+from movielens_assets.store import Manifest, Pointer, Store
 
 
 def fit_users(users: pa.Table, snapshot: Snapshot, recipe: Recipe) -> UserEncoder:
@@ -41,12 +41,12 @@ def fit_scaler(snapshot: Snapshot, recipe: Recipe) -> RatingScaler:
 def _extended_encoders(store: Store, recipe: Recipe) -> Encoders | None:
     if recipe.extend_encoders is None:
         return None
-    if all(pointer.version != recipe.extend_encoders for pointer in store.history("episodes")):
+    if all(pointer.version != recipe.extend_encoders for pointer in store.history("episodes", Pointer)):
         raise RecipeError(
             f"extend_encoders names the version {recipe.extend_encoders}, which {store.url} doesn't have. "
             "`movielens-assets list` shows its versions."
         )
-    return Encoders.open(store, store.manifest("episodes", recipe.extend_encoders).uses)
+    return Encoders.open(store, store.manifest("episodes", recipe.extend_encoders, Manifest).uses)
 
 
 def _refuse_unknown(

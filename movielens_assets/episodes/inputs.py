@@ -26,6 +26,14 @@ def encode_movies(movies: TableArtifact, encoder: MovieEncoder) -> TableArtifact
     return TableArtifact(encoder.transform(movies.table), uses)
 
 
+class SelectionManifest(Manifest):
+    asset: str = _ASSET
+    users: int
+    movies: int
+    ratings: int
+    dropped: dict[str, int]
+
+
 @dataclass(frozen=True)
 class ScaledRatings:
     """A view: the snapshot's ratings that meet the minimum counts, with the scaler that the joins apply."""
@@ -36,24 +44,18 @@ class ScaledRatings:
     selection: Selection
 
     def save(self, store: Store, asset: str) -> None:
-        if store.find(asset, self.version) is None:
+        if not store.has(asset, self.version):
             kept = self.selection
             files = tuple(
                 store.put_file(asset, self.version, f"dropped_{name}.arrow", arrow_file(table_of(id=ids)))
                 for name, ids in (("users", kept.dropped_users), ("movies", kept.dropped_movies))
             )
-            details = {
-                "users": kept.users,
-                "movies": kept.movies,
-                "ratings": kept.ratings,
-                "dropped": kept.dropped,
-            }
             uses = {"ratings_as_of": self.snapshot.version, "rating_scaler": self.scaler.version}
-            store.commit(Manifest(asset, self.version, files, details, uses))
+            store.commit(SelectionManifest(version=self.version, files=files, uses=uses, **vars(kept)))
 
     @classmethod
     def open(cls, store: Store, asset: str, version: str) -> Self:
-        manifest = store.manifest(asset, version)
+        manifest = store.manifest(asset, version, SelectionManifest)
         return cls(
             version,
             Snapshot.open(store, "ratings_as_of", manifest.uses["ratings_as_of"]),
@@ -66,14 +68,14 @@ def scale_ratings(snapshot: Snapshot, scaler: RatingScaler, recipe: Recipe) -> S
     minimums = recipe.min_user_ratings, recipe.min_movie_ratings
     version = version_of(_ASSET, snapshot.version, scaler.version, minimums)
     store = snapshot.raw.store
-    manifest = store.find(_ASSET, version)
+    manifest = store.find(_ASSET, version, SelectionManifest)
     selection = _stored_selection(store, manifest) if manifest else apply_minimums(snapshot, *minimums)
     return ScaledRatings(version, snapshot, scaler, selection)
 
 
-def _stored_selection(store: Store, manifest: Manifest) -> Selection:
+def _stored_selection(store: Store, manifest: SelectionManifest) -> Selection:
     users, movies = (
-        np.array(to_numpy(read_arrow_file(store.read_file(_ASSET, manifest.version, file))["id"]))
-        for file in manifest.files
+        np.array(to_numpy(read_arrow_file(store.read_file(manifest.file(f"dropped_{name}.arrow")))["id"]))
+        for name in ("users", "movies")
     )
-    return Selection(users, movies, **manifest.details)
+    return Selection(users, movies, manifest.users, manifest.movies, manifest.ratings, manifest.dropped)

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from movielens_assets.arrays import Array
 from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
 from movielens_assets.episodes.parquet import parquet_file
+from movielens_assets.episodes.records import ASSET, EpisodeFile
 from movielens_assets.episodes.schema import SCHEMA
 from movielens_assets.errors import StoreError
 from movielens_assets.ratings.minimums import without
@@ -33,14 +34,14 @@ class Job:
     recipe: Recipe
 
     def join(self, file: StoredFile) -> EpisodeBatch | None:
-        bucket = read_bucket(self.store, self.raw_version, file)
+        bucket = read_bucket(self.store, file)
         bucket = without(bucket.where(bucket.timestamps < self.end), self.dropped_users, self.dropped_movies)
         return join_bucket(bucket, self.tables, self.recipe) if len(bucket) else None
 
 
 @dataclass(frozen=True)
 class Part:
-    file: StoredFile
+    file: EpisodeFile
     counts: Counter[str]
     lengths: Counter[int]  # episodes, by the power of two at or below their length
     rewards: Counter[float]  # steps, by reward to two decimals
@@ -53,14 +54,9 @@ def write_part(job: Job, numbered: tuple[int, StoredFile]) -> Part | None:
         return None
     data = parquet_file(batch)
     users = batch.user_id
-    file = job.store.put_file(
-        "episodes",
-        job.version,
-        f"{job.raw_version}/part-{number:05}.parquet",  # other buckets' leftovers must not mix with these
-        data,
-        first_user=int(users[0]),
-        last_user=int(users[-1]),
-    )
+    name = f"{job.raw_version}/part-{number:05}.parquet"  # other buckets' leftovers must not mix with these
+    stored = job.store.put_file(ASSET, job.version, name, data)
+    file = EpisodeFile(**vars(stored), first_user=int(users[0]), last_user=int(users[-1]))
     steps_by_reward = batch.rewards.counts()
     rewards = batch.rewards.values.astype(np.float64)
     is_backwards = np.diff(batch.timestamps) < 0

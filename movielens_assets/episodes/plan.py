@@ -12,11 +12,10 @@ from movielens_assets.arrays import Array, to_arrow, to_numpy
 from movielens_assets.episodes.inputs import ScaledRatings
 from movielens_assets.episodes.join import Tables
 from movielens_assets.episodes.part import Job, Part
+from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
 from movielens_assets.errors import StoreError
 from movielens_assets.recipe import Recipe
-from movielens_assets.store import Manifest, Pointer, StoredFile, TableArtifact, table_digest, version_of
-
-ASSET = "episodes"
+from movielens_assets.store import StoredFile, TableArtifact, table_digest, version_of
 
 
 def rows_of(table: pa.Table, ids: Array) -> pa.Table:
@@ -26,6 +25,8 @@ def rows_of(table: pa.Table, ids: Array) -> pa.Table:
 
 @dataclass(frozen=True)
 class EpisodePlan:
+    """The inputs of the joins, and the version that they will give."""
+
     users: TableArtifact
     movies: TableArtifact
     ratings: ScaledRatings
@@ -81,7 +82,7 @@ class EpisodePlan:
         )
         return job, list(enumerate(snapshot.buckets))
 
-    def manifest(self, results: list[Part | None]) -> Manifest:
+    def manifest(self, results: list[Part | None]) -> EpisodesManifest:
         """Refuses parts that don't add up to the plan, so that they are never published."""
         parts = [part for part in results if part]
         counts = sum((part.counts for part in parts), Counter[str]())
@@ -97,36 +98,38 @@ class EpisodePlan:
                 raise StoreError(
                     f"The joins gave {counts[name]:,} {name}, not {count:,}. Nothing was published."
                 )
-        details = {
-            **{name: counts[name] for name in ("episodes", "users", "steps")},
-            "movies": selection.movies,
-            "observation_names": names,
-            "recipe": self.recipe.episode_keys(),
-            "dropped": selection.dropped,
-            "rewards_out_of_range": counts["rewards_out_of_range"],
-            "steps_backwards": counts["steps_backwards"],
-            "episode_lengths": _histogram([part.lengths for part in parts]),
-            "rewards": _histogram([part.rewards for part in parts]),
-        }
-        return Manifest(
-            ASSET, self.version, tuple(part.file for part in parts), details, self.encoder_versions
+        return EpisodesManifest(
+            version=self.version,
+            files=tuple(part.file for part in parts),
+            uses=self.encoder_versions,
+            episodes=counts["episodes"],
+            users=counts["users"],
+            movies=selection.movies,
+            steps=counts["steps"],
+            observation_names=names,
+            dropped=selection.dropped,
+            rewards_out_of_range=counts["rewards_out_of_range"],
+            steps_backwards=counts["steps_backwards"],
+            episode_lengths=_histogram([part.lengths for part in parts]),
+            rewards=_histogram([part.rewards for part in parts]),
         )
 
-    def pointer(self, month: str) -> Pointer:
+    def pointer(self, month: str) -> EpisodesPointer:
         snapshot = self.ratings.snapshot
         users, movies = self._named
         has_movies_file = to_numpy(self.movies.table["listed"]).any()
-        details = {
-            "recipe": self.recipe.to_dict(),
-            "ratings_as_of": snapshot.version,
-            "ratings_read": snapshot.count + snapshot.duplicates,
-            "duplicates": snapshot.duplicates,
-            "ratings_per_month": {name: totals["ratings"] for name, totals in snapshot.months.items()},
-            "unknown_users": len(snapshot.users.ids) - len(users) if len(self.users.table) else 0,
-            "unknown_movies": int((~to_numpy(movies["listed"])).sum()) if has_movies_file else 0,
-        }
-        uses = {"raw_users": self.users.uses["raw_users"], "raw_movies": self.movies.uses["raw_movies"]}
-        return Pointer(ASSET, month, self.version, details, uses)
+        return EpisodesPointer(
+            partition=month,
+            version=self.version,
+            uses={"raw_users": self.users.uses["raw_users"], "raw_movies": self.movies.uses["raw_movies"]},
+            recipe=self.recipe.to_dict(),
+            ratings_as_of=snapshot.version,
+            ratings_read=snapshot.count + snapshot.duplicates,
+            duplicates=snapshot.duplicates,
+            ratings_per_month={name: totals.ratings for name, totals in snapshot.months.items()},
+            unknown_users=len(snapshot.users.ids) - len(users) if len(self.users.table) else 0,
+            unknown_movies=int((~to_numpy(movies["listed"])).sum()) if has_movies_file else 0,
+        )
 
 
 def _matrix(table: pa.Table, first_column: int, dtype: type[np.generic]) -> Array:
@@ -136,5 +139,5 @@ def _matrix(table: pa.Table, first_column: int, dtype: type[np.generic]) -> Arra
     return matrix
 
 
-def _histogram(tallies: list[Counter[Any]]) -> list[list[float]]:
-    return [list(bar) for bar in sorted(sum(tallies, Counter[Any]()).items())]
+def _histogram(tallies: list[Counter[Any]]) -> list[tuple[Any, int]]:
+    return sorted(sum(tallies, Counter[Any]()).items())

@@ -7,6 +7,7 @@ import pyarrow as pa
 from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
 from movielens_assets.episodes.inputs import scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan, rows_of
+from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.errors import DamagedFileError, StoreError
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.snapshot import Snapshot
@@ -17,7 +18,7 @@ RAW_ASSETS = ("raw_users", "raw_movies", "raw_ratings")
 
 def outdated_snapshots(store: Store) -> list[str]:
     """The months whose ratings, or whose users' or movies' rows, differ from the current raw assets."""
-    versions = {asset: store.require(asset).version for asset in RAW_ASSETS}
+    versions = {asset: store.current_version(asset) for asset in RAW_ASSETS}
     raw = RawRatings.open(store, "raw_ratings", versions["raw_ratings"])
 
     @cache
@@ -25,9 +26,9 @@ def outdated_snapshots(store: Store) -> list[str]:
         return TableArtifact.open(store, asset, version).table
 
     def is_outdated(month: str) -> bool:
-        built = store.require("episodes", month)
-        snapshot = Snapshot(raw, month, built.details["recipe"]["ties"] == "file")
-        if snapshot.version != built.details["ratings_as_of"]:
+        built = store.require("episodes", month, EpisodesPointer)
+        snapshot = Snapshot(raw, month, built.built_with().ties == "file")
+        if snapshot.version != built.ratings_as_of:
             return True
         return any(
             not rows_of(table(asset, versions[asset]), seen.ids).equals(

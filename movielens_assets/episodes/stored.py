@@ -11,23 +11,22 @@ import pyarrow.parquet as pq
 
 from movielens_assets.arrays import to_arrow, to_numpy
 from movielens_assets.encoders import Encoders
+from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
 from movielens_assets.episodes.schema import Episode
 from movielens_assets.errors import StoreError
 from movielens_assets.months import parse_month
 from movielens_assets.recipe import Recipe
-from movielens_assets.store import Pointer, Store, StoredFile, TableArtifact
+from movielens_assets.store import Store, StoredFile, TableArtifact
 from movielens_assets.store.files import S3Files
 
 if TYPE_CHECKING:
     import pandas as pd
     import ray.data
 
-_ASSET = "episodes"
 
-
-def find_episodes(store: Store, as_of: str | None = None, version: str | None = None) -> Pointer:
+def find_episodes(store: Store, as_of: str | None = None, version: str | None = None) -> EpisodesPointer:
     """The newest snapshot's current version, unless a month or a version (or its start) is given."""
-    months = store.partitions(_ASSET)
+    months = store.partitions(ASSET)
     if not months:
         raise StoreError(f"{store.url} has no episodes yet. Build them with `movielens-assets build SOURCE`.")
     if as_of is not None and parse_month(as_of) not in months:
@@ -36,10 +35,10 @@ def find_episodes(store: Store, as_of: str | None = None, version: str | None = 
             f"{store.url} has no snapshot {as_of} (it has {have}). Build it with --as-of {as_of}."
         )
     if version is None:
-        return store.require(_ASSET, as_of or months[-1])
+        return store.require(ASSET, as_of or months[-1], EpisodesPointer)
     matches = [
         pointer
-        for pointer in store.history(_ASSET)
+        for pointer in store.history(ASSET, EpisodesPointer)
         if pointer.version.startswith(version) and as_of in (None, pointer.partition)
     ]
     if len({pointer.version for pointer in matches}) != 1:
@@ -53,15 +52,15 @@ def find_episodes(store: Store, as_of: str | None = None, version: str | None = 
 class StoredEpisodes:
     """One published version. Episodes come in order of user id, then time, a file at a time."""
 
-    def __init__(self, store: Store, pointer: Pointer) -> None:
+    def __init__(self, store: Store, pointer: EpisodesPointer) -> None:
         self.store = store
         self.pointer = pointer
-        self.manifest = store.manifest(_ASSET, pointer.version)
+        self.manifest = store.manifest(ASSET, pointer.version, EpisodesManifest)
         self.version: str = pointer.version
-        self.as_of: str = str(pointer.partition)
-        self.steps: int = self.manifest.details["steps"]
-        self.observation_names: list[str] = self.manifest.details["observation_names"]
-        self.files: list[str] = [store.file_url(_ASSET, self.version, file) for file in self.manifest.files]
+        self.as_of: str = pointer.partition
+        self.steps: int = self.manifest.steps
+        self.observation_names: list[str] = self.manifest.observation_names
+        self.files: list[str] = [store.file_url(file) for file in self.manifest.files]
         self.folder: str = self.files[0].rpartition("/")[0]
 
     def __repr__(self) -> str:
@@ -71,7 +70,7 @@ class StoredEpisodes:
         )
 
     def __len__(self) -> int:
-        return int(self.manifest.details["episodes"])
+        return self.manifest.episodes
 
     def __iter__(self) -> Iterator[Episode]:
         for table in self.tables():
@@ -79,11 +78,11 @@ class StoredEpisodes:
 
     @property
     def synthetic(self) -> bool:
-        return bool(self.store.info().get("synthetic"))
+        return self.store.info().synthetic
 
     @cached_property
     def recipe(self) -> Recipe:
-        return Recipe(**self.pointer.details["recipe"])
+        return self.pointer.built_with()
 
     @cached_property
     def encoders(self) -> Encoders:
@@ -109,14 +108,15 @@ class StoredEpisodes:
         return frame.sort_values("movie_id", ignore_index=True)
 
     def read_table(self, file: StoredFile, columns: list[str] | None = None) -> pa.Table:
-        data = self.store.read_file(_ASSET, self.version, file)
+        data = self.store.read_file(file)
         return pq.ParquetFile(pa.BufferReader(data)).read(columns)
 
     def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """An Arrow table for each file. The next is decoded while the caller works on this one."""
         with ThreadPoolExecutor(2) as pool:
-            ahead = pool.submit(self.read_table, self.manifest.files[0], columns)
-            for file in self.manifest.files[1:]:
+            first, *others = self.manifest.files
+            ahead = pool.submit(self.read_table, first, columns)
+            for file in others:
                 ready, ahead = ahead, pool.submit(self.read_table, file, columns)
                 yield ready.result()
             yield ahead.result()
@@ -125,15 +125,14 @@ class StoredEpisodes:
         return list(split_episodes(self.table_of_user(user_id)))
 
     def table_of_user(self, user_id: int) -> pa.Table:
-        files = self.manifest.files
-        for file in files:
-            if file.details["first_user"] <= user_id <= file.details["last_user"]:
+        for file in self.manifest.files:
+            if file.first_user <= user_id <= file.last_user:
                 table = self.read_table(file)
                 if (is_user := to_numpy(table["user_id"]) == user_id).any():
                     return table.filter(to_arrow(is_user))
         raise StoreError(
             f"User {user_id} has no episode as of {self.as_of}. "
-            f"Its user ids lie between {files[0].details['first_user']} and {files[-1].details['last_user']}."
+            f"Its user ids lie between {self.manifest.first_user} and {self.manifest.last_user}."
         )
 
     def to_ray(self, **read_options: Any) -> "ray.data.Dataset":

@@ -30,8 +30,8 @@ def copy_export(store: Store, manifest: Manifest, folder: Path) -> None:
     draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.unfinished")
     try:
         for done, file in enumerate(manifest.files, 1):
-            data = store.read_file(manifest.asset, manifest.version, file)
-            path = draft / file.details["path"]
+            data = store.read_file(file)
+            path = draft / file.name.removesuffix(".zst")
             path.parent.mkdir(parents=True, exist_ok=True)
             compression = "zstd" if file.name.endswith(".zst") else None
             with pa.input_stream(data, compression=compression) as source, path.open("wb") as target:

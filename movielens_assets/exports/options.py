@@ -3,12 +3,29 @@
 from dataclasses import dataclass
 
 from movielens_assets.errors import MovieLensError
+from movielens_assets.store import Manifest
 
 ASSET_OF_FORMAT = {
     "rllib": "rllib_transitions",
     "sample-batches": "rllib_transitions",
     "minari": "minari_dataset",
 }
+
+
+class ExportManifest(Manifest):
+    """Its own fields are also written beside the data, as `export.json`."""
+
+    format: str
+    as_of: str
+    synthetic: bool
+    episodes_version: str
+    encoders: dict[str, str]
+    episodes: int
+    steps: int
+    action_count: int
+    feature_names: list[str]
+    gamma: float | None = None
+    dataset_id: str | None = None  # Minari's
 
 
 class ExportError(MovieLensError):

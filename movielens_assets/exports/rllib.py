@@ -3,10 +3,10 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from movielens_assets.arrays import table_of
+from movielens_assets.arrays import rows_as_lists, table_of
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.exports.transitions import Observer, step_columns
-from movielens_assets.observations.steps import Steps, rows_as_lists
+from movielens_assets.observations.steps import Steps
 
 
 def parquet_part(episodes: pa.Table, observer: Observer, options: ExportOptions) -> pa.Buffer:

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import Array, strings, to_arrow, to_numpy
+from movielens_assets.arrays import Array, list_lengths, lists_of, strings, to_arrow, to_numpy
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.exports.transitions import Observer, step_columns
-from movielens_assets.observations.steps import Steps, list_lengths, lists_of
+from movielens_assets.observations.steps import Steps
 
 _COMMA = strings([","])[0]
 _ROW_BREAK = strings(["],["])[0]

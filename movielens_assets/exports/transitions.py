@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from gymnasium import Space
 
-from movielens_assets.arrays import Array, to_numpy
+from movielens_assets.arrays import Array, list_lengths, list_values, to_numpy
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.layout import Layout, stored_space
-from movielens_assets.observations.steps import Steps, list_lengths, list_values
+from movielens_assets.observations.steps import Steps
 
 _VALUES_AT_ONCE = 2_000_000
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.arrays import Array, list_lengths, list_values, spans, to_numpy
 from movielens_assets.ratings.ordering import run_starts
 
 _NO_STATE = -1
@@ -99,32 +99,6 @@ class Steps:
         return returns.astype(np.float32)
 
 
-def spans(starts: Array, lengths: Array) -> Array:
-    """The ranges `start .. start + length`, end to end."""
-    indices: Array = np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-    return indices
-
-
 def last_of_each(starts: Array) -> Array:
     """The index of each user's or episode's last step, given `user_start` or `episode_start`."""
     return np.flatnonzero(np.diff(starts, append=-1))
-
-
-def list_lengths(column: pa.ChunkedArray) -> Array:
-    return np.concatenate([to_numpy(chunk.value_lengths()) for chunk in column.chunks], dtype=np.int64)
-
-
-def list_values(column: pa.ChunkedArray) -> Array:
-    """The numbers in a column of lists, or of lists of lists, end to end."""
-    while pa.types.is_list(column.type):
-        column = pa.chunked_array([chunk.flatten() for chunk in column.chunks], column.type.value_type)
-    return to_numpy(column)
-
-
-def lists_of(values: Array | pa.Array, lengths: Array) -> pa.Array:
-    offsets = to_arrow(np.append(0, np.cumsum(lengths)).astype(np.int32))
-    return pa.ListArray.from_arrays(offsets, to_arrow(values) if isinstance(values, np.ndarray) else values)
-
-
-def rows_as_lists(matrix: Array) -> pa.Array:
-    return lists_of(matrix.ravel(), np.full(len(matrix), matrix.shape[1]))

@@ -10,12 +10,12 @@ from movielens_assets.arrays import Array, table_of
 from movielens_assets.errors import SourceError
 from movielens_assets.ratings.bucket import Bucket, Coded
 from movielens_assets.ratings.ordering import run_starts, stable_order
-from movielens_assets.ratings.raw import ASSET, RawRatings
+from movielens_assets.ratings.raw import ASSET, RawFile, RawManifest, RawRatings
 from movielens_assets.ratings.spill import SortedRun, Spill
 from movielens_assets.ratings.summary import FirstSeen, MonthlyTotals, first_seen, monthly_totals
 from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.sources import RatingBlock, Source, rating_blocks
-from movielens_assets.store import Manifest, Store, StoredFile, version_of
+from movielens_assets.store import Store, version_of
 from movielens_assets.store.artifacts import arrow_file
 
 BUCKET_ROWS = 250_000
@@ -31,7 +31,7 @@ def ingest_ratings(
 ) -> RawRatings:
     """Reuses the stored version when the files hold the same bytes. `before_commit` may veto by raising."""
     version = version_of(ASSET, [file.digest() for file in source.ratings], bucket_rows)
-    if manifest := store.find(ASSET, version):
+    if manifest := store.find(ASSET, version, RawManifest):
         return RawRatings(store, manifest)
     if store.folder:
         store.folder.mkdir(parents=True, exist_ok=True)
@@ -57,13 +57,13 @@ def _spill_blocks(source: Source, spill: Spill) -> list[SortedRun]:
     return runs
 
 
-def _write_buckets(store: Store, version: str, spill: Spill, runs: list[SortedRun]) -> Manifest:
+def _write_buckets(store: Store, version: str, spill: Spill, runs: list[SortedRun]) -> RawManifest:
     plan = spill.plan_buckets(runs)
 
-    def write(number: int) -> tuple[StoredFile, FirstSeen, FirstSeen, MonthlyTotals]:
+    def write(number: int) -> tuple[RawFile, FirstSeen, FirstSeen, MonthlyTotals]:
         bucket, duplicate_times = _clean_bucket(*spill.read(plan[number]))
         name, first_time = f"bucket-{number:05}.arrow", int(bucket.timestamps.min())
-        file = store.put_file(ASSET, version, name, bucket.to_file(), first_time=first_time)
+        file = RawFile(**vars(store.put_file(ASSET, version, name, bucket.to_file())), first_time=first_time)
         return file, *first_seen(bucket), monthly_totals(bucket, duplicate_times)
 
     results = map_in_threads(write, range(len(plan)))
@@ -82,7 +82,8 @@ def _write_buckets(store: Store, version: str, spill: Spill, runs: list[SortedRu
         "movies.arrow": table_of(movie_id=movies.ids, first_time=movies.times),
     }
     index_files = [store.put_file(ASSET, version, name, arrow_file(table)) for name, table in indexes.items()]
-    return Manifest(ASSET, version, (*index_files, *files), {"months": totals.by_month()})
+    files += [RawFile(**vars(file)) for file in index_files]
+    return RawManifest(version=version, files=tuple(files), months=totals.by_month())
 
 
 def _clean_bucket(users: Array, movies: Array, ratings: Array, timestamps: Array) -> tuple[Bucket, Array]:

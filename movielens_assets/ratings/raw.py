@@ -1,27 +1,35 @@
 """The stored form of a source's ratings."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from movielens_assets.arrays import to_numpy
 from movielens_assets.ratings.bucket import Bucket
-from movielens_assets.ratings.summary import FirstSeen
-from movielens_assets.store import Store, StoredFile
+from movielens_assets.ratings.summary import FirstSeen, Totals
+from movielens_assets.store import Committed, Manifest, Store, StoredFile
 from movielens_assets.store.artifacts import read_arrow_file
-from movielens_assets.store.committed import Committed
 
 ASSET = "raw_ratings"
 
 
-@dataclass(frozen=True)
-class RawRatings(Committed):
-    """Its files are the users' first times, the movies' first times, and then the buckets."""
+class RawFile(StoredFile):
+    first_time: int = 0  # of a bucket's earliest rating
+
+
+class RawManifest(Manifest):
+    asset: str = ASSET
+    files: tuple[RawFile, ...]
+    months: dict[str, Totals]
+
+
+class RawRatings(Committed[RawManifest]):
+    """Every rating of a source, in sorted buckets, with the time of each user's and each movie's first."""
+
+    kind = RawManifest
 
     @property
-    def months(self) -> dict[str, dict[str, Any]]:
+    def months(self) -> dict[str, Totals]:
         """Totals of each month that has ratings, oldest first."""
-        return dict(sorted(self.manifest.details["months"].items()))
+        return dict(sorted(self.manifest.months.items()))
 
     @property
     def first_month(self) -> str:
@@ -31,23 +39,21 @@ class RawRatings(Committed):
     def last_month(self) -> str:
         return max(self.months)
 
-    @property
-    def buckets(self) -> tuple[StoredFile, ...]:
-        return self.manifest.files[2:]
+    @cached_property
+    def buckets(self) -> list[RawFile]:
+        return [file for file in self.manifest.files if file.name.startswith("bucket-")]
 
     @cached_property
     def users(self) -> FirstSeen:
-        return self._first_seen(self.manifest.files[0])
+        return self._first_seen(self.manifest.file("users.arrow"))
 
     @cached_property
     def movies(self) -> FirstSeen:
-        return self._first_seen(self.manifest.files[1])
+        return self._first_seen(self.manifest.file("movies.arrow"))
 
     def _first_seen(self, file: StoredFile) -> FirstSeen:
-        return FirstSeen(
-            *map(to_numpy, read_arrow_file(self.store.read_file(ASSET, self.version, file)).columns)
-        )
+        return FirstSeen(*map(to_numpy, read_arrow_file(self.store.read_file(file)).columns))
 
 
-def read_bucket(store: Store, version: str, file: StoredFile) -> Bucket:
-    return Bucket.from_file(store.read_file(ASSET, version, file))
+def read_bucket(store: Store, file: StoredFile) -> Bucket:
+    return Bucket.from_file(store.read_file(file))

@@ -3,34 +3,41 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from movielens_assets.errors import StoreError
 from movielens_assets.months import month_end
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.raw import RawRatings, read_bucket
-from movielens_assets.ratings.summary import FirstSeen
+from movielens_assets.ratings.summary import FirstSeen, Totals
 from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.store import Manifest, Store, StoredFile, version_of
 
 Result = TypeVar("Result")
 
 
+class SnapshotManifest(Manifest):
+    last_month: str
+    keeps_file_order: bool
+
+
 @dataclass(frozen=True)
 class Snapshot:
+    """The ratings up to the end of `month`, as a view of the raw ratings."""
+
     raw: RawRatings
     month: str
     keeps_file_order: bool = False  # only then does the order of rows belong to the content
 
     @cached_property
-    def months(self) -> dict[str, dict[str, Any]]:
+    def months(self) -> dict[str, Totals]:
         return {month: totals for month, totals in self.raw.months.items() if month <= self.month}
 
     @cached_property
     def version(self) -> str:
         keys = ["ratings", "content"] + ["tie_order"] * self.keeps_file_order
         return version_of(
-            "ratings_as_of", {m: [totals[k] for k in keys] for m, totals in self.months.items()}
+            "ratings_as_of", {m: [getattr(totals, k) for k in keys] for m, totals in self.months.items()}
         )
 
     @property
@@ -39,16 +46,16 @@ class Snapshot:
 
     @property
     def count(self) -> int:
-        return sum(totals["ratings"] for totals in self.months.values())
+        return sum(totals.ratings for totals in self.months.values())
 
     @property
     def duplicates(self) -> int:
-        return sum(totals["duplicates"] for totals in self.months.values())
+        return sum(totals.duplicates for totals in self.months.values())
 
     @property
     def rating_range(self) -> tuple[float, float]:
         totals = self.months.values()
-        return min(month["lowest"] for month in totals), max(month["highest"] for month in totals)
+        return min(month.lowest for month in totals), max(month.highest for month in totals)
 
     @cached_property
     def users(self) -> FirstSeen:
@@ -61,26 +68,32 @@ class Snapshot:
     @property
     def buckets(self) -> list[StoredFile]:
         end = self.end
-        return [file for file in self.raw.buckets if file.details["first_time"] < end]
+        return [file for file in self.raw.buckets if file.first_time < end]
 
     def read(self, file: StoredFile) -> Bucket:
-        bucket = read_bucket(self.raw.store, self.raw.version, file)
+        bucket = read_bucket(self.raw.store, file)
         return bucket.where(bucket.timestamps < self.end)
 
     def map_buckets(self, function: Callable[[Bucket], Result]) -> Iterator[Result]:
         return map_in_threads(lambda file: function(self.read(file)), self.buckets)
 
     def save(self, store: Store, asset: str) -> None:
-        if store.find(asset, self.version) is None:
-            details = {"last_month": max(self.months), "keeps_file_order": self.keeps_file_order}
-            store.commit(Manifest(asset, self.version, (), details | {"ratings": self.count}))
+        if not store.has(asset, self.version):
+            store.commit(
+                SnapshotManifest(
+                    asset=asset,
+                    version=self.version,
+                    last_month=max(self.months),
+                    keeps_file_order=self.keeps_file_order,
+                )
+            )
 
     @classmethod
     def open(cls, store: Store, asset: str, version: str) -> Self:
         """Over the current raw ratings, so that old snapshots don't each keep a copy of the log alive."""
-        details = store.manifest(asset, version).details
-        raw = RawRatings.open(store, "raw_ratings", store.require("raw_ratings").version)
-        snapshot = cls(raw, details["last_month"], details["keeps_file_order"])
+        manifest = store.manifest(asset, version, SnapshotManifest)
+        raw = RawRatings.open(store, "raw_ratings", store.current_version("raw_ratings"))
+        snapshot = cls(raw, manifest.last_month, manifest.keeps_file_order)
         if snapshot.version != version:
             raise StoreError(
                 f"The ratings up to {snapshot.month} changed. Materialize ratings_as_of and what follows."

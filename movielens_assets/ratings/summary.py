@@ -1,13 +1,13 @@
 """What every snapshot needs to know of the ratings, gathered once, so that no fit reads them again."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from movielens_assets.arrays import Array
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.ordering import mix, run_starts
+from movielens_assets.store import Record
 
 # Months since 1970 for each day that a uint32 time can fall on.
 _MONTH_OF_DAY = np.arange(2**32 // 86400 + 1).astype("datetime64[D]").astype("datetime64[M]").astype(np.intp)
@@ -34,6 +34,17 @@ class FirstSeen:
         return FirstSeen(self.ids[seen], self.times[seen])
 
 
+class Totals(Record):
+    """One month's ratings, in sum."""
+
+    ratings: int
+    duplicates: int
+    content: str  # a hash of the ratings
+    tie_order: str  # a hash of the file's order within ties
+    lowest: float
+    highest: float
+
+
 @dataclass(frozen=True)
 class MonthlyTotals:
     """Arrays over all months. The hashes are sums, so they don't depend on row order or on the buckets."""
@@ -49,16 +60,16 @@ class MonthlyTotals:
             np.maximum(self.highest, other.highest),
         )
 
-    def by_month(self) -> dict[str, dict[str, Any]]:
+    def by_month(self) -> dict[str, Totals]:
         return {
-            str(np.datetime64(int(month), "M")): {
-                "ratings": int(self.sums[0, month]),
-                "duplicates": int(self.sums[1, month]),
-                "content": f"{self.sums[2, month]:016x}",
-                "tie_order": f"{self.sums[3, month]:016x}",
-                "lowest": float(self.lowest[month]),
-                "highest": float(self.highest[month]),
-            }
+            str(np.datetime64(int(month), "M")): Totals(
+                ratings=int(self.sums[0, month]),
+                duplicates=int(self.sums[1, month]),
+                content=f"{self.sums[2, month]:016x}",
+                tie_order=f"{self.sums[3, month]:016x}",
+                lowest=float(self.lowest[month]),
+                highest=float(self.highest[month]),
+            )
             for month in np.flatnonzero(self.sums[0])
         }
 

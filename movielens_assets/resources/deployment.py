@@ -39,7 +39,7 @@ class Deployment:
         """The source, and the first month to offer as a partition. Reads no ratings."""
         info: dict[str, Any] = {}
         with suppress(StoreError):  # a run will say what is wrong, which beats a UI that doesn't load
-            info = self.store.info()
+            info = vars(self.store.info())
         source = self.source or info.get("source")
         return source, info.get("first_month") or (
             source and known_first_month(source)

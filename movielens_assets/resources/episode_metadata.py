@@ -22,7 +22,7 @@ _MEANINGS = {
 
 
 def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
-    details, per_month = episodes.manifest.details, episodes.pointer.details["ratings_per_month"]
+    manifest, per_month = episodes.manifest, episodes.pointer.ratings_per_month
     names = episodes.observation_names
     features = [
         f"encoded_{'movies' if name.startswith('genre:') else 'users'}.{name}"
@@ -31,16 +31,16 @@ def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
     ]
     months = month_range(min(per_month), max(per_month))
     charts = [
-        bar_chart("Episodes by length", {f"{n:,}+": count for n, count in details["episode_lengths"]}),
-        bar_chart("Steps by reward", {f"{reward:g}": count for reward, count in details["rewards"]}),
+        bar_chart("Episodes by length", {f"{n:,}+": count for n, count in manifest.episode_lengths}),
+        bar_chart("Steps by reward", {f"{reward:g}": count for reward, count in manifest.rewards}),
         bar_chart("Ratings per month", {month: per_month.get(month, 0) for month in months}),
     ]
     return {
         "dagster/row_count": len(episodes),
-        "source": episodes.store.info()["label"],
+        "source": episodes.store.info().label,
         "version": episodes.version,
         "path": episodes.folder,
-        **{name: details[name] for name in ("steps", "users", "movies")},
+        **{name: getattr(manifest, name) for name in ("steps", "users", "movies")},
         "observation_width": len(names),
         "charts": dg.MetadataValue.md("\n\n".join(charts)),
         "observation_names": ", ".join(names),

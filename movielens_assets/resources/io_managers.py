@@ -7,11 +7,16 @@ import dagster as dg
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.execute import commit_episodes
 from movielens_assets.episodes.plan import EpisodePlan
+from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import RAW_ASSETS, require_fresh_inputs
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.resources.episode_metadata import episode_metadata
 from movielens_assets.resources.scope import Scope
 from movielens_assets.store import Artifact, Pointer
+
+
+class RawPointer(Pointer):
+    signature: str | None = None
 
 
 def _slot(context: dg.InputContext | dg.OutputContext) -> tuple[str, str | None]:
@@ -28,10 +33,10 @@ class StoreIOManager(dg.IOManager):
         store, (asset, month) = self._scope.store, _slot(context)
         obj.save(store, asset)
         # The schedule and the sensor tell from the signature whether the files have been read as they are.
-        details = {"signature": self._scope.reading.signature} if asset in RAW_ASSETS else {}
+        signature = self._scope.reading.signature if asset in RAW_ASSETS else None
         # A command's recipe becomes the store's only with its episodes, so a failed build leaves no trace.
         if not (asset == "recipe" and self._scope.has_own_recipe):
-            store.publish(Pointer(asset, month, obj.version, details))
+            store.publish(RawPointer(asset=asset, partition=month, version=obj.version, signature=signature))
         self._scope.pinned[asset, month] = obj
         context.add_output_metadata({"version": obj.version, "path": store.version_url(asset, obj.version)})
 
@@ -43,7 +48,7 @@ class StoreIOManager(dg.IOManager):
             if not hasattr(kind, "open"):
                 raise dg.Failure(f"Annotate the input {asset} with the class that its asset returns.")
             self._scope.has_loaded_inputs = True
-            self._scope.pinned[asset, month] = kind.open(store, asset, store.require(asset, month).version)
+            self._scope.pinned[asset, month] = kind.open(store, asset, store.current_version(asset, month))
         return self._scope.pinned[asset, month]
 
 
@@ -67,7 +72,7 @@ class RayIOManager(dg.IOManager):
         """A lazy `ray.data.Dataset` or, for an input annotated so, an `EpisodeDataset`."""
         store, slot = self._scope.store, _slot(context)
         if slot not in self._scope.pinned:
-            self._scope.pinned[slot] = EpisodeDataset(store, store.require(*slot))
+            self._scope.pinned[slot] = EpisodeDataset(store, store.require(*slot, EpisodesPointer))
         dataset = self._scope.pinned[slot]
         if context.dagster_type.typing_type in (EpisodeDataset, StoredEpisodes):
             return dataset

@@ -46,7 +46,7 @@ class Scope:
     def __enter__(self) -> Self:
         with suppress(DamagedFileError):
             # This also refuses a newer format before anything is written.
-            self._recipe_at_start = self.store.info().get("recipe")
+            self._recipe_at_start = info.recipe if (info := self.store.find_info()) else None
         self._held.enter_context(lease(self.store))
         return self
 
@@ -59,7 +59,7 @@ class Scope:
 
     @property
     def source(self) -> str:
-        source = self._source or self.store.info().get("source")
+        source = self._source or self.store.info().source
         if source is None:
             raise StoreError(f"{self.store.url} has no source yet. Set MOVIELENS_SOURCE.")
         return source
@@ -72,18 +72,18 @@ class Scope:
         """The one given to the command; else MOVIELENS_RECIPE's; else the store's; else the defaults."""
         if self._recipe is not None:
             return self._recipe
-        recorded = self.store.info().get("recipe")
+        recorded = info.recipe if (info := self.store.find_info()) else None
         if self._recipe_file and not (recorded and prefer_recorded):
             return Recipe.from_file(self._recipe_file)
         return Recipe(**(recorded or {}))
 
     def publish_episodes(self, pointer: Pointer, recipe: Recipe) -> None:
-        if self._source and (held := self.store.info().get("source")) != self._source:
+        if self._source and (held := self.store.info().source) != self._source:
             raise StoreError(f"Another build has since given {self.store.url} to the source {held}.")
         # A run that merely went on with the store's recipe must not undo one that was recorded meanwhile.
         if self.has_own_recipe or recipe.to_dict() != self._recipe_at_start:
             self.store.record(recipe=recipe.to_dict())
-            self.store.publish(Pointer("recipe", None, recipe.version))
+            self.store.publish(Pointer(asset="recipe", version=recipe.version))
         self.store.publish(pointer, keep_history=True)
 
     def start_ray(self) -> None:

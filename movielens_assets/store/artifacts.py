@@ -3,16 +3,18 @@
 import json
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Generic, Protocol, Self, cast
 
 import pyarrow as pa
 
-from movielens_assets.store.records import Manifest
+from movielens_assets.store.records import AnyManifest, Manifest
 from movielens_assets.store.store import Store
 from movielens_assets.store.versions import digest, table_digest
 
 
 class Artifact(Protocol):
+    """An asset's value, as the IO managers store and load it."""
+
     @property
     def version(self) -> str: ...
 
@@ -44,14 +46,14 @@ class JsonArtifact:
         return digest(self.to_dict())
 
     def save(self, store: Store, asset: str) -> None:
-        if store.find(asset, self.version) is None:
+        if not store.has(asset, self.version):
             file = store.put_file(asset, self.version, f"{asset}.json", self.to_json().encode())
-            store.commit(Manifest(asset, self.version, (file,)))
+            store.commit(Manifest(asset=asset, version=self.version, files=(file,)))
 
     @classmethod
     def open(cls, store: Store, asset: str, version: str) -> Self:
-        (file,) = store.manifest(asset, version).files
-        return cls.from_json(store.read_file(asset, version, file).to_pybytes())
+        (file,) = store.manifest(asset, version, Manifest).files
+        return cls.from_json(store.read_file(file).to_pybytes())
 
 
 @dataclass(frozen=True)
@@ -66,14 +68,34 @@ class TableArtifact:
         return digest([table_digest(self.table), self.uses])
 
     def save(self, store: Store, asset: str) -> None:
-        if store.find(asset, self.version) is None:
+        if not store.has(asset, self.version):
             file = store.put_file(asset, self.version, f"{asset}.arrow", arrow_file(self.table, "zstd"))
-            store.commit(Manifest(asset, self.version, (file,), {"rows": len(self.table)}, self.uses))
+            store.commit(Manifest(asset=asset, version=self.version, files=(file,), uses=self.uses))
 
     @classmethod
     def open(cls, store: Store, asset: str, version: str) -> Self:
-        manifest = store.manifest(asset, version)
-        return cls(read_arrow_file(store.read_file(asset, version, manifest.files[0])), manifest.uses)
+        manifest = store.manifest(asset, version, Manifest)
+        return cls(read_arrow_file(store.read_file(manifest.file(f"{asset}.arrow"))), manifest.uses)
+
+
+@dataclass(frozen=True)
+class Committed(Generic[AnyManifest]):
+    """A typed manifest over files that went to the store as they were made. A subclass names its `kind`."""
+
+    kind: ClassVar[type[Manifest]] = Manifest
+    store: Store
+    manifest: AnyManifest
+
+    @property
+    def version(self) -> str:
+        return self.manifest.version
+
+    def save(self, store: Store, asset: str) -> None:
+        """Nothing is left to write."""
+
+    @classmethod
+    def open(cls, store: Store, asset: str, version: str) -> Self:
+        return cls(store, cast(AnyManifest, store.manifest(asset, version, cls.kind)))
 
 
 def arrow_file(table: pa.Table, compression: str | None = None) -> pa.Buffer:

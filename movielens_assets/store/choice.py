@@ -17,21 +17,20 @@ def stores_in(parent: Path) -> list[Path]:
 def existing_store(location: str | os.PathLike[str] | None) -> Store:
     """The store at `location`, or the only one in that folder or the default folder."""
     store = Store(location or DEFAULT_PARENT)
-    if store.info():
-        return store
-    choices = stores_in(store.folder) if store.folder else []
+    choices = stores_in(store.folder) if store.folder and not store.find_info() else []
     if len(choices) == 1:
         return existing_store(choices[0])
     if choices:
         listed = "".join(f"\n  {Path(location or DEFAULT_PARENT, choice.name)}" for choice in choices)
         raise StoreError(f"There are several stores. Choose one with --store or MOVIELENS_STORE:{listed}")
-    raise StoreError(f"There is no store at {store.url}. Make one with `movielens-assets build SOURCE`.")
+    store.info()
+    return store
 
 
 def check_source(store: Store, location: str) -> None:
     """Refuse a second source, whose snapshots would silently replace the first one's."""
     with suppress(DamagedFileError):  # the build writes the record again
-        held = store.info().get("source", location)
+        held = info.source if (info := store.find_info()) else location
         if held != location and store.partitions("episodes"):
             raise StoreError(
                 f"{store.url} holds the source {held}, not {location}. Choose another store with --store, "

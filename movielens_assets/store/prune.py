@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from movielens_assets.errors import DamagedFileError
-from movielens_assets.store.records import Manifest
+from movielens_assets.store.records import Manifest, Pointer
 from movielens_assets.store.store import Store, history_key, version_key
 from movielens_assets.store.versions import VERSION_LENGTH
 
@@ -31,10 +31,17 @@ def plan_removals(store: Store, *, superseded: bool) -> list[Removal]:
         if ours := _VERSION_FILE.match(key):
             keys_of.setdefault((ours[1], ours[2]), []).append(key)
     manifests = dict(_sound_manifests(store, keys_of))
-    listed = store.history("episodes")
+    listed = store.history("episodes", Pointer)
     needed = _needed(store, manifests) | (
         set() if superseded else {("episodes", pointer.version) for pointer in listed}
     )
+
+    held = {
+        file.key
+        for version, manifest in manifests.items()
+        if version in needed or not superseded
+        for file in manifest.files
+    }
 
     removals = []
     if superseded:  # unlist first, so that an interrupted prune leaves nothing listed but gone
@@ -47,13 +54,12 @@ def plan_removals(store: Store, *, superseded: bool) -> list[Removal]:
         manifest_key = version_key(asset, version)
         if superseded and (asset, version) not in needed:
             kind, doomed = "superseded", sorted(keys, key=lambda key: key != manifest_key)
-        elif manifest := manifests.get((asset, version)):
-            held = {manifest_key, *(version_key(asset, version, file.name) for file in manifest.files)}
-            kind, doomed = "leftovers in", [key for key in keys if key not in held]
+        elif (asset, version) in manifests:
+            kind, doomed = "leftovers in", [key for key in keys if key != manifest_key]
         else:  # with a damaged or lost manifest, the files may be the only copy
             is_unfinished = manifest_key not in keys and (asset, version) not in needed
             kind, doomed = "unfinished", keys if is_unfinished else []
-        if doomed:
+        if doomed := [key for key in doomed if key not in held]:  # another version may share a file
             removals.append(
                 Removal(f"{kind} {asset} {version}", tuple(doomed), sum(sizes[k] for k in doomed))
             )
@@ -71,7 +77,7 @@ def _sound_manifests(
 ) -> Iterator[tuple[_Version, Manifest]]:
     for version in versions:
         try:
-            yield version, store.manifest(*version)
+            yield version, store.manifest(*version, Manifest)
         except DamagedFileError:
             continue
 
@@ -80,11 +86,11 @@ def _needed(store: Store, manifests: dict[_Version, Manifest]) -> set[_Version]:
     pending = [version for version in manifests if version[0] == "policies"]
     for asset in {key.split("/")[1] for key in store.files.sizes("current")}:
         for partition in store.partitions(asset):
-            pointer = store.require(asset, partition)
+            pointer = store.require(asset, partition, Pointer)
             pending += [(asset, pointer.version), *pointer.uses.items()]
-    if extended := store.info().get("recipe", {}).get("extend_encoders"):
+    if extended := (store.info().recipe or {}).get("extend_encoders"):
         pending.append(("episodes", extended))
-    listed = store.history("episodes")
+    listed = store.history("episodes", Pointer)
     needed: set[_Version] = set()
     while pending:
         version = pending.pop()

@@ -1,67 +1,102 @@
-"""The JSON records of a store: manifests and pointers."""
+"""The JSON records of a store. An asset declares its own facts as fields of a subclass."""
 
 import json
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from movielens_assets.errors import DamagedFileError, StoreError
 from movielens_assets.store.versions import digest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-@dataclass(frozen=True)
-class StoredFile:
-    name: str
+class Record(BaseModel):
+    """Reading a record as a base class passes over the fields that only a subclass has."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class StoredFile(Record):
+    """One immutable file. Any manifest may list it, so versions can share files."""
+
+    key: str  # assets/<asset>/<version>/<name, with the checksum before its suffix>
     size: int
     checksum: str
-    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """The name that it was written under."""
+        return str(PurePosixPath(*self.key.split("/")[3:])).replace(f"-{self.checksum}", "")
 
 
-@dataclass(frozen=True)
-class Manifest:
-    """What one immutable version holds."""
+class Manifest(Record):
+    """What one immutable version of an asset holds."""
 
     asset: str
     version: str
-    files: tuple[StoredFile, ...]
-    details: dict[str, Any] = field(default_factory=dict)
+    files: tuple[StoredFile, ...] = ()
     # Other assets' versions that this one can't be opened without. `prune` keeps them.
-    uses: dict[str, str] = field(default_factory=dict)
+    uses: dict[str, str] = {}
+
+    def file(self, name: str) -> StoredFile:
+        return {file.name: file for file in self.files}[name]
 
 
-@dataclass(frozen=True)
-class Pointer:
+class Pointer(Record):
     """A version's publication for one partition, with the facts that don't change its content."""
 
     asset: str
-    partition: str | None
+    partition: str | None = None
     version: str
-    details: dict[str, Any] = field(default_factory=dict)
-    uses: dict[str, str] = field(default_factory=dict)
-    published: str = field(default_factory=lambda: datetime.now(UTC).isoformat(), compare=False)
+    uses: dict[str, str] = {}
+    published: str = Field(default_factory=lambda: datetime.now(UTC).isoformat())
 
 
-def dump_record(content: dict[str, Any]) -> bytes:
-    record = {"format_version": FORMAT_VERSION, **content, "checksum": digest(content)}
-    return json.dumps(record, indent=1).encode()
+class StoreInfo(Record):
+    """Which source a store holds."""
+
+    source: str
+    label: str
+    synthetic: bool
+    first_month: str
+    recipe: dict[str, Any] | None = None
 
 
-def parse_record(data: bytes, url: str) -> dict[str, Any]:
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+AnyManifest = TypeVar("AnyManifest", bound=Manifest)
+AnyPointer = TypeVar("AnyPointer", bound=Pointer)
+
+
+def dump_record(record: Record) -> bytes:
+    content = record.model_dump(mode="json", serialize_as_any=True)
+    sealed = {"format_version": FORMAT_VERSION, **content, "checksum": digest(content)}
+    return json.dumps(sealed, indent=1).encode()
+
+
+def parse_record(data: bytes, url: str, kind: type[AnyRecord]) -> AnyRecord:
     try:
-        record: dict[str, Any] = json.loads(data)
-        format_version = record.pop("format_version")
+        content: dict[str, Any] = json.loads(data)
+        format_version = content.pop("format_version")
         if format_version > FORMAT_VERSION:
             raise StoreError(
                 f"{url} has format {format_version}, and this release reads up to format {FORMAT_VERSION}. "
                 "A newer movielens-assets wrote it: upgrade to open it."
             )
-        if record.pop("checksum") == digest(record):
-            return record
+        if content.pop("checksum") == digest(content):
+            return kind.model_validate(_from_format_1(content) if format_version == 1 else content)
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
     raise damaged(url, "is damaged")
+
+
+def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    """It kept an asset's own facts under `details`, and named files within their version."""
+    for file in content.get("files", ()):
+        file |= file["details"] | {"key": f"assets/{content['asset']}/{content['version']}/{file['name']}"}
+    return {**content.get("details", {}), **content}
 
 
 def damaged(url: str, problem: str) -> DamagedFileError:

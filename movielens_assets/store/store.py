@@ -7,15 +7,25 @@ A file's name holds its checksum, so builds that race can only write the same by
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import pyarrow as pa
 
 from movielens_assets.errors import DamagedFileError, StoreError
 from movielens_assets.store.files import LocalFiles, open_files
-from movielens_assets.store.records import Manifest, Pointer, StoredFile, damaged, dump_record, parse_record
+from movielens_assets.store.records import (
+    AnyManifest,
+    AnyPointer,
+    AnyRecord,
+    Manifest,
+    Pointer,
+    Record,
+    StoredFile,
+    StoreInfo,
+    damaged,
+    dump_record,
+    parse_record,
+)
 from movielens_assets.store.versions import checksum
 
 INFO_KEY = "store.json"
@@ -34,7 +44,7 @@ def history_key(pointer: Pointer) -> str:
 
 
 class Store:
-    """Cheap to make, and small enough to send to a Ray task."""
+    """The versions in one folder or S3 prefix. Cheap to make, and small enough to send to a Ray task."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.files = open_files(location)
@@ -48,64 +58,76 @@ class Store:
         """None for a store on S3."""
         return self.files.root if isinstance(self.files, LocalFiles) else None
 
-    # What the store records of itself: source, label, synthetic, first_month and recipe.
+    # Records
 
-    def info(self) -> dict[str, Any]:
-        """Empty for a store that doesn't exist yet."""
-        return self._read_record(INFO_KEY) or {}
+    def get(self, key: str, kind: type[AnyRecord]) -> AnyRecord | None:
+        data = self.files.read(key)
+        return None if data is None else parse_record(bytes(data), f"{self.url}/{key}", kind)
 
-    def record(self, **facts: Any) -> None:
-        known: dict[str, Any] = {}
-        with suppress(DamagedFileError):
-            known = self.info()
+    def put(self, key: str, record: Record) -> None:
+        self.files.write(key, dump_record(record))
+
+    def find_info(self) -> StoreInfo | None:
+        """None for a store that doesn't exist yet."""
+        return self.get(INFO_KEY, StoreInfo)
+
+    def info(self) -> StoreInfo:
+        if (info := self.find_info()) is None:
+            raise StoreError(
+                f"There is no store at {self.url}. Make one with `movielens-assets build SOURCE`."
+            )
+        return info
+
+    def record(self, **facts: object) -> None:
+        known = {}
+        with suppress(StoreError):
+            known = vars(self.info())
         if known | facts != known:
-            self.files.write(INFO_KEY, dump_record(known | facts))
+            self.put(INFO_KEY, StoreInfo.model_validate(known | facts))
 
     # Versions
 
-    def put_file(
-        self, asset: str, version: str, name: str, data: bytes | pa.Buffer, **details: Any
-    ) -> StoredFile:
+    def put_file(self, asset: str, version: str, name: str, data: bytes | pa.Buffer) -> StoredFile:
         """Write one file of a version. Its stored name is `name` with the checksum before the suffix."""
         path, file_checksum = PurePosixPath(name), checksum(data)
-        file = StoredFile(
-            str(path.with_stem(f"{path.stem}-{file_checksum}")), len(data), file_checksum, details
-        )
-        self.files.write(version_key(asset, version, file.name), data)
-        return file
+        key = version_key(asset, version, str(path.with_stem(f"{path.stem}-{file_checksum}")))
+        self.files.write(key, data)
+        return StoredFile(key=key, size=len(data), checksum=file_checksum)
 
-    def commit(self, manifest: Manifest) -> Manifest:
-        self.files.write(version_key(manifest.asset, manifest.version), dump_record(asdict(manifest)))
+    def commit(self, manifest: AnyManifest) -> AnyManifest:
+        self.put(version_key(manifest.asset, manifest.version), manifest)
         return manifest
 
-    def manifest(self, asset: str, version: str) -> Manifest:
-        record = self._read_record(version_key(asset, version))
-        if record is None:
+    def manifest(self, asset: str, version: str, kind: type[AnyManifest]) -> AnyManifest:
+        manifest = self.get(version_key(asset, version), kind)
+        if manifest is None:
             raise damaged(f"{self.url}/{version_key(asset, version)}", "is missing")
-        record["files"] = tuple(StoredFile(**file) for file in record["files"])
-        return Manifest(**record)
+        return manifest
 
-    def find(self, asset: str, version: str) -> Manifest | None:
+    def find(self, asset: str, version: str, kind: type[AnyManifest]) -> AnyManifest | None:
         """The version's manifest if every byte of it is sound, so that it can be reused."""
         try:
-            manifest = self.manifest(asset, version)
+            manifest = self.manifest(asset, version, kind)
             self.verify(manifest)
         except DamagedFileError:
             return None
         return manifest
 
+    def has(self, asset: str, version: str) -> bool:
+        return self.find(asset, version, Manifest) is not None
+
     def verify(self, manifest: Manifest) -> None:
         for file in manifest.files:
-            self.read_file(manifest.asset, manifest.version, file)
+            self.read_file(file)
 
-    def read_file(self, asset: str, version: str, file: StoredFile) -> pa.Buffer:
-        data = self.files.read(version_key(asset, version, file.name))
+    def read_file(self, file: StoredFile) -> pa.Buffer:
+        data = self.files.read(file.key)
         if data is None or checksum(data) != file.checksum:
-            raise damaged(self.file_url(asset, version, file), "is missing" if data is None else "is damaged")
+            raise damaged(self.file_url(file), "is missing" if data is None else "is damaged")
         return pa.py_buffer(data)
 
-    def file_url(self, asset: str, version: str, file: StoredFile) -> str:
-        return f"{self.version_url(asset, version)}/{file.name}"
+    def file_url(self, file: StoredFile) -> str:
+        return f"{self.url}/{file.key}"
 
     def version_url(self, asset: str, version: str) -> str:
         return f"{self.url}/assets/{asset}/{version}"
@@ -116,21 +138,27 @@ class Store:
         """Make a committed version the current one. With history, it stays listed once superseded."""
         keys = [history_key(pointer)] * keep_history + [current_key(pointer.asset, pointer.partition)]
         with suppress(DamagedFileError):
-            if all(self._read_pointer(key) == pointer for key in keys):
+            held = [self.get(key, type(pointer)) for key in keys]
+            if all(
+                old and old.model_copy(update={"published": pointer.published}) == pointer for old in held
+            ):
                 return
         for key in keys:
-            self.files.write(key, dump_record(asdict(pointer)))
+            self.put(key, pointer)
 
     def current(self, asset: str, partition: str | None = None) -> Pointer | None:
-        return self._read_pointer(current_key(asset, partition))
+        return self.get(current_key(asset, partition), Pointer)
 
-    def require(self, asset: str, partition: str | None = None) -> Pointer:
-        pointer = self.current(asset, partition)
+    def require(self, asset: str, partition: str | None, kind: type[AnyPointer]) -> AnyPointer:
+        pointer = self.get(current_key(asset, partition), kind)
         if pointer is None:
             raise StoreError(
                 f"{self.url} has no {asset}{f' for {partition}' if partition else ''}. Materialize it first."
             )
         return pointer
+
+    def current_version(self, asset: str, partition: str | None = None) -> str:
+        return self.require(asset, partition, Pointer).version
 
     def partitions(self, asset: str) -> list[str]:
         """The partitions that have a current version, oldest first."""
@@ -139,23 +167,15 @@ class Store:
     def partition_before(self, asset: str, partition: str) -> str | None:
         return max((earlier for earlier in self.partitions(asset) if earlier < partition), default=None)
 
-    def history(self, asset: str, partition: str = "") -> list[Pointer]:
+    def history(self, asset: str, kind: type[AnyPointer], partition: str = "") -> list[AnyPointer]:
         """Every listed publication of an asset, by partition and then by time."""
         pointers = []
         for key in self._record_keys(f"history/{asset}/{partition}".rstrip("/")):
             with suppress(DamagedFileError):  # it must not hide the sound ones
-                pointers.append(self._read_pointer(key))
+                pointers.append(self.get(key, kind))
         return sorted(
             filter(None, pointers), key=lambda pointer: (pointer.partition or "", pointer.published)
         )
 
     def _record_keys(self, folder: str) -> Iterable[str]:
         return (key for key in self.files.sizes(folder) if key.endswith(".json"))
-
-    def _read_pointer(self, key: str) -> Pointer | None:
-        record = self._read_record(key)
-        return None if record is None else Pointer(**record)
-
-    def _read_record(self, key: str) -> dict[str, Any] | None:
-        data = self.files.read(key)
-        return None if data is None else parse_record(bytes(data), f"{self.url}/{key}")

@@ -100,7 +100,7 @@ def test_a_run_doesnt_undo_a_recipe_that_was_recorded_meanwhile(tmp_path):
         recipe = scope.recipe()
         build_plain(tmp_path, "demo", "2023-05", seed=4)
         scope.publish_episodes(episodes.pointer, recipe)
-    assert Store(tmp_path).info()["recipe"]["seed"] == 4
+    assert Store(tmp_path).info().recipe["seed"] == 4
 
 
 def test_a_backfill_marks_a_month_that_is_too_thin_as_empty(tmp_path):

@@ -141,7 +141,7 @@ def test_a_store_holds_one_source_unless_it_has_moved(tmp_path):
     ]
     assert "--source-moved" in run_command(*arguments, expect=1).stderr
     assert version in run_command(*arguments, "--source-moved").stdout
-    assert Store(tmp_path / "store").info()["source"] == str(moved)
+    assert Store(tmp_path / "store").info().source == str(moved)
 
 
 @pytest.mark.slow
@@ -149,7 +149,7 @@ def test_a_refusal_inside_the_run_is_a_short_message_and_keeps_the_recorded_reci
     build_plain(tmp_path, "demo")
     done = run_command("build", "demo", "--store", tmp_path, "--set", "min_user_ratings=99999", expect=1)
     assert done.stderr.splitlines()[-1].startswith("Error: min_user_ratings=99999")
-    assert Store(tmp_path).info()["recipe"]["min_user_ratings"] == 1
+    assert Store(tmp_path).info().recipe["min_user_ratings"] == 1
     assert Store(tmp_path).current("recipe") is None
 
 

@@ -181,7 +181,7 @@ def test_every_damaged_file_is_named_and_rebuilt(tmp_path):
 
 
 def test_a_store_of_a_newer_format_is_refused_untouched(tmp_path):
-    (tmp_path / "store.json").write_text('{"format_version": 2}')
+    (tmp_path / "store.json").write_text('{"format_version": 99}')
     for arguments in (["build", "demo"], ["list"], ["prune"]):
         assert "upgrade" in run_command(*arguments, "--store", tmp_path, expect=1).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["store.json"]

@@ -59,7 +59,7 @@ def test_any_log_and_recipe_match_the_reference(ratings, recipe, ties, min_user,
             assert not list(reference_episodes(log, **recipe))
         else:
             assert_matches_reference(episodes, log, **recipe)
-            assert episodes.steps + sum(episodes.manifest.details["dropped"].values()) == len(ratings)
+            assert episodes.steps + sum(episodes.manifest.dropped.values()) == len(ratings)
 
 
 @given(logs(), recipes)

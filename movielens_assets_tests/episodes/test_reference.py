@@ -65,4 +65,4 @@ def test_five_core_of_ml_1m_has_the_published_size(tmp_path, real_data):
     )
     movies = {movie for episode in episodes for movie in episode.movie_ids.tolist()}
     assert (len(episodes), len(movies), sum(map(len, episodes))) == (6_040, 3_416, 999_611)
-    assert episodes.manifest.details["movies"] == 3_416
+    assert episodes.manifest.movies == 3_416

@@ -18,7 +18,7 @@ DOCS = (Path(__file__).parents[2] / "docs" / "exports.md").read_text(encoding="u
 
 def run_example(marker, names=None):
     (code,) = [block for block in re.findall(r"```python\n(.*?)```", DOCS, re.S) if marker in block]
-    from movielens_assets.training.network import one_core_free
+    from movielens_assets.policies.network import one_core_free
 
     names = dict(names or {})
     with one_core_free():

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from movielens_assets import load_episodes
+from movielens_assets.policies.serving import recommend
 from movielens_assets.store.prune import plan_removals
-from movielens_assets.training.serving import recommend
 from movielens_assets_tests.building import run_command
 from movielens_assets_tests.reference import assert_matches_reference
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.arrays import Array, list_values
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.observations.steps import Steps, list_values
-from movielens_assets.training.options import ALGORITHMS, PolicyError
-from movielens_assets.training.policies import Policies
-from movielens_assets.training.policy import Policy
+from movielens_assets.observations.steps import Steps
+from movielens_assets.policies.options import ALGORITHMS, PolicyError
+from movielens_assets.policies.saved import Policy
+from movielens_assets.policies.trained import Policies
 
 
 def load_policy(
@@ -46,7 +46,7 @@ def recommend(policy: Policy, episodes: StoredEpisodes, user_id: int, count: int
 
 def _filtered_out(episodes: StoredEpisodes, action_count: int) -> Array:
     """Movies that the minimum counts removed. They keep their codes, but no step tells who rated them."""
-    if episodes.manifest.details["movies"] == action_count - 1:
+    if episodes.manifest.movies == action_count - 1:
         return np.zeros(action_count, bool)
     is_absent = np.ones(action_count, bool)
     for table in episodes.tables(["actions"]):

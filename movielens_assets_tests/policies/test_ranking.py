@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from movielens_assets.evaluation.ranking import all_but_sampled, highest, measure
 from movielens_assets.months import month_end
 from movielens_assets.observations.steps import Steps, last_of_each
-from movielens_assets.training.ranking import all_but_sampled, highest, measure
 from movielens_assets_tests.building import build_plain
-from movielens_assets_tests.training.making import scores_of
+from movielens_assets_tests.policies.making import scores_of
 
 
 def plain_scores(snapshot, whole, with_markov):

@@ -9,6 +9,7 @@ import dagster as dg
 import pandas as pd
 import pytest
 
+from movielens_assets import load_episodes
 from movielens_assets.resources.instance import open_instance
 from movielens_assets.store import Store
 from movielens_assets_tests.building import build_plain, run_command
@@ -144,4 +145,4 @@ def test_evaluate_builds_a_missing_month_with_the_recorded_recipe(tmp_path):
     build_plain(tmp_path, "demo", seed=3)
     scores = json.loads(run_command("evaluate", "--as-of", "2023-10", "--json", "--store", tmp_path).stdout)
     assert list(scores) == ["popularity", "markov"]
-    assert Store(tmp_path).require("episodes", "2023-10").details["recipe"]["seed"] == 3
+    assert load_episodes(tmp_path, "2023-10").recipe.seed == 3

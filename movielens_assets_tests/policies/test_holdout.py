@@ -5,9 +5,9 @@ from movielens_assets.episodes.stored import split_episodes
 from movielens_assets.months import month_end
 from movielens_assets.observations.layout import Layout
 from movielens_assets.observations.steps import Steps
-from movielens_assets.training.options import PolicyError
+from movielens_assets.policies.options import PolicyError
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
-from movielens_assets_tests.training.making import holdout_of, scores_of
+from movielens_assets_tests.policies.making import holdout_of, scores_of
 
 FEBRUARY = JANUARY_2001 + 31 * DAY
 MOVIES = [(1, "A", "Action"), (2, "B", "Drama"), (3, "C", "Drama"), (4, "D", "Action")]
@@ -46,11 +46,8 @@ def test_is_the_rest_of_the_whole_logs_episodes_in_the_snapshots_codes(tmp_path,
         found["rated"] += [np.flatnonzero(row).tolist() for row in steps.rated_before(rows, known)]
     assert found == expected
     assert holdout.steps == whole.steps - snapshot.steps
-    assert holdout.manifest.details["unseen_steps"] == expected["actions"].count(0) > 0
-    assert (
-        holdout.manifest.details["new_users"]
-        == whole.manifest.details["users"] - snapshot.manifest.details["users"]
-    )
+    assert holdout.manifest.unseen_steps == expected["actions"].count(0) > 0
+    assert holdout.manifest.new_users == whole.manifest.users - snapshot.manifest.users
 
 
 def test_later_ratings_use_the_snapshots_scale_and_escape_its_minimums(tmp_path):

@@ -10,46 +10,62 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Self
 
+from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import DamagedFileError
 from movielens_assets.extras import require_extra
 from movielens_assets.observations.saved import SavedPreprocessor
-from movielens_assets.store import Manifest, Pointer, Store, version_of
-from movielens_assets.store.committed import Committed
-from movielens_assets.training.holdout import Holdout
-from movielens_assets.training.options import PolicyError, TrainingOptions, require_movie_actions
+from movielens_assets.policies.options import PolicyError, TrainingOptions, require_movie_actions
+from movielens_assets.store import Committed, Manifest, Pointer, Store, version_of
 
 if TYPE_CHECKING:
-    from movielens_assets.training.policy import Policy
+    from movielens_assets.policies.saved import Policy
 
 ASSET = "policies"
 
 
-class Policies(Committed):
+class PoliciesManifest(Manifest):
     """Its files are the seeds' logs, in a folder for each group, as `signals` reads them."""
+
+    asset: str = ASSET
+    as_of: str
+    synthetic: bool
+    groups: dict[str, list[str]]
+
+
+class PoliciesPointer(Pointer):
+    asset: str = ASSET
+    episodes: str
+    time: float  # so that training the same again is a new publication
+
+
+class Policies(Committed[PoliciesManifest]):
+    """The networks trained on one version of a snapshot: a group of seeds for each algorithm."""
+
+    kind = PoliciesManifest
 
     @property
     def groups(self) -> dict[str, list[str]]:
         """The version of each seed, by group."""
-        return dict(self.manifest.details["groups"])
+        return dict(self.manifest.groups)
 
     def seeds(self, group: str) -> list["Policy"]:
-        from movielens_assets.training.policy import Policy
+        from movielens_assets.policies.saved import Policy
 
         return [Policy.open(self.store, version) for version in self.groups.get(group, [])]
 
     def save(self, store: Store, asset: str) -> None:
         """The files are stored already. Listing them keeps them found once other episodes are trained on."""
-        details = {"episodes": self.manifest.uses["episodes"], "time": time.time()}
-        pointer = Pointer(asset, self.manifest.details["as_of"], self.version, details)
+        episodes, month = self.manifest.uses["episodes"], self.manifest.as_of
+        pointer = PoliciesPointer(partition=month, version=self.version, episodes=episodes, time=time.time())
         store.publish(pointer, keep_history=True)
 
     @classmethod
     def find(cls, episodes: StoredEpisodes, month: str | None = None) -> Self | None:
         """Those trained last on these very episodes, or else on any version of the month."""
         store, month = episodes.store, month or episodes.as_of
-        listed = [pointer for pointer in store.history(ASSET) if pointer.partition == month]
-        own = [pointer for pointer in listed if pointer.details["episodes"] == episodes.version]
+        listed = [pointer for pointer in store.history(ASSET, PoliciesPointer) if pointer.partition == month]
+        own = [pointer for pointer in listed if pointer.episodes == episodes.version]
         return cls.open(store, ASSET, (own or listed)[-1].version) if listed else None
 
 
@@ -60,9 +76,7 @@ def train_policies(
     require_movie_actions(episodes)
     if seeds < 1:
         raise PolicyError(f"seeds must be at least 1, not {seeds}.")
-    if holdout.manifest.details["episodes_version"] != episodes.version or saved != SavedPreprocessor.fit(
-        episodes
-    ):
+    if holdout.manifest.episodes_version != episodes.version or saved != SavedPreprocessor.fit(episodes):
         raise PolicyError(
             "holdout_episodes or obs_preprocessor is older than the episodes. Materialize both."
         )
@@ -70,17 +84,22 @@ def train_policies(
     trained = [_train_seed(episodes, saved, holdout, options, seed) for seed in range(seeds)]
     groups = dict(sorted((_groups_to_keep(episodes) | {options.group: trained}).items()))
     version = version_of(ASSET, episodes.as_of, groups)
-    if manifest := store.find(ASSET, version):
+    if manifest := store.find(ASSET, version, PoliciesManifest):
         return Policies(store, manifest)
     logs = []
     for group, versions in groups.items():
         for seed, run in enumerate(versions):
-            log = store.read_file(ASSET, run, store.manifest(ASSET, run).files[1])
+            log = store.read_file(store.manifest(ASSET, run, Manifest).file("log.csv"))
             logs.append(store.put_file(ASSET, version, f"{group}/seed-{seed}/log.csv", log))
-    details = {"as_of": episodes.as_of, "synthetic": episodes.synthetic, "groups": groups}
-    return Policies(
-        store, store.commit(Manifest(ASSET, version, tuple(logs), details, {"episodes": episodes.version}))
+    manifest = PoliciesManifest(
+        version=version,
+        files=tuple(logs),
+        uses={"episodes": episodes.version},
+        as_of=episodes.as_of,
+        synthetic=episodes.synthetic,
+        groups=groups,
     )
+    return Policies(store, store.commit(manifest))
 
 
 def _groups_to_keep(episodes: StoredEpisodes) -> dict[str, list[str]]:
@@ -91,7 +110,7 @@ def _groups_to_keep(episodes: StoredEpisodes) -> dict[str, list[str]]:
             return {
                 group: versions
                 for group, versions in earlier.groups.items()
-                if all(store.find(ASSET, version) for version in versions)
+                if all(store.has(ASSET, version) for version in versions)
             }
     return {}
 
@@ -101,11 +120,12 @@ def _train_seed(
 ) -> str:
     store = episodes.store
     version = version_of(ASSET, episodes.version, saved.version, holdout.version, asdict(options), seed)
-    if store.find(ASSET, version):
+    if store.has(ASSET, version):
         return version
     require_extra("rllib")
     from movielens_assets.observations.layout import Layout
-    from movielens_assets.training.fitting import fit
+    from movielens_assets.policies.fitting import fit
+    from movielens_assets.policies.saved import PolicyManifest
 
     network, log = fit(episodes, saved.preprocessor, holdout, options, seed)
     text = io.StringIO()
@@ -116,13 +136,17 @@ def _train_seed(
         store.put_file(ASSET, version, "weights.npz", network.to_npz()),
         store.put_file(ASSET, version, "log.csv", text.getvalue().encode()),
     )
-    details = {
-        "as_of": episodes.as_of,
-        "seed": seed,
-        "options": asdict(options),
-        "layout": asdict(Layout.of(episodes)),
-        "final": log[-1],
-    }
     uses = {"episodes": episodes.version, "obs_preprocessor": saved.version, **episodes.encoders.versions}
-    store.commit(Manifest(ASSET, version, files, details, uses))
+    store.commit(
+        PolicyManifest(
+            version=version,
+            files=files,
+            uses=uses,
+            as_of=episodes.as_of,
+            seed=seed,
+            options=options,
+            layout=Layout.of(episodes),
+            final=log[-1],
+        )
+    )
     return version

@@ -11,38 +11,49 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from movielens_assets.arrays import Array, table_of, to_numpy
+from movielens_assets.arrays import Array, lists_of, rows_as_lists, spans, table_of, to_numpy
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.months import month_end
-from movielens_assets.observations.steps import lists_of, rows_as_lists, spans
 from movielens_assets.progress import report
 from movielens_assets.ratings.bucket import Coded
 from movielens_assets.ratings.ordering import find_sorted, run_starts
 from movielens_assets.ratings.raw import RawRatings, read_bucket
 from movielens_assets.ratings.threads import map_in_threads
-from movielens_assets.store import Manifest, StoredFile, TableArtifact, version_of
-from movielens_assets.store.committed import Committed
+from movielens_assets.store import Committed, Manifest, StoredFile, TableArtifact, version_of
 
 ASSET = "holdout_episodes"
 _TRAINING_SHARE = 0.9
 
 
-class Holdout(Committed):
-    """It has no steps where nothing comes after the snapshot, and `advice` then says what to do."""
+class HoldoutManifest(Manifest):
+    asset: str = ASSET
+    episodes_version: str
+    advice: str  # what to do, where nothing comes after the snapshot
+    episodes: int = 0
+    steps: int = 0
+    users: int = 0
+    new_users: int = 0
+    unseen_steps: int = 0
+
+
+class Holdout(Committed[HoldoutManifest]):
+    """The ratings that came after a snapshot, on which policies are tested. It may have no steps."""
+
+    kind = HoldoutManifest
 
     @property
     def steps(self) -> int:
-        return int(self.manifest.details["steps"])
+        return self.manifest.steps
 
     @property
     def advice(self) -> str:
-        return str(self.manifest.details["advice"])
+        return self.manifest.advice
 
     def tables(self) -> Iterator[pa.Table]:
         for file in self.manifest.files:
-            yield pq.ParquetFile(pa.BufferReader(self.store.read_file(ASSET, self.version, file))).read()
+            yield pq.ParquetFile(pa.BufferReader(self.store.read_file(file))).read()
 
 
 def build_holdout(
@@ -50,12 +61,12 @@ def build_holdout(
 ) -> Holdout:
     store, end = episodes.store, month_end(episodes.as_of)
     version = version_of(ASSET, episodes.version, episodes.as_of, raw.version, users.version, movies.version)
-    if manifest := store.find(ASSET, version):
+    if manifest := store.find(ASSET, version, HoldoutManifest):
         return Holdout(store, manifest)
     tables, recipe = _tables(episodes.encoders, raw, users.table, movies.table), episodes.recipe
 
     def write(number: int) -> tuple[StoredFile, Counter[str]] | None:
-        bucket = read_bucket(store, raw.version, raw.buckets[number])
+        bucket = read_bucket(store, raw.buckets[number])
         goes_on = bucket.timestamps[bucket.starts + bucket.lengths - 1] >= end
         if not goes_on.any():
             return None
@@ -81,22 +92,21 @@ def build_holdout(
             files.append(part[0])
             totals += part[1]
         report("Cutting the holdout", done, len(numbers))
-    details = {
-        **{name: totals[name] for name in ("episodes", "steps", "users", "new_users", "unseen_steps")},
-        "as_of": episodes.as_of,
-        "episodes_version": episodes.version,
-        "advice": "" if files else split_advice(raw, episodes.as_of),
-    }
-    return Holdout(
-        store, store.commit(Manifest(ASSET, version, tuple(files), details, episodes.encoders.versions))
+    manifest = HoldoutManifest(
+        version=version,
+        files=tuple(files),
+        uses=episodes.encoders.versions,
+        episodes_version=episodes.version,
+        advice="" if files else split_advice(raw, episodes.as_of),
     )
+    return Holdout(store, store.commit(manifest.model_copy(update=totals)))
 
 
 def split_advice(raw: RawRatings, as_of: str) -> str:
     months = list(raw.months)
     if len(months) == 1:
         return f"All ratings are from {months[0]}, so no month splits them into earlier and later ones."
-    totals = np.cumsum([month["ratings"] for month in raw.months.values()])
+    totals = np.cumsum([month.ratings for month in raw.months.values()])
     shares = totals[:-1] / totals[-1]
     best = int(np.abs(shares - _TRAINING_SHARE).argmin())
     return (

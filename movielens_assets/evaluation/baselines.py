@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from movielens_assets.arrays import Array
+from movielens_assets.evaluation.ranking import Scorer
 from movielens_assets.observations.steps import Steps
-from movielens_assets.training.ranking import Scorer
 
 
 class Counts:

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from movielens_assets.arrays import Array
+from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.evaluation.ranking import Metrics, Scorer, all_but_sampled, already_rated, measure
 from movielens_assets.observations.steps import Steps, last_of_each
-from movielens_assets.progress import report
-from movielens_assets.store import JsonArtifact, version_of
-from movielens_assets.training.holdout import Holdout
-from movielens_assets.training.options import (
+from movielens_assets.policies.options import (
     ALGORITHMS,
     LEAVE_LAST_OUT,
     PolicyError,
@@ -21,11 +20,12 @@ from movielens_assets.training.options import (
     group_name,
     require_movie_actions,
 )
-from movielens_assets.training.policies import Policies
-from movielens_assets.training.ranking import Metrics, Scorer, all_but_sampled, already_rated, measure
+from movielens_assets.policies.trained import Policies
+from movielens_assets.progress import report
+from movielens_assets.store import JsonArtifact, version_of
 
 if TYPE_CHECKING:
-    from movielens_assets.training.policy import Policy
+    from movielens_assets.policies.saved import Policy
 
 METRIC_TITLES = {
     "hr_at_10": "HR@10",
@@ -81,14 +81,14 @@ class Evaluation(JsonArtifact):
 def evaluate(
     episodes: StoredEpisodes, holdout: Holdout, policies: Policies | None, protocol: str
 ) -> Evaluation:
-    from movielens_assets.training.baselines import Counts
+    from movielens_assets.evaluation.baselines import Counts
 
     check_protocol(protocol)
     require_movie_actions(episodes)
     leaves_last = protocol == LEAVE_LAST_OUT
     if not leaves_last and holdout.steps == 0:
         raise PolicyError(holdout.advice)
-    if holdout.manifest.details["episodes_version"] != episodes.version:
+    if holdout.manifest.episodes_version != episodes.version:
         raise PolicyError("holdout_episodes is older than the episodes. Materialize it again.")
     trained = _usable(episodes, policies, protocol) if policies else {}
 
@@ -99,9 +99,9 @@ def evaluate(
             steps, np.delete(steps.rows, last_of_each(steps.user_start)) if leaves_last else steps.rows
         )
         in_episodes[steps.actions] = True
-    test = {name: holdout.manifest.details[name] for name in ("steps", "users", "new_users", "unseen_steps")}
+    test = {name: getattr(holdout.manifest, name) for name in ("steps", "users", "new_users", "unseen_steps")}
     if leaves_last:
-        test = dict.fromkeys(("steps", "users"), episodes.manifest.details["users"])
+        test = dict.fromkeys(("steps", "users"), episodes.manifest.users)
 
     def tests() -> Iterator[tuple[Steps, Array]]:
         for steps in map(Steps.of, episodes.tables() if leaves_last else holdout.tables()):
@@ -142,7 +142,7 @@ def evaluate(
 def _usable(episodes: StoredEpisodes, policies: Policies, protocol: str) -> dict[str, list["Policy"]]:
     """The protocol's policies by algorithm. Refuses any that has seen the test steps or has other codes."""
     trained = {name: seeds for name in ALGORITHMS if (seeds := policies.seeds(group_name(name, protocol)))}
-    month = policies.manifest.details["as_of"]
+    month = policies.manifest.as_of
     if trained and month > episodes.as_of:
         raise PolicyError(f"The policies of {month} were trained on ratings that {episodes.as_of} holds out.")
     for seeds in trained.values():
@@ -156,7 +156,7 @@ def _usable(episodes: StoredEpisodes, policies: Policies, protocol: str) -> dict
 
 
 def _other_episodes(episodes: StoredEpisodes, policies: Policies) -> str | None:
-    version, month = policies.manifest.uses["episodes"], policies.manifest.details["as_of"]
+    version, month = policies.manifest.uses["episodes"], policies.manifest.as_of
     return None if version == episodes.version else f"version {version}, as of {month}"
 
 

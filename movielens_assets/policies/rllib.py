@@ -20,8 +20,8 @@ from torch import Tensor
 
 from movielens_assets.arrays import Array
 from movielens_assets.observations import ObservationPreprocessor
-from movielens_assets.training.network import EXCLUDED_LOGIT, Recommender
-from movielens_assets.training.options import PolicyError, TrainingOptions
+from movielens_assets.policies.network import EXCLUDED_LOGIT, Recommender
+from movielens_assets.policies.options import PolicyError, TrainingOptions
 
 EXCLUDED = "excluded_actions"
 _SIGNALS = {

@@ -9,16 +9,16 @@ import pyarrow as pa
 import torch
 
 from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.evaluation.ranking import already_rated, measure
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.layout import Layout
 from movielens_assets.observations.steps import Steps, last_of_each
+from movielens_assets.policies.network import Recommender, one_core_free
+from movielens_assets.policies.options import BATCH_SIZE, LEAVE_LAST_OUT, PolicyError, TrainingOptions
+from movielens_assets.policies.rllib import OfflineLearner
 from movielens_assets.progress import report
-from movielens_assets.training.holdout import Holdout
-from movielens_assets.training.network import Recommender, one_core_free
-from movielens_assets.training.options import BATCH_SIZE, LEAVE_LAST_OUT, PolicyError, TrainingOptions
-from movielens_assets.training.ranking import already_rated, measure
-from movielens_assets.training.rllib import OfflineLearner
 
 ITERATIONS = 20
 MONITORED_STEPS = 10_000

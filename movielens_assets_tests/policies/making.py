@@ -2,20 +2,20 @@
 
 import pytest
 
+from movielens_assets.episodes.holdout import build_holdout
 from movielens_assets.observations.saved import SavedPreprocessor
+from movielens_assets.policies.options import TrainingOptions
+from movielens_assets.policies.scores import evaluate
+from movielens_assets.policies.trained import Policies, train_policies
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.store import TableArtifact
-from movielens_assets.training.evaluation import evaluate
-from movielens_assets.training.holdout import build_holdout
-from movielens_assets.training.options import TrainingOptions
-from movielens_assets.training.policies import Policies, train_policies
 
 
 def holdout_of(dataset):
     kinds = {"raw_ratings": RawRatings, "raw_users": TableArtifact, "raw_movies": TableArtifact}
     store = dataset.store
     return build_holdout(
-        dataset, *(kind.open(store, name, store.require(name).version) for name, kind in kinds.items())
+        dataset, *(kind.open(store, name, store.current_version(name)) for name, kind in kinds.items())
     )
 
 

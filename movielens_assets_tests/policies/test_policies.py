@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 from movielens_assets.errors import EncoderMismatchError
+from movielens_assets.policies.options import PolicyError
+from movielens_assets.policies.serving import recommend
+from movielens_assets.policies.trained import Policies
 from movielens_assets.store.prune import plan_removals, remove
-from movielens_assets.training.options import PolicyError
-from movielens_assets.training.policies import Policies
-from movielens_assets.training.serving import recommend
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
-from movielens_assets_tests.training.making import scores_of, train
+from movielens_assets_tests.policies.making import scores_of, train
 
 torch = pytest.importorskip("torch", reason="needs the rllib extra")
 pytestmark = pytest.mark.slow
@@ -44,9 +44,9 @@ def test_both_algorithms_pass_the_baselines(demo):
 
 
 def test_the_saved_policies_score_as_they_did_in_training(tmp_path, monkeypatch):
-    monkeypatch.setattr("movielens_assets.training.fitting.MONITORED_STEPS", 10**6)
+    monkeypatch.setattr("movielens_assets.policies.fitting.MONITORED_STEPS", 10**6)
     dataset = build_plain(tmp_path, "demo", "2023-11")
-    logged = [policy.manifest.details["final"] for policy in train(dataset, 2, updates=2).seeds("bc")]
+    logged = [policy.manifest.final for policy in train(dataset, 2, updates=2).seeds("bc")]
     scores = scores_of(dataset)["bc"]
     for metric in ("hr_at_10", "ndcg_at_10"):
         values = [final[f"holdout/{metric}"] for final in logged]
@@ -208,7 +208,7 @@ def test_marwil_prefers_the_better_rated_of_two_equally_common_choices(tmp_path)
 
 
 def test_the_in_place_log_probability_equals_torchs():
-    from movielens_assets.training.rllib import ChosenLogProbability
+    from movielens_assets.policies.rllib import ChosenLogProbability
 
     torch.manual_seed(0)
     logits, actions, weights = (torch.randn(9, 1001) * 5).requires_grad_(), torch.arange(9), torch.randn(9)
@@ -225,7 +225,7 @@ def test_more_seeds_reuse_the_earlier_ones(tmp_path):
 
 
 def test_a_large_log_is_trained_on_a_share_of_its_users(demo):
-    from movielens_assets.training.fitting import _of_some_users
+    from movielens_assets.policies.fitting import _of_some_users
 
     steps = _of_some_users(demo.tables(), 0.25, np.random.default_rng(0))
     histories = np.split(steps.actions, np.unique(steps.user_start)[1:])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -10,33 +10,45 @@ from movielens_assets.arrays import Array
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import EncoderMismatchError
+from movielens_assets.evaluation.ranking import Scorer
 from movielens_assets.extras import require_extra
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.layout import Layout
 from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.observations.steps import Steps
+from movielens_assets.policies.options import PolicyError, TrainingOptions, require_movie_actions
 from movielens_assets.store import Manifest, Store
-from movielens_assets.training.options import PolicyError, require_movie_actions
-from movielens_assets.training.ranking import Scorer
 
 if TYPE_CHECKING:
-    from movielens_assets.training.network import Recommender
-    from movielens_assets.training.rllib import RecommenderModule
+    from movielens_assets.policies.network import Recommender
+    from movielens_assets.policies.rllib import RecommenderModule
+
+
+class PolicyManifest(Manifest):
+    """Its files are `weights.npz` and `log.csv`."""
+
+    asset: str = "policies"
+    as_of: str
+    seed: int
+    options: TrainingOptions
+    layout: Layout
+    final: dict[str, Any]  # the log's last row
 
 
 @dataclass(frozen=True)
 class Policy:
+    """One trained network, with the encoders and the preprocessor that it was trained with."""
+
     store: Store
-    manifest: Manifest
+    manifest: PolicyManifest
 
     @classmethod
     def open(cls, store: Store, version: str) -> Self:
-        return cls(store, store.manifest("policies", version))
+        return cls(store, store.manifest("policies", version, PolicyManifest))
 
     @property
     def name(self) -> str:
-        details = self.manifest.details
-        return f"{details['options']['algorithm']} policy of {details['as_of']}, seed {details['seed']}"
+        return f"{self.manifest.options.algorithm} policy of {self.manifest.as_of}, seed {self.manifest.seed}"
 
     @cached_property
     def encoders(self) -> Encoders:
@@ -49,17 +61,15 @@ class Policy:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(**self.manifest.details["layout"])
+        return self.manifest.layout
 
     @cached_property
     def network(self) -> "Recommender":
         require_extra("rllib")
-        from movielens_assets.training.network import Recommender
+        from movielens_assets.policies.network import Recommender
 
-        network = Recommender(
-            self.preprocessor, self.layout.action_count, self.manifest.details["options"]["width"]
-        )
-        weights = self.store.read_file("policies", self.manifest.version, self.manifest.files[0])
+        network = Recommender(self.preprocessor, self.layout.action_count, self.manifest.options.width)
+        weights = self.store.read_file(self.manifest.file("weights.npz"))
         network.load_npz(weights.to_pybytes())
         return network
 
@@ -72,12 +82,12 @@ class Policy:
         weights = self.network.state_dict()
         from gymnasium import spaces
 
-        from movielens_assets.training.rllib import RecommenderModule
+        from movielens_assets.policies.rllib import RecommenderModule
 
         module = RecommenderModule(
             observation_space=self.preprocessor.output_space,
             action_space=spaces.Discrete(self.layout.action_count),
-            model_config={"width": self.manifest.details["options"]["width"]},
+            model_config={"width": self.manifest.options.width},
         )
         module.network.load_state_dict(weights)
         module.eval()

@@ -1,0 +1,53 @@
+"""What the store records of episodes."""
+
+from typing import Any
+
+from movielens_assets.recipe import Recipe
+from movielens_assets.store import Manifest, Pointer, StoredFile
+
+ASSET = "episodes"
+
+
+class EpisodeFile(StoredFile):
+    first_user: int
+    last_user: int
+
+
+class EpisodesManifest(Manifest):
+    asset: str = ASSET
+    files: tuple[EpisodeFile, ...]
+    episodes: int
+    users: int
+    movies: int
+    steps: int
+    observation_names: list[str]
+    dropped: dict[str, int]  # ratings, by the recipe key that removed them
+    rewards_out_of_range: int
+    steps_backwards: int
+    episode_lengths: list[tuple[int, int]]  # episodes, by the power of two at or below their length
+    rewards: list[tuple[float, int]]  # steps, by reward to two decimals
+
+    @property
+    def first_user(self) -> int:
+        return min(file.first_user for file in self.files)
+
+    @property
+    def last_user(self) -> int:
+        return max(file.last_user for file in self.files)
+
+
+class EpisodesPointer(Pointer):
+    """It uses `raw_users` and `raw_movies`, which can change without changing the episodes."""
+
+    asset: str = ASSET
+    partition: str
+    recipe: dict[str, Any]
+    ratings_as_of: str  # that asset's version
+    ratings_read: int
+    duplicates: int
+    ratings_per_month: dict[str, int]
+    unknown_users: int
+    unknown_movies: int
+
+    def built_with(self) -> Recipe:
+        return Recipe(**self.recipe)

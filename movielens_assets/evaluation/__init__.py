@@ -1,0 +1,1 @@
+"""Scoring policies on ratings that they have not seen."""

@@ -1,0 +1,1 @@
+"""Our own networks: training them, storing them, and recommending with them."""

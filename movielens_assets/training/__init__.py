@@ -1,1 +1,0 @@
-"""Baseline policies: training with RLlib, ranking metrics and recommendations."""
