@@ -1,1 +1,1 @@
-movielens_assets/resources/dagster.yaml
+movielens_assets/defs/dagster.yaml

@@ -1,2 +1,1 @@
-load_from:
-  - python_module: movielens_assets.definitions
+movielens_assets/defs/workspace.yaml

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 from movielens_assets.errors import MovieLensError
 
 if TYPE_CHECKING:
+    from movielens_assets.builds import build
     from movielens_assets.dataset import EpisodeDataset, load_episodes
 
-__all__ = ["EpisodeDataset", "MovieLensError", "load_episodes"]
+__all__ = ["EpisodeDataset", "MovieLensError", "build", "load_episodes"]
+_MODULES = {"EpisodeDataset": "dataset", "build": "builds", "load_episodes": "dataset"}
 
 
 def __getattr__(name: str) -> object:
     # On demand, so that `--help` and Ray's workers don't pay for the reader's imports.
-    if name in __all__:
-        return getattr(import_module("movielens_assets.dataset"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"movielens_assets.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,6 +14,12 @@ def parse_month(text: str) -> str:
     return text
 
 
+def begun_month(text: str) -> str:
+    if parse_month(text) > current_month():
+        raise MovieLensError(f"{text} has not begun. The latest snapshot is {current_month()}.")
+    return text
+
+
 def month_of(timestamp: int) -> str:
     return str(np.datetime64(timestamp, "s").astype("datetime64[M]"))
 

@@ -78,6 +78,11 @@ class Recipe(JsonArtifact):
         except (OSError, ValueError, RecipeError) as error:
             raise RecipeError(f"Can't use the recipe {path}: {error}") from error
 
+    @classmethod
+    def given(cls, path: Path | None, assignments: Iterable[str]) -> Self:
+        """From `--recipe` and `--set`."""
+        return (cls.from_file(path) if path else cls()).with_assignments(assignments)
+
     def episode_keys(self) -> dict[str, Any]:
         """The keys that the joins read. The others reach the episodes through their inputs."""
         keys = ["observation", "history_length", "ties", "session_gap_minutes", "ending"]

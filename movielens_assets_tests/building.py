@@ -5,63 +5,43 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dagster as dg
 import numpy as np
 import pandas as pd
 
-from movielens_assets import load_episodes
-from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
-from movielens_assets.episodes.inputs import encode_movies, encode_users, scale_ratings
-from movielens_assets.episodes.part import write_part
-from movielens_assets.episodes.plan import EpisodePlan
-from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings
-from movielens_assets.ratings.reading import SourceReading
-from movielens_assets.ratings.snapshot import Snapshot
+from movielens_assets.builds import BuildRequest, build_snapshot
+from movielens_assets.cluster import ensure_ray
+from movielens_assets.defs.factory import build_definitions
+from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.recipe import Recipe
-from movielens_assets.sources import source_location
-from movielens_assets.store import Pointer, Store
 
 COMMAND = str(Path(sys.executable).with_name("movielens-assets"))
 JANUARY_2001 = 978_307_200
 DAY = 86_400
-
-
-def plan_for(store, source, month=None, bucket_rows=BUCKET_ROWS, **keys):
-    """The graph's plain functions in order, without Dagster. Returns the plan and its month."""
-    store, recipe = Store(store), Recipe().updated(keys)
-    reading = SourceReading(store, source_location(str(source)))
-    raw = reading.ratings
-    if bucket_rows != BUCKET_ROWS:
-        raw = ingest_ratings(store, reading.source, bucket_rows=bucket_rows)
-    snapshot = Snapshot(raw, month or raw.last_month, recipe.ties == "file")
-    made = {"raw_users": reading.users, "raw_movies": reading.movies, "raw_ratings": raw}
-    for asset, value in made.items():
-        value.save(store, asset)
-        store.publish(Pointer(asset=asset, version=value.version))
-    fits = {
-        "user_encoder": fit_users(reading.users.table, snapshot, recipe),
-        "movie_encoder": fit_movies(reading.movies.table, snapshot, recipe),
-        "rating_scaler": fit_scaler(snapshot, recipe),
-    }
-    for asset, fit in fits.items():
-        fit.save(store, asset)
-    users, movies = (
-        encode_users(reading.users, fits["user_encoder"]),
-        encode_movies(reading.movies, fits["movie_encoder"]),
-    )
-    return EpisodePlan(
-        users, movies, scale_ratings(snapshot, fits["rating_scaler"], recipe), recipe
-    ), snapshot.month
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def build_plain(store, source, month=None, bucket_rows=BUCKET_ROWS, **keys):
-    """A build whose tasks run in this process, for the many tests that are about values and not about Ray."""
-    plan, month = plan_for(store, source, month, bucket_rows, **keys)
-    opened = Store(store)
-    job, buckets = plan.tasks()
-    opened.commit(plan.manifest([write_part(job, bucket) for bucket in buckets]))
-    opened.record(recipe=plan.recipe.to_dict())
-    opened.publish(plan.pointer(month), keep_history=True)
-    return load_episodes(store, month)
+    """The command's run, but on one Ray for all tests, and with no history of runs on disk."""
+    ensure_ray()
+    with dg.DagsterInstance.ephemeral() as instance:
+        request = BuildRequest.of(
+            source, store, Recipe().updated(keys), bucket_rows=bucket_rows, instance=instance
+        )
+        return build_snapshot(request, month).episodes
+
+
+def read_source(store, source=None):
+    job = build_definitions(source, store).resolve_job_def("read_source")
+    job.execute_in_process(QUIET)
+
+
+def plan_for(store, source, month, bucket_rows=BUCKET_ROWS):
+    """The value that the asset `episodes` hands to its IO manager."""
+    ensure_ray()
+    config = QUIET | {"resources": {"movielens_source": {"config": {"bucket_rows": bucket_rows}}}}
+    job = build_definitions(source, store).resolve_job_def("build_snapshot")
+    return job.execute_in_process(config, partition_key=month).output_for_node("episodes")
 
 
 def run_command(*arguments, cwd=None, env=None, expect=0, **options):

@@ -1,16 +1,19 @@
 """`movielens-assets backfill`"""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from movielens_assets import progress
+from movielens_assets.builds import BuildRequest, prepared
 from movielens_assets.cli import options
-from movielens_assets.cli.startup import build_scope, read_while_loading
-from movielens_assets.cli.summary import store_option, warnings_of, was_reused
+from movielens_assets.cli.summary import print_warnings, store_option
 from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.errors import MovieLensError, NothingLeftError
 from movielens_assets.months import current_month, month_range
+from movielens_assets.recipe import Recipe
+from movielens_assets.sources import open_source
 
 
 @click.command("backfill")
@@ -44,34 +47,30 @@ def command(
     """
     if first and last and first > last:
         raise MovieLensError(f"--from {first} is after --to {last}.")
-    with progress_bars(), build_scope(source, store, recipe_file, assignments, source_moved) as scope:
-        raw = read_while_loading(scope)
+    with progress_bars(), ExitStack() as stack:
+        request = BuildRequest.of(source, store, Recipe.given(recipe_file, assignments), moved=source_moved)
+        launcher, raw = stack.enter_context(prepared(request, with_ray=True))
         first = first or raw.first_month
         months = month_range(
             max(first, raw.first_month), last or max(first, min(raw.last_month, current_month()))
         )
-        click.echo(f"Snapshots of {printable(scope.reading.source.label)}")
+        click.echo(f"Snapshots of {printable(open_source(request.source).label)}")
         if first < raw.first_month or not months:
             click.echo(f"Skipped the months before {raw.first_month}, which has the first rating.")
-        from movielens_assets.cli.runs import PER_SNAPSHOT, dagster_runner
-
-        with dagster_runner(scope) as runner:
-            for done, month in enumerate(months):
-                progress.report("Backfilling", done, len(months))
-                try:
-                    result = runner.materialize(month, only=PER_SNAPSHOT if done else None)
-                except NothingLeftError as reason:
-                    if month == months[-1]:  # snapshots only grow, so every month was empty
-                        raise
-                    click.echo(f"{month}  skipped: {reason}")
-                    continue
-                episodes = scope.pinned["episodes", month]
-                click.echo(
-                    f"{month}  {'reused' if was_reused(result) else 'built '}  {episodes.version}  "
-                    f"{len(episodes):>9,} episodes  {episodes.steps:>12,} steps"
-                )
-                for warning in warnings_of(result):
-                    click.echo(warning, err=True)
-                scope.pinned = {slot: value for slot, value in scope.pinned.items() if slot[1] is None}
+        for done, month in enumerate(months):
+            progress.report("Backfilling", done, len(months))
+            try:
+                built = launcher.build(month, request.recipe)
+            except NothingLeftError as reason:
+                if month == months[-1]:  # snapshots only grow, so every month was empty
+                    raise
+                click.echo(f"{month}  skipped: {reason}")
+                continue
+            episodes = built.episodes
+            click.echo(
+                f"{month}  {'reused' if built.reused else 'built '}  {episodes.version}  "
+                f"{len(episodes):>9,} episodes  {episodes.steps:>12,} steps"
+            )
+            print_warnings(built.warnings)
     if months:
-        click.echo(f"Next: movielens-assets list{store_option(scope.store)}")
+        click.echo(f"Next: movielens-assets list{store_option(request.store)}")

@@ -4,12 +4,11 @@ from pathlib import Path
 
 import click
 
+from movielens_assets.builds import BuildRequest, build_snapshot
 from movielens_assets.cli import options
-from movielens_assets.cli.startup import build_scope, read_while_loading
-from movielens_assets.cli.summary import print_summary, warnings_of, was_reused
+from movielens_assets.cli.summary import print_summary, print_warnings
 from movielens_assets.cli.terminal import progress_bars
-from movielens_assets.errors import MovieLensError
-from movielens_assets.months import current_month
+from movielens_assets.recipe import Recipe
 
 
 @click.command("build")
@@ -36,20 +35,8 @@ def command(
 
     SOURCE is a folder, a zip, a ratings file, an edition's name such as ml-1m, or demo.
     """
-    with progress_bars(), build_scope(source, store, recipe_file, assignments, source_moved) as scope:
-        raw = read_while_loading(scope)
-        month = as_of or min(raw.last_month, current_month())
-        if month < raw.first_month:
-            raise MovieLensError(
-                f"No rating is as early as {month}. The first month with any is {raw.first_month}."
-            )
-        from movielens_assets.cli.runs import PER_SNAPSHOT, dagster_runner
-
-        with dagster_runner(scope) as runner:
-            result = runner.materialize(month)
-            # A later snapshot holds the same ratings, and other commands take the newest: keep it in step.
-            if not as_of and (newest := scope.store.partitions("episodes")[-1]) > month:
-                runner.materialize(newest, only=PER_SNAPSHOT)
-    for warning in warnings_of(result):
-        click.echo(warning, err=True)
-    print_summary(scope.pinned["episodes", month], reused=was_reused(result))
+    with progress_bars():
+        request = BuildRequest.of(source, store, Recipe.given(recipe_file, assignments), moved=source_moved)
+        built = build_snapshot(request, as_of)
+    print_warnings(built.warnings)
+    print_summary(built.episodes, reused=built.reused)

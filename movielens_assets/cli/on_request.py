@@ -11,7 +11,6 @@ from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.stored import find_episodes
 from movielens_assets.months import current_month
 from movielens_assets.policies.options import HOLDOUT, PROTOCOLS
-from movielens_assets.resources.scope import Scope
 from movielens_assets.store.choice import existing_store
 
 protocol = click.option(
@@ -30,10 +29,10 @@ def open_episodes(
     opened = existing_store(store)
     is_missing = as_of and not version and as_of not in opened.partitions("episodes")
     if build and as_of and is_missing and opened.info().first_month <= as_of <= current_month():
-        from movielens_assets.cli.runs import dagster_runner
+        from movielens_assets.defs.launch import open_launcher
 
-        with progress_bars(), Scope(opened, lean_ray=True) as scope, dagster_runner(scope) as runner:
-            runner.materialize(as_of)
+        with progress_bars(), open_launcher(opened) as launcher:
+            launcher.build(as_of)
         click.echo(f"Built the snapshot {as_of}.", err=True)
     return EpisodeDataset(opened, find_episodes(opened, as_of, version))
 
@@ -42,13 +41,10 @@ def materialize(
     episodes: EpisodeDataset, assets: Sequence[str], config: Mapping[str, Mapping[str, Any]]
 ) -> dict[str, Any]:
     """One Dagster run over these very episodes. Returns each asset's value."""
-    from movielens_assets.assets.on_request import ASSETS
-    from movielens_assets.cli.runs import dagster_runner
+    from movielens_assets.defs.launch import open_launcher
 
-    with progress_bars(), Scope(episodes.store) as scope, dagster_runner(scope, ASSETS) as runner:
-        scope.pinned["episodes", episodes.as_of] = episodes
-        runner.materialize(episodes.as_of, assets, config)
-    return {asset: scope.pinned[asset, episodes.as_of] for asset in assets}
+    with progress_bars(), open_launcher(episodes.store) as launcher:
+        return launcher.materialize(episodes, assets, config)
 
 
 def same_episodes(episodes: EpisodeDataset) -> str:

@@ -4,18 +4,15 @@ from pathlib import Path
 
 import click
 
-from movielens_assets.errors import MovieLensError
-from movielens_assets.months import current_month, parse_month
+from movielens_assets import months
 
 
 def month(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
-    return None if value is None else parse_month(value)
+    return None if value is None else months.parse_month(value)
 
 
 def begun_month(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
-    if value is not None and parse_month(value) > current_month():
-        raise MovieLensError(f"{value} has not begun. The latest snapshot is {current_month()}.")
-    return value
+    return None if value is None else months.begun_month(value)
 
 
 store = click.option(

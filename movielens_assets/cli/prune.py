@@ -5,9 +5,10 @@ from rich.filesize import decimal
 
 from movielens_assets.cli import options
 from movielens_assets.cli.terminal import printable, progress_bars
+from movielens_assets.episodes.accepted import accepted_records
 from movielens_assets.store.choice import existing_store
 from movielens_assets.store.leases import lease
-from movielens_assets.store.prune import plan_removals, remove
+from movielens_assets.store.prune import Removal, plan_removals, remove
 
 
 @click.command("prune")
@@ -21,8 +22,12 @@ def command(store: str | None, superseded: bool, dry_run: bool, yes: bool) -> No
     It waits for running builds to finish.
     """
     opened = existing_store(store)
+
+    def plan() -> list[Removal]:
+        return plan_removals(opened, superseded=superseded, kept=accepted_records(opened))
+
     with progress_bars(), lease(opened, alone=True):
-        removals = plan_removals(opened, superseded=superseded)
+        removals = plan()
     if not removals:
         click.echo("Nothing to remove.")
         return
@@ -37,6 +42,6 @@ def command(store: str | None, superseded: bool, dry_run: bool, yes: bool) -> No
         )  # without the lease, so that builds needn't wait for a person
     with progress_bars(), lease(opened, alone=True):
         shown = set(removals)
-        removals = [removal for removal in plan_removals(opened, superseded=superseded) if removal in shown]
+        removals = [removal for removal in plan() if removal in shown]
         remove(opened, removals)
     click.echo(f"Removed {len(removals)} item(s), {decimal(sum(removal.size for removal in removals))}.")

@@ -2,7 +2,6 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -11,9 +10,6 @@ from movielens_assets.episodes.checks import dropped_ratings
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
-
-if TYPE_CHECKING:
-    import dagster as dg
 
 
 def short_path(url: str) -> str:
@@ -33,14 +29,9 @@ def month_option(episodes: StoredEpisodes) -> str:
     return "" if episodes.as_of == episodes.store.partitions("episodes")[-1] else f" --as-of {episodes.as_of}"
 
 
-def was_reused(result: "dg.ExecuteInProcessResult") -> bool:
-    (event,) = result.asset_materializations_for_node("episodes")
-    return bool(event.metadata["reused"].value)
-
-
-def warnings_of(result: "dg.ExecuteInProcessResult") -> list[str]:
-    failed = (check for check in result.get_asset_check_evaluations() if not check.passed)
-    return [printable(f"Warning: {check.metadata['problem'].value}") for check in failed]
+def print_warnings(warnings: list[str]) -> None:
+    for warning in warnings:
+        click.echo(printable(f"Warning: {warning}"), err=True)
 
 
 def print_summary(episodes: StoredEpisodes, *, reused: bool) -> None:

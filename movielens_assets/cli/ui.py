@@ -8,20 +8,21 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 
 import click
 import psutil
 
+from movielens_assets.builds import BuildRequest
 from movielens_assets.cli import options
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable, progress_bars
+from movielens_assets.defs.instance import dagster_home
+from movielens_assets.defs.launch import open_launcher
 from movielens_assets.errors import MovieLensError
 from movielens_assets.recipe import Recipe
-from movielens_assets.resources.instance import dagster_home
-from movielens_assets.resources.scope import Scope, default_store
 from movielens_assets.settings import Settings
-from movielens_assets.sources import open_source, source_location
 from movielens_assets.store import Store
 from movielens_assets.store.choice import existing_store
 
@@ -48,6 +49,7 @@ def command(source: str | None, store: str | None, port: int) -> None:
         "DAGSTER_DISABLE_TELEMETRY": "1",
         "MOVIELENS_STORE": opened.url,
         "MOVIELENS_SOURCE": "",  # the store's own
+        "MOVIELENS_RECIPE": str(recipe_file.resolve()) if recipe_file else "",
     }
     log = home / "ui.log"
     signal.signal(signal.SIGHUP, signal.default_int_handler)
@@ -64,14 +66,13 @@ def command(source: str | None, store: str | None, port: int) -> None:
 def _prepared_store(source: str | None, store: str | None) -> Store:
     if source is None:
         return existing_store(store)
-    location = source_location(source)
     with progress_bars():
-        open_source(location)
-        opened = Store(store) if store else default_store(location)
-        if getattr(opened.find_info(), "source", None) != location:
-            with Scope(opened, location) as scope:
-                _ = scope.reading.ratings  # the partitions start at the first rating's month
-    return opened
+        request = BuildRequest.of(source, store, Recipe())
+        info = request.store.find_info()
+        if info is None or info.source != request.source:
+            with open_launcher(request.store, {"location": request.source}) as launcher:
+                launcher.read_source()  # the partitions start at the first rating's month
+    return request.store
 
 
 def _answers(port: int) -> bool:
@@ -82,20 +83,12 @@ def _answers(port: int) -> bool:
 @contextmanager
 def _dagster(port: int, environment: dict[str, str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
     # -P keeps the working folder's files from shadowing modules.
-    arguments = [
-        sys.executable,
-        "-P",
-        "-m",
-        "dagster",
-        "dev",
-        "--module-name",
-        "movielens_assets.definitions",
-    ]
-    arguments += ["--host", _HOST, "--port", str(port), "--working-directory", str(log.parent)]
+    arguments = [sys.executable, "-P", "-m", "dagster", "dev", "--host", _HOST, "--port", str(port)]
+    arguments += ["--workspace", str(files("movielens_assets.defs") / "workspace.yaml")]
     with ExitStack() as stack:
         output = stack.enter_context(log.open("wb"))
         server = subprocess.Popen(
-            arguments, env=environment, stdout=output, stderr=output, stdin=subprocess.DEVNULL
+            arguments, cwd=log.parent, env=environment, stdout=output, stderr=output, stdin=subprocess.DEVNULL
         )
         stack.callback(_stop, server)
         yield server

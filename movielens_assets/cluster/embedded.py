@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
+from unittest.mock import patch
 
 from movielens_assets.cluster.interrupts import interrupt_deferred
 from movielens_assets.errors import ClusterError
@@ -24,32 +25,46 @@ _KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THR
 _LONGEST_TEMP_PARENT = 28  # Ray's socket paths leave 43 characters for its temp folder
 
 
-def import_ray() -> Any:
-    """Ray reads these settings as it is imported, and its processes inherit them."""
-    os.environ.update(
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_USAGE_STATS_ENABLED="0"
-    )
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # else Ray writes one to ~/.ray
-    import ray
+@contextmanager
+def quiet_init(**environment: str) -> Iterator[None]:
+    """Around any `ray.init`. Ray's processes inherit the variables, and the caller's stay as they were."""
+    from ray._private import ray_constants
 
-    return ray
+    with (
+        patch.dict(os.environ, environment, RAY_USAGE_STATS_ENABLED="0"),
+        patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),  # it uploads the working folder
+    ):
+        yield
 
 
 @contextmanager
 def embedded_ray(*, lean: bool) -> Iterator[None]:
     """A lean Ray starts sooner, but has no runtime environments, which Ray Data's shuffles need."""
-    ray = import_ray()
+    import ray
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     parent = tempfile.gettempdir()
     folder = tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) <= _LONGEST_TEMP_PARENT else "/tmp")
     with ExitStack() as cleanup:
+        # Ray keeps the first token that it sees, which would lock the program out of its own clusters.
+        forget_token = AuthenticationTokenLoader.instance().reset_cache
+        forget_token()
+        cleanup.callback(forget_token)
+        cleanup.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # loopback only
         started: list[int] = []
         cleanup.callback(_stop, started, folder)
         # Absent agents need a port all the same. Holding it means that no stranger can answer there.
         unanswered = cleanup.enter_context(socket.socket())
         unanswered.bind(("127.0.0.1", 0))
         # Interrupted halfway through its start, Ray's core crashes the process when it exits.
-        with interrupt_deferred(), _quiet_start(lean, unanswered.getsockname()[1], started), _start_errors():
+        # Without a token of ours, Ray would write one to the home folder.
+        with (
+            interrupt_deferred(),
+            quiet_init(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_TOKEN=secrets.token_hex(32)),
+            _quiet_start(lean, unanswered.getsockname()[1], started),
+            _start_errors(),
+        ):
             ray.init(
                 address="local",
                 num_cpus=max(1, min(int(ray._private.utils.get_num_cpus()), _MOST_WORKERS)),
@@ -69,16 +84,6 @@ def _start_errors() -> Iterator[None]:
         yield
     except Exception as error:  # Ray raises plain Exception among others
         raise ClusterError(f"Ray could not start: {error}") from error
-
-
-@contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
 
 
 @contextmanager
@@ -114,12 +119,11 @@ def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
     with ExitStack() as patches:
         # The API server asks the cloud metadata addresses where it runs, and has no switch.
         for starter in ("start_api_server", "start_monitor", "start_log_monitor"):
-            patches.enter_context(_replaced(node.Node, starter, lambda *args, **kwargs: None))
-        patches.enter_context(_replaced(services, "start_ray_process", start))
+            patches.enter_context(patch.object(node.Node, starter, lambda *args, **kwargs: None))
+        patches.enter_context(patch.object(services, "start_ray_process", start))
         # SIGTERM stays with the program, or with Dagster, which ends a run in good order.
-        patches.enter_context(_replaced(utils, "set_sigterm_handler", lambda handler: None))
-        patches.enter_context(_replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
-        ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before the environment was set
+        patches.enter_context(patch.object(utils, "set_sigterm_handler", lambda handler: None))
+        patches.enter_context(patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
         yield
 
 
@@ -141,7 +145,7 @@ def _stop(started: list[int], folder: str) -> None:
                 root.wait()
 
     try:
-        with _replaced(node.Node, "kill_all_processes", kill):
+        with patch.object(node.Node, "kill_all_processes", kill):
             ray.shutdown()
     finally:
         kill()

@@ -17,14 +17,17 @@ def cluster_address() -> str | None:
 
 
 @contextmanager
-def ray_session(store: Store | None = None, *, lean: bool = False) -> Iterator[None]:
-    """Ray for the length of the block: the one that is running, RAY_ADDRESS's cluster, or an embedded one.
+def ray_session(
+    store: Store | None = None, *, lean: bool = False, address: str | None = None
+) -> Iterator[None]:
+    """Ray for the length of the block: the one that is running, a cluster, or an embedded one.
 
-    A cluster's workers must be able to see `store`. Ask for `lean` only for nothing but `run_tasks`.
+    The cluster is `address`, or else RAY_ADDRESS's. Its workers must be able to see `store`.
+    Ask for `lean` only for nothing but `run_tasks`.
     """
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
-    elif address := cluster_address():
+    elif address := address or cluster_address():
         with remote_ray(address):
             if store is not None:
                 check_store_is_shared(store)

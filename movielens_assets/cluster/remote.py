@@ -1,7 +1,6 @@
 """Joining a Ray cluster, and refusing one that can't do the work."""
 
 import logging
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from movielens_assets.cluster.embedded import quiet_init
 from movielens_assets.errors import ClusterError, MovieLensError
 from movielens_assets.store import Store
 
@@ -18,16 +18,16 @@ _WORKER_LIBRARIES = ("numpy", "pyarrow", "xxhash")
 
 @contextmanager
 def remote_ray(address: str) -> Iterator[None]:
-    os.environ.update(RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_USAGE_STATS_ENABLED="0")
     import ray
 
     try:
-        ray.init(
-            address=address,
-            runtime_env={"py_modules": [str(_PACKAGE)], "excludes": ["__pycache__"]},
-            log_to_driver=False,
-            logging_level=logging.ERROR,
-        )
+        with quiet_init():
+            ray.init(
+                address=address,
+                runtime_env={"py_modules": [str(_PACKAGE)], "excludes": ["__pycache__"]},
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+            )
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         ray.shutdown()
         # Ray's own text names both sides of a Ray or Python version mismatch.

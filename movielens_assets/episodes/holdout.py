@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from movielens_assets.arrays import Array, lists_of, rows_as_lists, spans, table_of, to_numpy
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
+from movielens_assets.episodes.staleness import later_ratings
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.months import month_end
 from movielens_assets.progress import report
@@ -21,7 +22,7 @@ from movielens_assets.ratings.bucket import Coded
 from movielens_assets.ratings.ordering import find_sorted, run_starts
 from movielens_assets.ratings.raw import RawRatings, read_bucket
 from movielens_assets.ratings.threads import map_in_threads
-from movielens_assets.store import Committed, Manifest, StoredFile, TableArtifact, version_of
+from movielens_assets.store import Committed, Manifest, StoredFile, version_of
 
 ASSET = "holdout_episodes"
 _TRAINING_SHARE = 0.9
@@ -56,9 +57,9 @@ class Holdout(Committed[HoldoutManifest]):
             yield pq.ParquetFile(pa.BufferReader(self.store.read_file(file))).read()
 
 
-def build_holdout(
-    episodes: StoredEpisodes, raw: RawRatings, users: TableArtifact, movies: TableArtifact
-) -> Holdout:
+def build_holdout(episodes: StoredEpisodes) -> Holdout:
+    reading = later_ratings(episodes)
+    raw, users, movies = reading.ratings, reading.users, reading.movies
     store, end = episodes.store, month_end(episodes.as_of)
     version = version_of(ASSET, episodes.version, episodes.as_of, raw.version, users.version, movies.version)
     if manifest := store.find(ASSET, version, HoldoutManifest):

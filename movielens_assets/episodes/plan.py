@@ -31,6 +31,9 @@ class EpisodePlan:
     movies: TableArtifact
     ratings: ScaledRatings
     recipe: Recipe
+    # Of the run, so that publishing can tell what rival runs have changed meanwhile.
+    source: str | None = None
+    run_started: str | None = None
 
     @cached_property
     def _named(self) -> tuple[pa.Table, pa.Table]:

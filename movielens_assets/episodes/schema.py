@@ -1,10 +1,12 @@
 """The stored columns: one row holds one episode of T steps."""
 
+import re
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array
+from movielens_assets.arrays import Array, list_lengths, list_values, spans, table_of, to_arrow, to_numpy
 
 
 def _list_of(item: pa.DataType) -> pa.DataType:
@@ -43,3 +45,18 @@ class Episode:
 
     def __len__(self) -> int:
         return len(self.actions)
+
+
+def step_table(episodes: pa.Table, observation_names: list[str]) -> pa.Table:
+    """From a row for each episode to one for each step. Each column of lists loses its plural."""
+    lengths = list_lengths(episodes["actions"])
+    episode, t = np.repeat(np.arange(len(episodes)), lengths), spans(np.zeros_like(lengths), lengths)
+    columns = {name: episodes[name].take(to_arrow(episode)) for name in ("episode_id", "user_id")} | {"t": t}
+    for name in episodes.column_names:
+        if name != "obs" and pa.types.is_list(episodes[name].type):
+            columns[re.sub("ies$", "y", name).removesuffix("s")] = episodes[name].combine_chunks().flatten()
+    columns["terminated"] = to_numpy(episodes["terminated"])[episode] & (t == lengths[episode] - 1)
+    states = list_values(episodes["obs"]).reshape(-1, len(observation_names))[np.arange(len(t)) + episode]
+    return table_of(
+        **columns, **{f"obs:{name}": column for name, column in zip(observation_names, states.T, strict=True)}
+    )

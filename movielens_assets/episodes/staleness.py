@@ -5,21 +5,24 @@ from functools import cache
 import pyarrow as pa
 
 from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
+from movielens_assets.episodes.accepted import Reading, accepted_reading
 from movielens_assets.episodes.inputs import scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan, rows_of
 from movielens_assets.episodes.records import EpisodesPointer
+from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import DamagedFileError, StoreError
-from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.snapshot import Snapshot
-from movielens_assets.store import Store, TableArtifact
-
-RAW_ASSETS = ("raw_users", "raw_movies", "raw_ratings")
+from movielens_assets.store import TableArtifact
 
 
-def outdated_snapshots(store: Store) -> list[str]:
-    """The months whose ratings, or whose users' or movies' rows, differ from the current raw assets."""
-    versions = {asset: store.current_version(asset) for asset in RAW_ASSETS}
-    raw = RawRatings.open(store, "raw_ratings", versions["raw_ratings"])
+def later_ratings(episodes: StoredEpisodes) -> Reading:
+    """The reading that holds what came after these episodes."""
+    return accepted_reading(episodes.store) or Reading.latest(episodes.store)
+
+
+def outdated_snapshots(reading: Reading) -> list[str]:
+    """The months whose ratings, or whose users' or movies' rows, differ from the reading's."""
+    store, versions, raw = reading.store, reading.versions, reading.ratings
 
     @cache
     def table(asset: str, version: str) -> pa.Table:

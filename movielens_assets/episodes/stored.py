@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from movielens_assets.arrays import to_arrow, to_numpy
+from movielens_assets.arrays import Array, to_arrow, to_numpy
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
-from movielens_assets.episodes.schema import Episode
+from movielens_assets.episodes.schema import Episode, step_table
 from movielens_assets.errors import StoreError
 from movielens_assets.months import parse_month
 from movielens_assets.recipe import Recipe
@@ -22,6 +22,8 @@ from movielens_assets.store.files import S3Files
 if TYPE_CHECKING:
     import pandas as pd
     import ray.data
+
+_DECODED_BYTES = 1 << 30
 
 
 def find_episodes(store: Store, as_of: str | None = None, version: str | None = None) -> EpisodesPointer:
@@ -62,6 +64,7 @@ class StoredEpisodes:
         self.observation_names: list[str] = self.manifest.observation_names
         self.files: list[str] = [store.file_url(file) for file in self.manifest.files]
         self.folder: str = self.files[0].rpartition("/")[0]
+        self._decoded: dict[int, pa.Table] = {}
 
     def __repr__(self) -> str:
         return (
@@ -75,6 +78,33 @@ class StoredEpisodes:
     def __iter__(self) -> Iterator[Episode]:
         for table in self.tables():
             yield from split_episodes(table)
+
+    def __getitem__(self, index: int) -> Episode:
+        """The episode at that place in the order of iteration. The last few files stay decoded."""
+        position = range(len(self))[index]
+        number = int(np.searchsorted(self._file_ends, position, side="right"))
+        if number not in self._decoded:
+            self._decoded[number] = self.read_table(self.manifest.files[number])
+            while (
+                len(self._decoded) > 1
+                and sum(table.nbytes for table in self._decoded.values()) > _DECODED_BYTES
+            ):
+                del self._decoded[next(iter(self._decoded))]
+        table = self._decoded[number]
+        return next(split_episodes(table.slice(position - self._file_ends[number] + len(table), 1)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_decoded": {}}  # a DataLoader sends the dataset to each of its workers
+
+    @cached_property
+    def _file_ends(self) -> Array:
+        return np.cumsum([len(table) for table in self.tables(["terminated"])])
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each step: its episode, `t`, its own columns, and the stored state before it."""
+        frames = [step_table(table, self.observation_names) for table in self.tables()]
+        frame: pd.DataFrame = pa.concat_tables(frames).to_pandas()
+        return frame
 
     @property
     def synthetic(self) -> bool:

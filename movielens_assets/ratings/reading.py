@@ -1,19 +1,42 @@
 """One consistent reading of a source's files."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from movielens_assets.arrays import strings, table_of
-from movielens_assets.errors import SourceError
-from movielens_assets.ratings.ingest import ingest_ratings
+from movielens_assets.errors import SourceError, StoreError
+from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.sources import Source, open_source, read_movies, read_users
-from movielens_assets.store import Store, TableArtifact
+from movielens_assets.store import Record, Store, TableArtifact
 from movielens_assets.store.choice import check_source
+from movielens_assets.store.records import StoreInfo
+from movielens_assets.store.store import INFO_KEY
+
+
+class LastRead(Record):
+    """The state of the source's files that gave a raw asset's version."""
+
+    signature: str
+    version: str
+
+
+def _last_read_key(asset: str) -> str:
+    return f"read/{asset}.json"
+
+
+def last_read(store: Store, asset: str) -> LastRead | None:
+    """None if the asset's current version came from no reading that is remembered."""
+    with suppress(StoreError):
+        if (read := store.get(_last_read_key(asset), LastRead)) and read.version == store.current_version(
+            asset
+        ):
+            return read
+    return None
 
 
 class SourceReading:
@@ -22,9 +45,12 @@ class SourceReading:
     A source without a users or movies file gives a table without rows.
     """
 
-    def __init__(self, store: Store, location: str, *, has_moved: bool = False) -> None:
+    def __init__(
+        self, store: Store, location: str, *, has_moved: bool = False, bucket_rows: int = BUCKET_ROWS
+    ) -> None:
         self._store = store
         self._has_moved = has_moved
+        self._bucket_rows = bucket_rows
         self._check_store(location)
         self.source = open_source(location)
         self.signature = self.source.signature()
@@ -43,15 +69,25 @@ class SourceReading:
     @cached_property
     def ratings(self) -> RawRatings:
         with self._unchanged():
-            raw = ingest_ratings(self._store, self.source, before_commit=self._check)
-        self._check_store(self.source.location)  # another source's build may have finished meanwhile
-        self._store.record(
-            source=self.source.location,
-            label=self.source.label,
-            synthetic=self.source.synthetic,
-            first_month=raw.first_month,
+            return ingest_ratings(
+                self._store, self.source, before_commit=self._check, bucket_rows=self._bucket_rows
+            )
+
+    def note(self, asset: str, version: str) -> None:
+        """Remember which state of the files gave this version."""
+        self._store.put(_last_read_key(asset), LastRead(signature=self.signature, version=version))
+
+    def claim_store(self) -> None:
+        """Record the store as this source's."""
+        source = self.source
+        self._check_store(source.location)  # another source's build may have finished meanwhile
+        first = min([self.ratings.first_month, *self._store.partitions("episodes")])
+        self._store.put(
+            INFO_KEY,
+            StoreInfo(
+                source=source.location, label=source.label, synthetic=source.synthetic, first_month=first
+            ),
         )
-        return raw
 
     def _check_store(self, location: str) -> None:
         if not self._has_moved:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from movielens_assets import progress
-from movielens_assets.errors import StoreError
+from movielens_assets.errors import DamagedFileError, StoreError
 from movielens_assets.store.files import S3Files
 from movielens_assets.store.store import Store
 
@@ -19,6 +19,8 @@ _EXPIRY_SECONDS = 120
 
 def lease(store: Store, *, alone: bool = False) -> AbstractContextManager[None]:
     """Waits until the store can be had. A killed holder needs no clean-up."""
+    with suppress(DamagedFileError):
+        store.find_info()  # refuses a newer format before anything is written
     if isinstance(store.files, S3Files):
         return _object_lease(store.files, alone)
     return _file_lock(store.files.root, alone)

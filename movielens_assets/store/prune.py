@@ -1,7 +1,7 @@
 """What can be removed from a store. Hold the lease alone from planning until removal."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from movielens_assets.errors import DamagedFileError
@@ -23,7 +23,7 @@ class Removal:
     size: int
 
 
-def plan_removals(store: Store, *, superseded: bool) -> list[Removal]:
+def plan_removals(store: Store, *, superseded: bool, kept: Sequence[Pointer] = ()) -> list[Removal]:
     """Files that no manifest lists and, if asked, whole versions that nothing current and no policy uses."""
     sizes = store.files.sizes("assets")
     keys_of: dict[_Version, list[str]] = {}
@@ -32,7 +32,7 @@ def plan_removals(store: Store, *, superseded: bool) -> list[Removal]:
             keys_of.setdefault((ours[1], ours[2]), []).append(key)
     manifests = dict(_sound_manifests(store, keys_of))
     listed = store.history("episodes", Pointer)
-    needed = _needed(store, manifests) | (
+    needed = _needed(store, manifests, kept) | (
         set() if superseded else {("episodes", pointer.version) for pointer in listed}
     )
 
@@ -82,14 +82,13 @@ def _sound_manifests(
             continue
 
 
-def _needed(store: Store, manifests: dict[_Version, Manifest]) -> set[_Version]:
+def _needed(store: Store, manifests: dict[_Version, Manifest], kept: Sequence[Pointer]) -> set[_Version]:
     pending = [version for version in manifests if version[0] == "policies"]
     for asset in {key.split("/")[1] for key in store.files.sizes("current")}:
         for partition in store.partitions(asset):
             pointer = store.require(asset, partition, Pointer)
             pending += [(asset, pointer.version), *pointer.uses.items()]
-    if extended := (store.info().recipe or {}).get("extend_encoders"):
-        pending.append(("episodes", extended))
+    pending += [use for pointer in kept for use in pointer.uses.items()]
     listed = store.history("episodes", Pointer)
     needed: set[_Version] = set()
     while pending:

@@ -62,7 +62,6 @@ class StoreInfo(Record):
     label: str
     synthetic: bool
     first_month: str
-    recipe: dict[str, Any] | None = None
 
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)

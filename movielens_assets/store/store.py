@@ -78,13 +78,6 @@ class Store:
             )
         return info
 
-    def record(self, **facts: object) -> None:
-        known = {}
-        with suppress(StoreError):
-            known = vars(self.info())
-        if known | facts != known:
-            self.put(INFO_KEY, StoreInfo.model_validate(known | facts))
-
     # Versions
 
     def put_file(self, asset: str, version: str, name: str, data: bytes | pa.Buffer) -> StoredFile:

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from movielens_assets import load_episodes
 from movielens_assets.cli.main import main
+from movielens_assets.episodes.accepted import accepted_recipe
 from movielens_assets.store import Store
 from movielens_assets_tests.building import (
     COMMAND,
@@ -149,8 +150,7 @@ def test_a_refusal_inside_the_run_is_a_short_message_and_keeps_the_recorded_reci
     build_plain(tmp_path, "demo")
     done = run_command("build", "demo", "--store", tmp_path, "--set", "min_user_ratings=99999", expect=1)
     assert done.stderr.splitlines()[-1].startswith("Error: min_user_ratings=99999")
-    assert Store(tmp_path).info().recipe["min_user_ratings"] == 1
-    assert Store(tmp_path).current("recipe") is None
+    assert accepted_recipe(Store(tmp_path)).min_user_ratings == 1
 
 
 @pytest.mark.slow

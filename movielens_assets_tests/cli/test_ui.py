@@ -105,7 +105,8 @@ def test_backfill_sensor_staleness_and_schedule(tmp_path):
     ratings = [(month, month, month, JANUARY_2001 + 31 * DAY * (month - 1)) for month in (1, 2, 3)]
     log, store = write_log(tmp_path / "log", ratings), Store(tmp_path / "store")
     build_plain(store.url, log, "2001-01", history_length=3)
-    store.record(first_month="2000-12")  # so that the UI offers a month before the first rating
+    # So that the UI offers a month before the first rating.
+    store.put("store.json", store.info().model_copy(update={"first_month": "2000-12"}))
 
     with serving(
         "--store", store.url, env={"MOVIELENS_QUIET_SECONDS": "2", "MOVIELENS_SCHEDULE": "* * * * *"}

@@ -13,7 +13,7 @@ from movielens_assets_tests.building import build_plain, plan_for
 
 
 def test_building_the_plan_processes_no_rows(tmp_path):
-    made, _ = plan_for(tmp_path, "demo")
+    made = plan_for(tmp_path, "demo", "2023-12")
     for bucket in tmp_path.glob("assets/raw_ratings/*/bucket-*"):
         bucket.unlink()
     plan = EpisodePlan(made.users, made.movies, made.ratings, made.recipe)
@@ -25,7 +25,7 @@ def test_building_the_plan_processes_no_rows(tmp_path):
 
 @pytest.mark.parametrize("fault", ["lost part", "time backwards"])
 def test_parts_that_dont_add_up_are_not_published(tmp_path, fault):
-    plan, _ = plan_for(tmp_path, "demo", bucket_rows=20_000)
+    plan = plan_for(tmp_path, "demo", "2023-12", bucket_rows=20_000)
     job, buckets = plan.tasks()
     first, second = (write_part(job, bucket) for bucket in buckets)
     second = (
@@ -37,7 +37,7 @@ def test_parts_that_dont_add_up_are_not_published(tmp_path, fault):
 
 def test_only_keys_that_matter_change_the_version(tmp_path):
     def version(**keys):
-        return plan_for(tmp_path, "demo", **keys)[0].version
+        return build_plain(tmp_path, "demo", **keys).version
 
     assert version(unknown_ids="keep") == version(rating_range=[1, 5]) == version()
     assert version(ties="file", seed=1) == version(ties="file")

@@ -5,13 +5,16 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from hypothesis import given
+import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from movielens_assets.errors import RecipeError
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference, reference_episodes
 
+pytestmark = pytest.mark.slow
+few = settings(max_examples=12)  # each example is a Dagster run or three
 USER_IDS = [1, 2, 3, 40, 2**40]
 MOVIE_IDS = [1, 2, 3, 5, 8, 13, 9_000_000_000]
 GENRES = ["Action", "Action|Drama", "Comedy", "Drama|War", "(no genres listed)", "War", "Comedy|Action"]
@@ -62,6 +65,7 @@ def test_any_log_and_recipe_match_the_reference(ratings, recipe, ties, min_user,
             assert episodes.steps + sum(episodes.manifest.dropped.values()) == len(ratings)
 
 
+@few
 @given(logs(), recipes)
 def test_each_rating_is_in_exactly_one_step(ratings, recipe):
     _, episodes, _ = built(ratings, **recipe)
@@ -74,6 +78,7 @@ def test_each_rating_is_in_exactly_one_step(ratings, recipe):
     assert len({episode["episode_id"] for episode in episodes}) == len(episodes)
 
 
+@few
 @given(logs(seconds=range(50), unique_by=lambda r: r[3]), st.integers(1, 5), st.data())
 def test_a_steps_movie_is_in_no_observation_up_to_that_step(ratings, history_length, data):
     position = data.draw(st.integers(0, len(ratings) - 1))
@@ -91,12 +96,14 @@ def test_a_steps_movie_is_in_no_observation_up_to_that_step(ratings, history_len
     assert before["obs"][step + 1] != after["obs"][step + 1]
 
 
+@few
 @given(logs(), recipes, st.integers(1, 20), st.randoms())
 def test_row_order_and_buckets_change_nothing(ratings, recipe, bucket_rows, random):
     shuffled = random.sample(ratings, len(ratings))
     assert built(shuffled, bucket_rows=bucket_rows, **recipe) == built(ratings, **recipe)
 
 
+@few
 @given(logs(), st.randoms())
 def test_under_file_order_the_version_changes_exactly_when_the_episodes_do(ratings, random):
     first = built(ratings, ties="file")
@@ -104,6 +111,7 @@ def test_under_file_order_the_version_changes_exactly_when_the_episodes_do(ratin
     assert (first[0] == second[0]) == (first[1] == second[1])
 
 
+@few
 @given(logs(), logs(start=JANUARY_2001 + 59 * DAY), recipes)
 def test_later_ratings_change_no_earlier_snapshot_and_no_code(ratings, later, recipe):
     before = built(ratings, month="2001-02", **recipe)

@@ -1,8 +1,9 @@
 import pytest
 
+from movielens_assets.episodes.accepted import Reading
 from movielens_assets.episodes.staleness import outdated_snapshots
 from movielens_assets.store import Store
-from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, plan_for, write_log
+from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, read_source, write_log
 
 RATINGS = [(month, month, 3, JANUARY_2001 + 31 * DAY * (month - 1)) for month in (1, 2, 3)]
 MOVIES = [(movie, "Title", "Drama") for movie in (1, 2, 3)]
@@ -24,5 +25,5 @@ def test_only_snapshots_whose_rows_changed_are_outdated(tmp_path, change, months
     files = {"ratings": RATINGS, "movies": MOVIES, "users": USERS}
     for month in ("2001-01", "2001-02", "2001-03"):
         build_plain(tmp_path / "store", write_log(tmp_path / "log", **files), month)
-    plan_for(tmp_path / "store", write_log(tmp_path / "log", **files | change))
-    assert outdated_snapshots(Store(tmp_path / "store")) == months
+    read_source(tmp_path / "store", write_log(tmp_path / "log", **files | change))
+    assert outdated_snapshots(Reading.latest(Store(tmp_path / "store"))) == months

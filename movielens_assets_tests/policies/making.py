@@ -7,16 +7,10 @@ from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.policies.options import TrainingOptions
 from movielens_assets.policies.scores import evaluate
 from movielens_assets.policies.trained import Policies, train_policies
-from movielens_assets.ratings.raw import RawRatings
-from movielens_assets.store import TableArtifact
 
 
 def holdout_of(dataset):
-    kinds = {"raw_ratings": RawRatings, "raw_users": TableArtifact, "raw_movies": TableArtifact}
-    store = dataset.store
-    return build_holdout(
-        dataset, *(kind.open(store, name, store.current_version(name)) for name, kind in kinds.items())
-    )
+    return build_holdout(dataset)
 
 
 def train(dataset, seeds=1, **options):

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from movielens_assets import load_episodes
-from movielens_assets.resources.instance import open_instance
+from movielens_assets.defs.instance import open_instance
 from movielens_assets.store import Store
 from movielens_assets_tests.building import build_plain, run_command
 from movielens_assets_tests.exports.exporting import run_without

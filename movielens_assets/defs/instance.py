@@ -1,6 +1,5 @@
 """The Dagster instance that keeps a store's runs."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -10,17 +9,18 @@ from pathlib import Path
 
 import dagster as dg
 
-from movielens_assets.resources.quick_sqlite import quick_sqlite
+from movielens_assets.defs.quick_sqlite import quick_sqlite
 from movielens_assets.store import Store, digest
 from movielens_assets.store.choice import DEFAULT_PARENT
 from movielens_assets.store.prune import DRAFT_PREFIX
 
 # The command's output goes to its terminal; capturing it as well would start two more processes.
-_NO_CAPTURE = {
+_OVERRIDES = {
+    "telemetry": {"enabled": False},
     "compute_logs": {
         "module": "dagster._core.storage.noop_compute_log_manager",
         "class": "NoOpComputeLogManager",
-    }
+    },
 }
 
 
@@ -42,8 +42,7 @@ def open_instance(store: Store) -> AbstractContextManager[dg.DagsterInstance]:
 
 @contextmanager
 def _open(home: Path) -> Iterator[dg.DagsterInstance]:
-    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-    with quick_sqlite(), dg.DagsterInstance.local_temp(str(home), overrides=_NO_CAPTURE) as instance:
+    with quick_sqlite(), dg.DagsterInstance.local_temp(str(home), overrides=_OVERRIDES) as instance:
         yield instance
 
 

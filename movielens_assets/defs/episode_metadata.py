@@ -4,10 +4,10 @@ from typing import Any
 
 import dagster as dg
 
+from movielens_assets.defs.metadata import PREVIEW_ROWS, bar_chart, column_schema, lineage, preview
 from movielens_assets.episodes.schema import SCHEMA
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.months import month_range
-from movielens_assets.resources.metadata import PREVIEW_ROWS, bar_chart, column_schema, lineage, preview
 
 _MEANINGS = {
     "episode_id": "From the user and the session's number",

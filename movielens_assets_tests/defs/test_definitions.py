@@ -8,11 +8,11 @@ import dagster as dg
 import pytest
 
 from movielens_assets import MovieLensError, load_episodes
-from movielens_assets.definitions import definitions_for
+from movielens_assets.definitions import build_definitions
+from movielens_assets.defs.factory import definitions_from_settings
+from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe
 from movielens_assets.months import current_month, month_range
 from movielens_assets.recipe import Recipe
-from movielens_assets.resources.deployment import Deployment
-from movielens_assets.resources.run_owner import fail_abandoned_runs, owner_tags
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
@@ -41,7 +41,7 @@ def run(definitions, month, only=None, **options):
 
 def test_the_graph_loads_with_no_settings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    definitions = definitions_for(Deployment.from_environment())
+    definitions = definitions_from_settings()
     dg.Definitions.validate_loadable(definitions)
     graph = definitions.resolve_asset_graph()
     for name, parents in PARENTS.items():
@@ -63,7 +63,7 @@ def test_loading_it_imports_no_heavy_library(tmp_path):
 @pytest.mark.slow
 def test_what_the_ui_shows_and_steps_in_separate_runs(tmp_path):
     earlier = build_plain(tmp_path, "demo", "2023-02")
-    definitions = definitions_for(Deployment(Store(tmp_path)))
+    definitions = build_definitions(store=tmp_path)
     assert run(definitions, "2023-02").success
     result = run(definitions, "2023-03", only=list(PARENTS)[:-1])
     last = run(definitions, "2023-03", only=["episodes"])
@@ -95,17 +95,23 @@ def test_what_the_ui_shows_and_steps_in_separate_runs(tmp_path):
 
 
 def test_a_run_doesnt_undo_a_recipe_that_was_recorded_meanwhile(tmp_path):
-    episodes = build_plain(tmp_path, "demo")
-    with Deployment(Store(tmp_path)).scope() as scope:
-        recipe = scope.recipe()
-        build_plain(tmp_path, "demo", "2023-05", seed=4)
-        scope.publish_episodes(episodes.pointer, recipe)
-    assert Store(tmp_path).info().recipe["seed"] == 4
+    build_plain(tmp_path, "demo")
+    definitions = build_definitions(store=tmp_path)
+
+    @dg.success_hook
+    def rival(context):
+        if context.op.name == "recipe":
+            build_plain(tmp_path, "demo", "2023-05", seed=4)
+
+    definitions.resolve_job_def("build_snapshot").with_hooks({rival}).execute_in_process(
+        partition_key="2023-12"
+    )
+    assert (load_episodes(tmp_path).recipe.seed, accepted_recipe(Store(tmp_path)).seed) == (0, 4)
 
 
 def test_a_backfill_marks_a_month_that_is_too_thin_as_empty(tmp_path):
     log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
-    definitions = definitions_for(Deployment(Store(tmp_path / "store"), str(log)))
+    definitions = build_definitions(log, tmp_path / "store")
     config = {"ops": {"recipe": {"config": {"set": ["min_user_ratings=2"]}}}}
     events = run(
         definitions, "2001-01", run_config=config, tags={"dagster/backfill": "b"}
@@ -116,7 +122,7 @@ def test_a_backfill_marks_a_month_that_is_too_thin_as_empty(tmp_path):
 
 def test_a_month_before_the_first_rating_is_skipped(tmp_path):
     log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
-    result = run(definitions_for(Deployment(Store(tmp_path / "store"), str(log))), "1999-01")
+    result = run(build_definitions(log, tmp_path / "store"), "1999-01")
     assert result.success
     assert len(result.get_asset_materialization_events()) == 4
 
@@ -124,7 +130,7 @@ def test_a_month_before_the_first_rating_is_skipped(tmp_path):
 @pytest.mark.slow
 def test_materialize_all_skips_what_doesnt_apply_unless_it_is_asked_for(tmp_path):
     log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
-    definitions = definitions_for(Deployment(Store(tmp_path / "store"), str(log)))
+    definitions = build_definitions(log, tmp_path / "store")
     options = {"resources": definitions.resources, "partition_key": "2001-01"}
     config = {"ops": {"recipe": {"config": {"set": ["observation=candidate"]}}}}
     result = dg.materialize(definitions.assets, config, **options)
@@ -137,7 +143,7 @@ def test_materialize_all_skips_what_doesnt_apply_unless_it_is_asked_for(tmp_path
 @pytest.mark.slow
 def test_a_users_asset_gets_a_lazy_dataset(tmp_path):
     episodes = build_plain(tmp_path, "demo")
-    definitions = definitions_for(Deployment(Store(tmp_path)))
+    definitions = build_definitions(store=tmp_path)
     months = definitions.resolve_asset_graph().get(dg.AssetKey("episodes")).partitions_def
     seen = []
 
@@ -155,8 +161,7 @@ def test_a_users_asset_gets_a_lazy_dataset(tmp_path):
 
 
 def test_a_run_keeps_its_inputs_whatever_another_publishes(tmp_path):
-    deployment = Deployment(Store(tmp_path), "demo")
-    definitions = definitions_for(deployment)
+    definitions = build_definitions("demo", tmp_path)
     seen = []
 
     @dg.asset(deps=["recipe"])
@@ -177,7 +182,7 @@ def test_a_run_keeps_its_inputs_whatever_another_publishes(tmp_path):
 def test_the_schedule_skips_only_when_nothing_changed(tmp_path):
     log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
     build_plain(tmp_path / "store", log)
-    definitions = definitions_for(Deployment(Store(tmp_path / "store")))
+    definitions = build_definitions(store=tmp_path / "store")
 
     def tick():
         definitions.resolve_job_def("read_source").execute_in_process()
@@ -189,13 +194,13 @@ def test_the_schedule_skips_only_when_nothing_changed(tmp_path):
     assert [request.partition_key for request in tick().run_requests] == [current_month()]
     last_month = month_range("2001-01", current_month())[-2]
     build_plain(tmp_path / "store", log, last_month, seed=1)
-    Store(tmp_path / "store").record(recipe=Recipe().to_dict())
+    accept_recipe(Store(tmp_path / "store"), Recipe())
     assert [request.partition_key for request in tick().run_requests] == [last_month, current_month()]
 
 
 def test_the_sensor_tries_a_failed_run_three_times(tmp_path):
     log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
-    definitions = definitions_for(Deployment(Store(tmp_path / "store"), str(log)))
+    definitions = build_definitions(log, tmp_path / "store")
     cursor, keys = json.dumps({"signature": open_source(str(log)).signature(), "since": 0}), []
     with dg.instance_for_test() as instance:
         for _ in range(5):
@@ -205,21 +210,3 @@ def test_the_sensor_tries_a_failed_run_three_times(tmp_path):
             tags = {"dagster/run_key": request.run_key}
             instance.add_run(dg.DagsterRun("read_source", tags=tags, status=dg.DagsterRunStatus.FAILURE))
     assert len(set(keys)) == 3
-
-
-def test_a_killed_run_is_failed_and_a_live_one_is_not():
-    program = "from movielens_assets.resources.run_owner import owner_tags; print(*owner_tags().values())"
-    dead = dict.fromkeys(
-        owner_tags(), subprocess.check_output([sys.executable, "-c", program], text=True).strip()
-    )
-    with dg.DagsterInstance.ephemeral() as instance:
-        runs = [
-            instance.add_run(dg.DagsterRun("job", tags=tags, status=dg.DagsterRunStatus.STARTED))
-            for tags in (dead, owner_tags(), {})
-        ]
-        fail_abandoned_runs(instance)
-        assert [instance.get_run_by_id(run.run_id).status.value for run in runs] == [
-            "FAILURE",
-            "STARTED",
-            "STARTED",
-        ]

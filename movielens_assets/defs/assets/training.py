@@ -1,24 +1,24 @@
 """The holdout, the policies, their scores and their learning curves."""
 
-from collections.abc import Iterator
 from typing import Any, Literal
 
 import dagster as dg
 import pyarrow as pa
 
-from movielens_assets.assets.curve_chart import curve_chart
-from movielens_assets.assets.declare import asset, skipped_in_a_whole_run
-from movielens_assets.assets.exports import OBSERVATION_SOURCES
 from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.defs.assets.exports import OBSERVATION_SOURCES
+from movielens_assets.defs.curve_chart import curve_chart
+from movielens_assets.defs.declare import Made, asset
+from movielens_assets.defs.metadata import PREVIEW_ROWS, column_schema, lineage, preview
+from movielens_assets.defs.skipping import skipped_in_a_whole_run
+from movielens_assets.episodes.accepted import RAW_ASSETS
 from movielens_assets.episodes.holdout import Holdout, build_holdout
 from movielens_assets.extras import MissingExtraError
 from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.policies.options import PolicyError, TrainingOptions
 from movielens_assets.policies.scores import METRIC_TITLES, Evaluation, evaluate
 from movielens_assets.policies.trained import Policies, train_policies
-from movielens_assets.ratings.raw import RawRatings
-from movielens_assets.resources.metadata import PREVIEW_ROWS, column_schema, lineage, preview, versioned
-from movielens_assets.store import Committed, TableArtifact
+from movielens_assets.store import Committed
 
 
 class TrainingConfig(dg.Config):
@@ -38,16 +38,15 @@ class EvaluationConfig(dg.Config):
     baselines_only: bool = False
 
 
-@asset("policies", kinds={"parquet"})
-def holdout_episodes(
-    episodes: EpisodeDataset, raw_ratings: RawRatings, raw_users: TableArtifact, raw_movies: TableArtifact
-) -> dg.Output[Holdout]:
+# The raw assets are no inputs, because it takes the ones that a build accepted, and not the last ones read.
+@asset("policies", kinds={"parquet"}, deps=RAW_ASSETS)
+def holdout_episodes(episodes: EpisodeDataset) -> Made[Holdout]:
     """The ratings after the snapshot, encoded by its own fits, with states that carry the earlier history."""
-    holdout = build_holdout(episodes, raw_ratings, raw_users, raw_movies)
+    holdout = build_holdout(episodes)
     manifest = holdout.manifest
     metadata: dict[str, Any] = {"dagster/row_count": manifest.episodes, "steps": holdout.steps}
     if holdout.steps == 0:
-        return versioned(holdout, metadata | {"advice": holdout.advice})
+        return Made(holdout, metadata | {"advice": holdout.advice})
     table = next(holdout.tables())
     first = [
         {name: row[name] for name in ("episode_id", "user_id", "carried_steps")}
@@ -65,9 +64,7 @@ def holdout_episodes(
     }
     metadata |= {name: getattr(manifest, name) for name in ("users", "new_users")}
     metadata |= {"unseen_movie_share": manifest.unseen_steps / holdout.steps, "preview": preview(first)}
-    return versioned(
-        holdout, metadata | {"dagster/column_schema": column_schema(table.schema)} | lineage(sources)
-    )
+    return Made(holdout, metadata | {"dagster/column_schema": column_schema(table.schema)} | lineage(sources))
 
 
 @asset("policies", kinds={"pytorch"}, output_required=False)
@@ -77,12 +74,12 @@ def policies(
     episodes: EpisodeDataset,
     obs_preprocessor: SavedPreprocessor,
     holdout_episodes: Holdout,
-) -> Iterator[dg.Output[Policies]]:
+) -> Made[Policies]:
     """Next-movie policies trained with RLlib's BC or MARWIL, one for each seed."""
     options = TrainingOptions(**config.model_dump(exclude={"seeds"}))
     with skipped_in_a_whole_run(context, MissingExtraError, PolicyError):
         trained = train_policies(episodes, obs_preprocessor, holdout_episodes, options, config.seeds)
-        yield versioned(trained, _policies_metadata(trained))
+        return Made(trained, _policies_metadata(trained))
 
 
 def _policies_metadata(trained: Policies) -> dict[str, Any]:
@@ -103,14 +100,14 @@ def evaluation(
     config: EvaluationConfig,
     episodes: EpisodeDataset,
     holdout_episodes: Holdout,
-) -> Iterator[dg.Output[Evaluation]]:
+) -> Made[Evaluation]:
     """Ranking metrics of the policies, beside popularity and a first-order Markov chain."""
     trained = None if config.baselines_only else Policies.find(episodes, config.trained_on)
     if config.trained_on and not config.baselines_only and trained is None:
         raise PolicyError(f"No policy was trained on {config.trained_on}.")
     with skipped_in_a_whole_run(context, PolicyError):
         result = evaluate(episodes, holdout_episodes, trained, config.protocol)
-        yield versioned(result, _evaluation_metadata(result))
+        return Made(result, _evaluation_metadata(result))
 
 
 def _evaluation_metadata(result: Evaluation) -> dict[str, Any]:
@@ -125,7 +122,7 @@ def _evaluation_metadata(result: Evaluation) -> dict[str, Any]:
 
 
 @asset("policies")
-def training_report(policies: Policies) -> dg.Output[Any]:
+def training_report(policies: Policies) -> Made[Any]:
     """The policies' learning curves, aggregated over seeds: a chart, final scores and a page to explore."""
     from movielens_assets.policies.curves import build_report
 
@@ -136,7 +133,7 @@ def training_report(policies: Policies) -> dg.Output[Any]:
         **_rows_metadata(manifest.final_scores, "final_scores"),
         "page": dg.MetadataValue.path(store.file_url(manifest.file("report.html"))),
     }
-    return versioned(Committed(store, manifest), metadata | lineage({"mean": ["policies.policy"]}))
+    return Made(Committed(store, manifest), metadata | lineage({"mean": ["policies.policy"]}))
 
 
 def _rows_metadata(rows: list[dict[str, Any]], name: str = "preview") -> dict[str, Any]:

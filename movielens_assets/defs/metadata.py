@@ -1,7 +1,6 @@
 """What the UI shows of an asset. Users' text goes only into tables and JSON, which the UI shows as text."""
 
 import base64
-import warnings
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
@@ -11,13 +10,8 @@ import pyarrow as pa
 
 PREVIEW_ROWS = 5
 _PREVIEW_COLUMNS = 12
+_LINEAGE = "dagster/column_lineage"
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 720, 190, 70, 34, 28
-
-
-def versioned(value: Any, metadata: Mapping[str, Any]) -> dg.Output[Any]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Parameter `data_version`", dg.BetaWarning)
-        return dg.Output(value, data_version=dg.DataVersion(value.version), metadata=dict(metadata))
 
 
 def table_metadata(table: pa.Table, rows: int | None = None) -> dict[str, Any]:
@@ -59,7 +53,18 @@ def lineage(columns: Mapping[str, Sequence[str]]) -> dict[str, Any]:
         ]
         for column, names in columns.items()
     }
-    return {"dagster/column_lineage": dg.TableColumnLineage(sources)}
+    return {_LINEAGE: dg.TableColumnLineage(sources)}
+
+
+def with_prefix(metadata: Mapping[str, Any], prefix: Sequence[str]) -> dict[str, Any]:
+    """The same, with the assets of its lineage under a key prefix."""
+    if (columns := metadata.get(_LINEAGE)) is None:
+        return dict(metadata)
+    sources = {
+        column: [dg.TableColumnDep(dep.asset_key.with_prefix(prefix), dep.column_name) for dep in deps]
+        for column, deps in columns.deps_by_column.items()
+    }
+    return {**metadata, _LINEAGE: dg.TableColumnLineage(sources)}
 
 
 def bar_chart(title: str, bars: Mapping[str, float]) -> str:

@@ -6,20 +6,29 @@ from collections.abc import Iterator
 import dagster as dg
 
 from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.defs.namespace import Namespace
 from movielens_assets.episodes.checks import CHECKS
 
 
-def episode_checks(snapshots: dg.PartitionsDefinition[str]) -> dg.AssetChecksDefinition:
+def episode_checks(names: Namespace) -> dg.AssetChecksDefinition:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.PreviewWarning)  # about checks on partitioned assets
         specs = [
             dg.AssetCheckSpec(
-                check.__name__, asset="episodes", description=check.__doc__, partitions_def=snapshots
+                check.__name__,
+                asset=names.key("episodes"),
+                description=check.__doc__,
+                partitions_def=names.snapshots,
             )
             for check in CHECKS
         ]
 
-    @dg.multi_asset_check(specs=specs, ins={"episodes": dg.AssetIn("episodes")}, can_subset=True)
+    @dg.multi_asset_check(
+        name=names.op("episode_checks"),
+        specs=specs,
+        ins={"episodes": dg.AssetIn(names.key("episodes"))},
+        can_subset=True,
+    )
     def episode_checks(
         context: dg.AssetCheckExecutionContext, episodes: EpisodeDataset
     ) -> Iterator[dg.AssetCheckResult]:

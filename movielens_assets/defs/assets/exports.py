@@ -1,18 +1,19 @@
 """The preprocessor, and the episodes in trainers' formats. Heavy libraries load only when an asset runs."""
 
-from collections.abc import Iterator
 from typing import Any, Literal
 
 import dagster as dg
 import numpy as np
 
 from movielens_assets.arrays import strings, table_of
-from movielens_assets.assets.declare import RunScope, asset, skipped_in_a_whole_run
 from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.defs.declare import Made, asset
+from movielens_assets.defs.metadata import PREVIEW_ROWS, lineage, preview, table_metadata
+from movielens_assets.defs.resources import RayResource
+from movielens_assets.defs.skipping import skipped_in_a_whole_run
 from movielens_assets.exports.options import ExportManifest, ExportOptions
 from movielens_assets.extras import MissingExtraError
 from movielens_assets.observations.saved import SavedPreprocessor
-from movielens_assets.resources.metadata import PREVIEW_ROWS, lineage, preview, table_metadata, versioned
 from movielens_assets.store import Committed
 
 OBSERVATION_SOURCES = ["episodes.obs", "episodes.actions", "episodes.rewards"]
@@ -29,24 +30,26 @@ class RllibConfig(ObservationConfig):
 
 
 @asset("trainers")
-def obs_preprocessor(episodes: EpisodeDataset) -> dg.Output[SavedPreprocessor]:
+def obs_preprocessor(episodes: EpisodeDataset) -> Made[SavedPreprocessor]:
     """How a structured observation becomes a model's input, in training and in serving alike."""
     saved = SavedPreprocessor.fit(episodes)
     names = saved.preprocessor.feature_names
     features = table_of(column=np.arange(len(names)), feature=strings(names))
     parts = {name: str(space) for name, space in episodes.observation_space.items()}
-    return versioned(
+    return Made(
         saved, table_metadata(features) | {"space": parts} | lineage({"feature": OBSERVATION_SOURCES})
     )
 
 
 @asset("trainers", kinds={"ray", "parquet"})
-def rllib_transitions(config: RllibConfig, scope: RunScope, episodes: EpisodeDataset) -> dg.Output[Any]:
+def rllib_transitions(
+    config: RllibConfig, ray: RayResource, episodes: EpisodeDataset
+) -> Made[Committed[ExportManifest]]:
     """The episodes for RLlib: per-step Parquet or, with the format `sample-batches`, SampleBatch JSON."""
     from movielens_assets.exports.build import build_export
 
     options = ExportOptions(config.stored_obs, config.zipcode, config.gamma)
-    manifest = build_export(config.format, episodes, options, scope.start_ray)
+    manifest = build_export(config.format, episodes, options, lambda: ray.start(episodes.store))
     observation = OBSERVATION_SOURCES[: 1 if config.stored_obs else None]
     columns = {
         "eps_id": ("int64", ["episodes.episode_id"]),
@@ -60,13 +63,13 @@ def rllib_transitions(config: RllibConfig, scope: RunScope, episodes: EpisodeDat
         "obs": ("list<float>", observation),
         "new_obs": ("list<float>", observation),
     }
-    return versioned(Committed(scope.store, manifest), _export_metadata(manifest, columns))
+    return Made(Committed(episodes.store, manifest), _export_metadata(manifest, columns))
 
 
 @asset("trainers", kinds={"hdf5"}, output_required=False)
 def minari_dataset(
-    context: dg.AssetExecutionContext, config: ObservationConfig, scope: RunScope, episodes: EpisodeDataset
-) -> Iterator[dg.Output[Any]]:
+    context: dg.AssetExecutionContext, config: ObservationConfig, ray: RayResource, episodes: EpisodeDataset
+) -> Made[Committed[ExportManifest]]:
     """The episodes as a Minari dataset, with structured observations."""
     from movielens_assets.exports.build import build_export
 
@@ -79,8 +82,8 @@ def minari_dataset(
     }
     with skipped_in_a_whole_run(context, MissingExtraError):
         options = ExportOptions(config.stored_obs, config.zipcode)
-        manifest = build_export("minari", episodes, options, scope.start_ray)
-        yield versioned(Committed(scope.store, manifest), _export_metadata(manifest, columns))
+        manifest = build_export("minari", episodes, options, lambda: ray.start(episodes.store))
+        return Made(Committed(episodes.store, manifest), _export_metadata(manifest, columns))
 
 
 def _export_metadata(manifest: ExportManifest, columns: dict[str, tuple[str, list[str]]]) -> dict[str, Any]:

@@ -1,0 +1,84 @@
+"""The unpartitioned assets: the recipe, and the source's three files."""
+
+import json
+from typing import Any, Literal
+
+import dagster as dg
+from pydantic import Field
+
+from movielens_assets.arrays import strings, table_of
+from movielens_assets.defs.declare import Made, asset
+from movielens_assets.defs.metadata import preview, table_metadata
+from movielens_assets.defs.previews import first_ratings
+from movielens_assets.defs.resources import SourceResource
+from movielens_assets.episodes.accepted import accepted_recipe
+from movielens_assets.ratings.raw import RawRatings, read_bucket
+from movielens_assets.recipe import Recipe
+from movielens_assets.settings import Settings
+from movielens_assets.sources import Source, SourceFile
+from movielens_assets.store import Store, TableArtifact
+
+
+class RecipeConfig(dg.Config):
+    set: list[str] = Field(
+        default=[], description="KEY=VALUE changes to the recipe, such as history_length=20."
+    )
+    base: Literal["file", "store", "defaults"] = Field(
+        default="file",
+        description="The recipe that `set` changes. `file` is MOVIELENS_RECIPE's, or else the store's.",
+    )
+
+
+@asset("inputs", per_snapshot=False)
+def recipe(config: RecipeConfig, store: Store) -> Made[Recipe]:
+    """Every setting that changes the episodes."""
+    if config.base == "file" and (file := Settings().recipe):
+        base = Recipe.from_file(file)
+    else:
+        base = (config.base != "defaults" and accepted_recipe(store)) or Recipe()
+    chosen = base.with_assignments(config.set)
+    values = chosen.to_dict()
+    table = table_of(
+        key=strings(list(values)), value=strings([json.dumps(value) for value in values.values()])
+    )
+    return Made(chosen, table_metadata(table) | {"preview": preview(table.to_pylist())})
+
+
+@asset("inputs", per_snapshot=False)
+def raw_users(store: Store, source: SourceResource) -> Made[TableArtifact]:
+    """The users file, validated. It has no rows if the source has no such file."""
+    reading = source.reading(store)
+    users = reading.users
+    reading.note("raw_users", users.version)
+    return Made(users, table_metadata(users.table) | _origin(reading.source, reading.source.users))
+
+
+@asset("inputs", per_snapshot=False)
+def raw_movies(store: Store, source: SourceResource) -> Made[TableArtifact]:
+    """The movies file, validated. It has no rows if the source has no such file."""
+    reading = source.reading(store)
+    movies = reading.movies
+    reading.note("raw_movies", movies.version)
+    return Made(movies, table_metadata(movies.table) | _origin(reading.source, reading.source.movies))
+
+
+@asset("inputs", per_snapshot=False)
+def raw_ratings(store: Store, source: SourceResource) -> Made[RawRatings]:
+    """Every rating, validated, without exact duplicates, in buckets of whole user histories."""
+    reading = source.reading(store)
+    raw = reading.ratings
+    reading.claim_store()
+    reading.note("raw_ratings", raw.version)
+    rows, duplicates = (
+        sum(getattr(month, name) for month in raw.months.values()) for name in ("ratings", "duplicates")
+    )
+    first = first_ratings(read_bucket(raw.store, raw.buckets[0]))
+    facts = {"duplicates_dropped": duplicates, "first_month": raw.first_month, "last_month": raw.last_month}
+    return Made(raw, table_metadata(first, rows) | _origin(reading.source, *reading.source.ratings) | facts)
+
+
+def _origin(source: Source, *files: SourceFile | None) -> dict[str, Any]:
+    return {"source": source.label, "files": dg.MetadataValue.json([file.name for file in files if file])}
+
+
+ASSETS = [recipe, raw_users, raw_movies, raw_ratings]

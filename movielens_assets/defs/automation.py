@@ -1,0 +1,123 @@
+"""The daily schedule and the sensors."""
+
+import json
+import time
+from typing import Any
+
+import dagster as dg
+
+from movielens_assets.defs.namespace import Namespace
+from movielens_assets.defs.run_owner import fail_abandoned_runs
+from movielens_assets.episodes.accepted import RAW_ASSETS, Reading, accepted_recipe
+from movielens_assets.episodes.records import EpisodesPointer
+from movielens_assets.episodes.staleness import outdated_snapshots
+from movielens_assets.months import current_month, month_end, month_of
+from movielens_assets.ratings.reading import last_read
+from movielens_assets.sources import open_source
+from movielens_assets.store import Store
+
+_ATTEMPTS = 3
+
+
+def daily_refresh(names: Namespace, store: Store, source: str | None, cron: str) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        name=names.name("daily_refresh"),
+        job_name=names.name("build_snapshot"),
+        cron_schedule=cron,
+        execution_timezone="UTC",
+    )
+    def refresh() -> list[dg.RunRequest] | dg.SkipReason:
+        """Builds the current month's snapshot, unless the newest one already holds all of the source."""
+        if _was_read(store, _signature(store, source)) and (month := _complete_snapshot(store)):
+            return dg.SkipReason(f"Nothing changed: the snapshot {month} holds all of the source.")
+        # The first tick of a month also gives the month before its last hours.
+        closing = [
+            month
+            for month in store.partitions("episodes")[-1:]
+            if month_of(month_end(month)) == current_month()
+        ]
+        return [_request(names, month, month) for month in [*closing, current_month()]]
+
+    return refresh
+
+
+def source_changes(
+    names: Namespace, store: Store, source: str | None, quiet_seconds: int, jobs: list[Any]
+) -> dg.SensorDefinition:
+    @dg.sensor(name=names.name("source_changes"), jobs=jobs, minimum_interval_seconds=quiet_seconds)
+    def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        """Reads files that have stopped changing, then rebuilds the snapshots that they outdate."""
+        signature = _signature(store, source)
+        seen: dict[str, Any] = json.loads(context.cursor or "{}")
+        if seen.get("signature") != signature:
+            seen = {"signature": signature, "since": time.time()}
+            context.update_cursor(json.dumps(seen))
+        if time.time() - seen["since"] < quiet_seconds:
+            return dg.SkipReason("Waiting to see that the source's files have stopped changing.")
+        # Run keys make each request once for each state of the source. Reading is a run of its own,
+        # because it can take longer than a sensor may.
+        state = f"{signature}-{seen['since']:.0f}"
+        if not _was_read(store, signature):
+            return dg.SensorResult([_request(names, None, _run_key(context, f"read-{state}"))])
+        requests = [
+            _request(names, month, _run_key(context, f"{month}-{state}"))
+            for month in outdated_snapshots(Reading.latest(store))
+        ]
+        return dg.SensorResult(requests) if requests else dg.SkipReason("Every snapshot is up to date.")
+
+    return watch
+
+
+def abandoned_runs(names: Namespace) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=names.name("abandoned_runs"),
+        minimum_interval_seconds=15,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sweep(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        """Marks runs whose process was killed as failed, so that the queue moves on."""
+        return dg.SkipReason(f"Marked {fail_abandoned_runs(context.instance)} abandoned run(s) as failed.")
+
+    return sweep
+
+
+def _request(names: Namespace, month: str | None, key: str) -> dg.RunRequest:
+    """To build a month with the store's recipe or, without a month, to read the source."""
+    return dg.RunRequest(
+        key,
+        {"ops": {names.op("recipe"): {"config": {"base": "store"}}}},
+        job_name=names.name("build_snapshot" if month else "read_source"),
+        partition_key=month,
+    )
+
+
+def _run_key(context: dg.SensorEvaluationContext, request: str) -> str:
+    """A new key after each failure, up to a point, so that a killed run is tried again."""
+    for attempt in range(_ATTEMPTS):
+        key = f"{request}-{attempt}"
+        if not context.instance.get_runs_count(
+            dg.RunsFilter(tags={"dagster/run_key": key}, statuses=[dg.DagsterRunStatus.FAILURE])
+        ):
+            break
+    return key
+
+
+def _signature(store: Store, source: str | None) -> str:
+    return open_source(source or store.info().source).signature()
+
+
+def _was_read(store: Store, signature: str) -> bool:
+    """Whether all three raw assets come from the files as they are now."""
+    return all((read := last_read(store, asset)) and read.signature == signature for asset in RAW_ASSETS)
+
+
+def _complete_snapshot(store: Store) -> str | None:
+    """The newest snapshot, if it is up to date, has the store's recipe, and no rating comes after it."""
+    reading, newest = Reading.latest(store), max(store.partitions("episodes"), default="")
+    if newest < reading.ratings.last_month or newest in outdated_snapshots(reading):
+        return None
+    return (
+        newest
+        if store.require("episodes", newest, EpisodesPointer).built_with() == accepted_recipe(store)
+        else None
+    )

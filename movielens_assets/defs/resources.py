@@ -1,0 +1,75 @@
+"""The resources that assets run with. Each can be set in the Launchpad, or replaced in a project."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+import dagster as dg
+from pydantic import Field, PrivateAttr
+
+from movielens_assets.cluster import ray_session
+from movielens_assets.defs.run_owner import claim_run
+from movielens_assets.episodes.accepted import upgrade
+from movielens_assets.errors import StoreError
+from movielens_assets.ratings.ingest import BUCKET_ROWS
+from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.sources import source_location
+from movielens_assets.store import Store
+from movielens_assets.store.leases import lease
+
+
+class StoreResource(dg.ConfigurableResource[Store]):
+    """The store that holds every version. `prune` waits while a run has it open."""
+
+    location: str = Field(description="A folder, or an s3:// prefix.")
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Store]:
+        if context.instance and context.run:
+            claim_run(context.instance, context.run)
+        store = Store(self.location)
+        with lease(store):
+            upgrade(store)
+            yield store
+
+
+class SourceResource(dg.ConfigurableResource["SourceResource"]):
+    """The rating log, with its users and movies."""
+
+    location: str | None = Field(
+        default=None,
+        description="A folder, a zip, a ratings file, an edition's name or demo. Unset: the store's.",
+    )
+    moved: bool = Field(default=False, description="This is the store's source, in a new place.")
+    bucket_rows: int = Field(default=BUCKET_ROWS, gt=0, description="Ratings for each Ray task, roughly.")
+    _reading: SourceReading | None = PrivateAttr(None)
+
+    def reading(self, store: Store) -> SourceReading:
+        """The same for all steps of a process, so that they see the files in one state."""
+        if self._reading is None:
+            if self.location is None and store.find_info() is None:
+                raise StoreError(f"{store.url} has no source yet. Set MOVIELENS_SOURCE.")
+            location = source_location(self.location) if self.location else store.info().source
+            self._reading = SourceReading(store, location, has_moved=self.moved, bucket_rows=self.bucket_rows)
+        return self._reading
+
+
+class RayResource(dg.ConfigurableResource["RayResource"]):
+    """Ray, started when a step first needs it. A Ray that the process already has is used as it is."""
+
+    address: str | None = Field(
+        default=None, description="A cluster's address. Unset: RAY_ADDRESS, or else an embedded Ray."
+    )
+    lean: bool = Field(
+        default=False, description="Start sooner, without the agent that Ray Data's shuffles need."
+    )
+    _sessions: ExitStack = PrivateAttr(default_factory=ExitStack)
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        with self._sessions:
+            yield self
+
+    def start(self, store: Store) -> None:
+        """Ray stays until the run's process is done with its resources."""
+        self._sessions.enter_context(ray_session(store, lean=self.lean, address=self.address))

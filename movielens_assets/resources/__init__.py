@@ -1,1 +1,0 @@
-"""What assets run with: the scope of a run, the IO managers and the Dagster instance."""
