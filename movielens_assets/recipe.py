@@ -41,6 +41,7 @@ class Recipe(JsonArtifact):
     history_length: Annotated[int, _whole(1, 1_000_000)] = 10
     ties: Literal["hash", "file", "movie_id"] = "hash"
     seed: Annotated[int, _whole(0, 2**63 - 1)] = 0
+    same_time: Literal["hidden", "visible"] = "hidden"
     min_user_ratings: Annotated[int, _whole(1, 10**9)] = 1
     min_movie_ratings: Annotated[int, _whole(1, 10**9)] = 1
     session_gap_minutes: Annotated[
@@ -85,7 +86,7 @@ class Recipe(JsonArtifact):
 
     def episode_keys(self) -> dict[str, Any]:
         """The keys that the joins read. The others reach the episodes through their inputs."""
-        keys = ["observation", "history_length", "ties", "session_gap_minutes", "ending"]
+        keys = ["observation", "history_length", "ties", "same_time", "session_gap_minutes", "ending"]
         return {key: getattr(self, key) for key in keys + ["seed"] * (self.ties == "hash")}
 
     def assignments(self) -> list[str]:

@@ -68,6 +68,7 @@ def reference_episodes(
     observation="history",
     history_length=10,
     ties="hash",
+    same_time="hidden",
     seed=0,
     min_user_ratings=1,
     min_movie_ratings=1,
@@ -124,6 +125,9 @@ def reference_episodes(
         zeros = np.zeros((1, genres.shape[1]))
         if observation == "history":
             described = np.vstack([zeros, rated.rolling(history_length, min_periods=1).mean()])
+            if same_time == "hidden":
+                earlier = steps.timestamp.rank(method="min").astype(int) - 1
+                described = described[[*earlier, len(steps)]]
         else:
             described = np.vstack([rated, zeros])
         obs = np.hstack([np.tile(features.loc[user], (len(steps) + 1, 1)), described])

@@ -59,7 +59,8 @@ def join_bucket(bucket: Bucket, tables: Tables, recipe: Recipe) -> EpisodeBatch:
         codes = np.ones((len(user_ids), 1), np.int32)  # the feature `constant`
 
     if recipe.observation == "history":
-        obs = history_rows(codes, genres, lengths, recipe.history_length)
+        tied = np.append(False, bucket.tied_with_next()) & (recipe.same_time == "hidden")
+        obs = history_rows(codes, genres, lengths, recipe.history_length, tied)
         actions = Coded(tables.actions[movie_rows], bucket.movies.index)
     else:
         obs = candidate_rows(codes, genres, lengths)

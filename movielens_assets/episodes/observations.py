@@ -7,18 +7,22 @@ a few 64-bit words at a time. The floats are never made: Parquet stores the same
 import numpy as np
 
 from movielens_assets.arrays import Array
+from movielens_assets.episodes.times import first_of_time
 from movielens_assets.ratings.bucket import Coded
 
 _LONGEST_CODED_WINDOW = 128  # past this, the fractions outnumber what a dictionary saves
 
 
-def history_rows(codes: Array, genres: Coded, lengths: Array, window: int) -> Coded | Array:
-    """Each episode's `codes`, then the mean of the up to `window` genre vectors before each step."""
+def history_rows(codes: Array, genres: Coded, lengths: Array, window: int, tied: Array) -> Coded | Array:
+    """Each episode's `codes`, then the mean of the up to `window` genre vectors before each step.
+
+    A step that is `tied` with the one before it has that step's state.
+    """
     row_counts = lengths + 1
-    rows = int(row_counts.sum())
     window = min(window, int(lengths.max()))
     row_starts = np.cumsum(row_counts) - row_counts
-    depth = np.minimum(np.arange(rows) - np.repeat(row_starts, row_counts), window)
+    known = first_of_time(np.insert(tied, np.cumsum(lengths), False))
+    depth = np.minimum(known - np.repeat(row_starts, row_counts), window)
     is_coded = window <= _LONGEST_CODED_WINDOW
     sizes, counts = np.tril_indices(window + 1 if is_coded else 1)
     values, code_index = _with_codes((counts / np.maximum(sizes, 1)).astype(np.float32), codes)
@@ -32,7 +36,8 @@ def history_rows(codes: Array, genres: Coded, lengths: Array, window: int) -> Co
     )
     sums = vectors.take(np.insert(genres.index.astype(np.intp), np.cumsum(lengths) - lengths, -1), axis=0)
     np.cumsum(sums, axis=0, out=sums)
-    sums -= sums.take(np.arange(rows) - depth, axis=0)
+    before_window, sums = sums.take(known - depth, axis=0), sums.take(known, axis=0)
+    sums -= before_window
     if not is_coded:
         means: Array = (sums.view(lane)[:, :width] / np.maximum(depth, 1)[:, None]).astype(np.float32)
         means[:, : codes.shape[1]] = np.repeat(codes, row_counts, axis=0)

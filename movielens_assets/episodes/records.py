@@ -50,4 +50,6 @@ class EpisodesPointer(Pointer):
     unknown_movies: int
 
     def built_with(self) -> Recipe:
-        return Recipe(**self.recipe)
+        """Format 1 had no `same_time`, and its states saw the ratings of their own time."""
+        format_1: dict[str, Any] = {"same_time": "visible"}
+        return Recipe(**(format_1 | self.recipe))

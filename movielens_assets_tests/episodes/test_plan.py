@@ -45,6 +45,7 @@ def test_only_keys_that_matter_change_the_version(tmp_path):
         {},
         {"seed": 1},
         {"ties": "file"},
+        {"same_time": "visible"},
         {"ties": "movie_id"},
         {"history_length": 9},
         {"ending": "terminated"},

@@ -37,6 +37,7 @@ recipes = st.fixed_dictionaries(
         "observation": st.sampled_from(["history", "candidate"]),
         "history_length": st.integers(1, 5),
         "ties": st.sampled_from(["hash", "movie_id"]),
+        "same_time": st.sampled_from(["hidden", "visible"]),
         "seed": st.integers(0, 3),
         "session_gap_minutes": st.sampled_from([None, 10, 15]),
     }

@@ -21,7 +21,7 @@ EDITIONS = {  # steps, episodes, rated movies, catalogue
     [
         {},
         {"observation": "candidate"},
-        {"history_length": 1, "ties": "file", "ending": "terminated"},
+        {"history_length": 1, "ties": "file", "ending": "terminated", "same_time": "visible"},
         {"history_length": 40, "ties": "movie_id", "rating_range": [0, 10]},
         {"history_length": 100_000, "seed": 7},
         {"min_user_ratings": 60, "min_movie_ratings": 45},

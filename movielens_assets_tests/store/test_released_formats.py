@@ -26,7 +26,8 @@ def released(tmp_path):
 def test_every_version_opens_whole(released):
     store, log = released
     for month in ("2001-01", "2001-02"):
-        assert_matches_reference(load_episodes(store, month), log, month)
+        assert_matches_reference(load_episodes(store, month), log, month, same_time="visible")
+        assert load_episodes(store, month).recipe.same_time == "visible"
     superseded = load_episodes(store, version=CANDIDATE_VERSION)
     assert_matches_reference(superseded, log, observation="candidate")
     assert superseded.movies.title[0] == "Synthetic Café 1"
@@ -47,4 +48,5 @@ def test_a_build_goes_on_in_it(released):
     store, log = released
     run_command("build", log, "--store", store, "--source-moved", "--set", "history_length=2")
     assert_matches_reference(load_episodes(store), log, history_length=2)
+    assert load_episodes(store).recipe.same_time == "hidden"
     assert load_episodes(store, version=CANDIDATE_VERSION).steps == 36
