@@ -8,9 +8,10 @@ from movielens_assets.errors import MovieLensError
 if TYPE_CHECKING:
     from movielens_assets.builds import build
     from movielens_assets.dataset import EpisodeDataset, load_episodes
+    from movielens_assets.scoring import evaluate
 
-__all__ = ["EpisodeDataset", "MovieLensError", "build", "load_episodes"]
-_MODULES = {"EpisodeDataset": "dataset", "build": "builds", "load_episodes": "dataset"}
+__all__ = ["EpisodeDataset", "MovieLensError", "build", "evaluate", "load_episodes"]
+_MODULES = {"EpisodeDataset": "dataset", "build": "builds", "evaluate": "scoring", "load_episodes": "dataset"}
 
 
 def __getattr__(name: str) -> object:

@@ -64,3 +64,11 @@ def lists_of(values: Array | pa.Array, lengths: Array) -> pa.Array:
 
 def rows_as_lists(matrix: Array) -> pa.Array:
     return lists_of(matrix.ravel(), np.full(len(matrix), matrix.shape[1]))
+
+
+def matrix_of(table: pa.Table, first_column: int, dtype: type[np.generic]) -> Array:
+    """The table's columns from that one on, side by side."""
+    matrix = np.empty((len(table), table.num_columns - first_column), dtype)
+    for position, column in enumerate(table.columns[first_column:]):
+        matrix[:, position] = to_numpy(column)
+    return matrix

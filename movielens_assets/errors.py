@@ -31,3 +31,7 @@ class EncoderMismatchError(MovieLensError):
 
 class ClusterError(MovieLensError):
     """Ray can't run the work."""
+
+
+class PolicyError(MovieLensError):
+    """A policy can't be trained, found, used or scored as asked."""

@@ -35,3 +35,7 @@ def month_end(month: str) -> int:
 
 def month_range(first: str, last: str) -> list[str]:
     return [str(month) for month in np.arange(np.datetime64(first, "M"), np.datetime64(last, "M") + 1)]
+
+
+def next_month(month: str) -> str:
+    return str(np.datetime64(month) + 1)

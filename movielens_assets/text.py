@@ -19,6 +19,11 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:60] + "...")
 
 
+def inert(text: str) -> str:
+    """A cell of a CSV file. A spreadsheet would run one that starts like a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in "\t\r" else text
+
+
 def natural_order(name: object) -> tuple[list[tuple[int, str]], str]:
     """A sort key that puts seed-2 before seed-10, and age 7 before 18."""
     parts = re.split(r"([0-9]+)", str(name))

@@ -1,6 +1,7 @@
 """`movielens-assets export`"""
 
 import shlex
+from typing import Any
 
 import click
 
@@ -22,6 +23,8 @@ from movielens_assets.exports.options import ASSET_OF_FORMAT, ExportError, Expor
 @click.option(
     "--gamma", type=float, help=f"For rllib: the discount of returns_to_go. [default: {ExportOptions.gamma}]"
 )
+@click.option("--holdout", is_flag=True, help="Export the ratings after the snapshot, in its codes.")
+@click.option("--until", metavar="YYYY-MM", callback=options.month, help="End the holdout with this period.")
 @options.store
 @options.as_of
 @options.version
@@ -31,6 +34,8 @@ def command(
     stored_obs: bool,
     zipcode: bool,
     gamma: float | None,
+    holdout: bool,
+    until: str | None,
     store: str | None,
     as_of: str | None,
     version: str | None,
@@ -40,21 +45,34 @@ def command(
     FORMAT is rllib (per-step Parquet), sample-batches (SampleBatch JSON) or minari.
     OUT is a new or empty folder.
     """
-    config: dict[str, object] = {"stored_obs": stored_obs, "zipcode": zipcode}
-    if kind != "minari":
-        config["format"] = kind
+    config: dict[str, Any] = {"stored_obs": stored_obs, "zipcode": zipcode}
+    if until and not holdout:
+        raise ExportError(
+            "--until ends the holdout, so it needs --holdout. To export an earlier snapshot, use --as-of."
+        )
     if gamma is not None:
         if kind != "rllib":
             raise ExportError("Only the rllib format has returns to discount with --gamma.")
         config["gamma"] = ExportOptions(gamma=gamma).gamma
     folder, episodes, asset = free_folder(out), open_episodes(store, as_of, version), ASSET_OF_FORMAT[kind]
-    manifest = materialize(episodes, [asset], {asset: config})[asset].manifest
-    with progress_bars():
-        copy_export(episodes.store, manifest, folder)
+    episodes = episodes.holdout(until) if holdout else episodes
+    if (
+        holdout or not episodes.store.is_writable()
+    ):  # a holdout must never become the asset that trainers read
+        from movielens_assets.exports.build import write_export
+
+        with progress_bars():
+            manifest = write_export(kind, episodes.state_space, ExportOptions(**config), folder)
+    else:
+        assets = [asset] if stored_obs else ["movie_vectors", asset]
+        chosen = {asset: config if kind == "minari" else config | {"format": kind}}
+        manifest = materialize(episodes, assets, chosen)[asset].manifest
+        with progress_bars():
+            copy_export(episodes.store, manifest, folder)
 
     path = short_path(str(folder))
     synthetic = "synthetic " if episodes.synthetic else ""
-    click.echo(f"Exported {len(episodes):,} {synthetic}episodes as of {episodes.as_of} to {path}")
+    click.echo(f"Exported {len(episodes):,} {synthetic}episodes {episodes.span} to {path}")
     click.echo(f"  steps    {episodes.steps:,}, with {len(manifest.feature_names):,}-wide observations")
     click.echo(f"  actions  Discrete({manifest.action_count})")
     if kind == "minari":

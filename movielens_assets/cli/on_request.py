@@ -9,8 +9,9 @@ from movielens_assets.cli.summary import month_option, store_option
 from movielens_assets.cli.terminal import progress_bars
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.stored import find_episodes
+from movielens_assets.evaluation.options import HOLDOUT
 from movielens_assets.months import current_month
-from movielens_assets.policies.options import HOLDOUT, PROTOCOLS
+from movielens_assets.policies.options import PROTOCOLS
 from movielens_assets.store.choice import existing_store
 
 protocol = click.option(

@@ -8,10 +8,11 @@ import click
 
 from movielens_assets.cli import on_request, options
 from movielens_assets.cli.summary import short_path
+from movielens_assets.evaluation.options import HOLDOUT, require_movie_actions
 from movielens_assets.extras import require_extra
-from movielens_assets.policies.options import ALGORITHMS, HOLDOUT, TrainingOptions, require_movie_actions
+from movielens_assets.policies.options import ALGORITHMS, TrainingOptions
 
-_ASSETS = ["obs_preprocessor", "holdout_episodes", "policies", "training_report"]
+_ASSETS = ["holdout_episodes", "policies", "training_report"]
 
 
 @click.command("train", context_settings={"show_default": True})
@@ -22,17 +23,26 @@ _ASSETS = ["obs_preprocessor", "holdout_episodes", "policies", "training_report"
 @click.option("--width", type=int, default=TrainingOptions.width, help="The size of a movie's embedding.")
 @click.option("--gamma", type=float, default=TrainingOptions.gamma, help="MARWIL's discount.")
 @click.option("--beta", type=float, default=TrainingOptions.beta, help="How much MARWIL weighs advantages.")
+@click.option(
+    "--until", metavar="YYYY-MM", callback=options.month, help="End the curves' holdout with this period."
+)
 @on_request.protocol
 @options.store
 @options.as_of
 @options.version
-def command(seeds: int, store: str | None, as_of: str | None, version: str | None, **settings: Any) -> None:
+def command(
+    seeds: int, until: str | None, store: str | None, as_of: str | None, version: str | None, **settings: Any
+) -> None:
     """Train baseline policies with RLlib."""
     chosen = TrainingOptions(**settings)
     episodes = on_request.open_episodes(store, as_of, version, build=True)
     require_movie_actions(episodes)
     require_extra("rllib")
-    made = on_request.materialize(episodes, _ASSETS, {"policies": asdict(chosen) | {"seeds": seeds}})
+    made = on_request.materialize(
+        episodes,
+        _ASSETS,
+        {"holdout_episodes": {"until": until}, "policies": asdict(chosen) | {"seeds": seeds}},
+    )
 
     holdout, report = made["holdout_episodes"], made["training_report"].manifest
     kind = "synthetic " if episodes.synthetic else ""
@@ -55,7 +65,9 @@ def command(seeds: int, store: str | None, as_of: str | None, version: str | Non
     if chosen.protocol != HOLDOUT:
         click.echo(f"Next: movielens-assets evaluate --protocol {chosen.protocol}{same}")
     elif holdout.steps:
-        click.echo(f"Next: movielens-assets evaluate{same}\n      {recommend}")
+        click.echo(
+            f"Next: movielens-assets evaluate{f' --until {until}' if until else ''}{same}\n      {recommend}"
+        )
     else:
         click.echo(holdout.advice, err=True)
         click.echo(f"Next: {recommend}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from movielens_assets.defs.assets import encoders, episodes, exports, inputs, training
+from movielens_assets.defs.assets import encoders, episodes, evaluation, exports, inputs, training
 from movielens_assets.defs.assets.checks import episode_checks
 from movielens_assets.defs.automation import abandoned_runs, daily_refresh, source_changes
 from movielens_assets.defs.io_managers import RayIOManager, StoreIOManager
@@ -47,7 +47,7 @@ def build_definitions(
     names = _namespace(opened, location, key_prefix, first_month)
     read = [declared(names) for declared in inputs.ASSETS]
     built = [declared(names) for declared in (*encoders.ASSETS, *episodes.ASSETS)]
-    on_request = [declared(names) for declared in (*exports.ASSETS, *training.ASSETS)]
+    on_request = [declared(names) for declared in (*exports.ASSETS, *training.ASSETS, *evaluation.ASSETS)]
 
     # In one process, so that a run reads the source and starts Ray once.
     build_snapshot = dg.define_asset_job(

@@ -43,7 +43,7 @@ class _VersionedIOManager(dg.ConfigurableIOManager):
 
 
 class StoreIOManager(_VersionedIOManager):
-    """Saves any artifact in the store, and makes it the current version."""
+    """Saves any artifact in the store, and makes it the current version. The UI shows its `folder`."""
 
     def handle_output(self, context: dg.OutputContext, obj: Artifact) -> None:
         asset, partition = _slot(context)
@@ -51,9 +51,8 @@ class StoreIOManager(_VersionedIOManager):
             obj.save(self.store, asset)
             self.store.publish(Pointer(asset=asset, partition=partition, version=obj.version))
         self._held[asset, partition] = obj
-        context.add_output_metadata(
-            {"version": obj.version, "path": self.store.version_url(asset, obj.version)}
-        )
+        path = getattr(obj, "folder", None) or self.store.version_url(asset, obj.version)
+        context.add_output_metadata({"version": obj.version, "path": path})
 
     def load_input(self, context: dg.InputContext) -> Any:
         """The input's annotation says which class opens it."""

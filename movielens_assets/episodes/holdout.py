@@ -1,161 +1,234 @@
-"""The ratings after a snapshot, as episodes whose states carry the earlier history.
-
-They are encoded by the snapshot's own fits. Minimum counts don't apply: they would choose test ratings by
-what happens later.
-"""
+"""The ratings after a snapshot, as episodes whose states carry the earlier history."""
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from movielens_assets.arrays import Array, lists_of, rows_as_lists, spans, table_of, to_numpy
-from movielens_assets.encoders import Encoders
+from movielens_assets.arrays import matrix_of, spans, to_numpy
 from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
+from movielens_assets.episodes.parquet import parquet_file
+from movielens_assets.episodes.records import EpisodeFile, EpisodeListing
+from movielens_assets.episodes.schema import SCHEMA, Episode
 from movielens_assets.episodes.staleness import later_ratings
-from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.months import month_end
+from movielens_assets.episodes.stored import StoredEpisodes, read_parquet
+from movielens_assets.errors import PolicyError, StoreError
+from movielens_assets.months import month_end, parse_month
 from movielens_assets.progress import report
 from movielens_assets.ratings.bucket import Coded
-from movielens_assets.ratings.ordering import find_sorted, run_starts
-from movielens_assets.ratings.raw import RawRatings, read_bucket
+from movielens_assets.ratings.ordering import find_sorted
+from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.ratings.threads import map_in_threads
-from movielens_assets.store import Committed, Manifest, StoredFile, version_of
+from movielens_assets.store import Store, StoredFile, version_of
+from movielens_assets.store.versions import checksum
 
 ASSET = "holdout_episodes"
 _TRAINING_SHARE = 0.9
 
 
-class HoldoutManifest(Manifest):
+class HoldoutFile(EpisodeFile):
+    bucket: int
+
+
+class HoldoutManifest(EpisodeListing):
     asset: str = ASSET
+    files: tuple[HoldoutFile, ...]
+    as_of: str
+    until: str | None
     episodes_version: str
-    advice: str  # what to do, where nothing comes after the snapshot
-    episodes: int = 0
-    steps: int = 0
-    users: int = 0
-    new_users: int = 0
-    unseen_steps: int = 0
+    new_users: int
+    unseen_steps: int
 
 
-class Holdout(Committed[HoldoutManifest]):
-    """The ratings that came after a snapshot, on which policies are tested. It may have no steps."""
+class Holdout(StoredEpisodes):
+    """The ratings that came after a snapshot, up to the end of `until`, on which policies are tested.
 
-    kind = HoldoutManifest
+    They are joined on demand, in the snapshot's own codes, with ratings of the same time hidden. Minimum
+    counts don't apply, since they would choose test ratings by what happens later. It may have no steps.
+    """
+
+    def __init__(self, snapshot: StoredEpisodes, until: str | None = None) -> None:
+        if until is not None and parse_month(until) <= snapshot.as_of:
+            raise PolicyError(f"The holdout starts after {snapshot.as_of}, so it can't end with {until}.")
+        reading = later_ratings(snapshot)
+        raw, users, movies = reading.ratings, reading.users, reading.movies
+        super().__init__(snapshot.store, snapshot.pointer)
+        del self.manifest  # the snapshot's
+        self._snapshot, self.until, self.first_time = snapshot, until, month_end(snapshot.as_of)
+        self.recipe = snapshot.recipe.updated({"same_time": "hidden"})
+        self.encoders = snapshot.encoders
+        self.listed_users, self.listed_movies = users.table, movies.table
+        self._ratings = Snapshot(raw, until or raw.last_month, self.recipe.ties == "file")
+        self.steps = sum(totals.ratings for name, totals in self._ratings.months.items() if name > self.as_of)
+        inputs = snapshot.version, self.as_of, until, self._ratings.version, users.version, movies.version
+        self.version = version_of(ASSET, *inputs)
+        self._unsaved: dict[str, bytes] = {}
+        self._decoded_history: dict[int, pa.Table] = {}
+
+    def __repr__(self) -> str:
+        return f"<{self.steps:,} {'synthetic ' * self.synthetic}held-out steps {self.span}>"
 
     @property
-    def steps(self) -> int:
-        return self.manifest.steps
+    def snapshot(self) -> StoredEpisodes:
+        return self._snapshot
+
+    @property
+    def span(self) -> str:
+        return f"after {self.as_of}" + (f", up to the end of {self.until}" if self.until else "")
 
     @property
     def advice(self) -> str:
-        return self.manifest.advice
+        """What to do about a holdout that has no steps."""
+        totals = {name: month.ratings for name, month in self._ratings.raw.months.items()}
+        if following := [name for name in totals if name > self.as_of]:
+            return f"No rating comes {self.span}, so nothing is held out. The next are from {following[0]}."
+        if len(totals) == 1:
+            return (
+                f"All ratings are from {min(totals)}, so no snapshot splits them into earlier and later ones."
+            )
+        shares = np.cumsum(list(totals.values()))[:-1] / sum(totals.values())
+        best = int(np.abs(shares - _TRAINING_SHARE).argmin())
+        split = list(totals)[best]
+        return (
+            f"No rating comes after {self.as_of}, so nothing is held out. The nearest to a 90/10 split is "
+            f"{split} ({shares[best]:.0%} before its end): use --as-of {split} with build, train "
+            "and evaluate."
+        )
 
-    def tables(self) -> Iterator[pa.Table]:
+    # The whole histories of its users, which states are cut from
+
+    def history_tables(self) -> Iterator[pa.Table]:
+        return (table for table in map_in_threads(self._history, self._buckets) if table is not None)
+
+    def read_history(self, file: StoredFile) -> pa.Table:
+        (own,) = (listed for listed in self.manifest.files if listed.checksum == file.checksum)
+        return self._history(own.bucket)
+
+    def whole_episode(self, episode: Episode) -> pa.Table:
+        """With its steps in the snapshot. The last file stays decoded, for a loop over the episodes."""
         for file in self.manifest.files:
-            yield pq.ParquetFile(pa.BufferReader(self.store.read_file(file))).read()
+            if file.first_user <= episode.user_id <= file.last_user:
+                if file.bucket not in self._decoded_history:
+                    self._decoded_history = {file.bucket: self.read_history(file)}
+                table = self._decoded_history[file.bucket]
+                if len(rows := np.flatnonzero(to_numpy(table["episode_id"]) == episode.episode_id)):
+                    return table.slice(rows[0], 1)
+        raise StoreError(f"Episode {episode.episode_id} has no step {self.span}.")
 
+    @property
+    def _buckets(self) -> range:
+        return range(len(self._ratings.buckets) if self.steps else 0)
 
-def build_holdout(episodes: StoredEpisodes) -> Holdout:
-    reading = later_ratings(episodes)
-    raw, users, movies = reading.ratings, reading.users, reading.movies
-    store, end = episodes.store, month_end(episodes.as_of)
-    version = version_of(ASSET, episodes.version, episodes.as_of, raw.version, users.version, movies.version)
-    if manifest := store.find(ASSET, version, HoldoutManifest):
-        return Holdout(store, manifest)
-    tables, recipe = _tables(episodes.encoders, raw, users.table, movies.table), episodes.recipe
+    def _history(self, number: int) -> pa.Table | None:
+        batch = self._joined(number)
+        return batch and read_parquet(parquet_file(batch), stored_obs=False)
 
-    def write(number: int) -> tuple[StoredFile, Counter[str]] | None:
-        bucket = read_bucket(store, raw.buckets[number])
-        goes_on = bucket.timestamps[bucket.starts + bucket.lengths - 1] >= end
+    def _joined(self, number: int) -> EpisodeBatch | None:
+        bucket = self._ratings.read(self._ratings.buckets[number])
+        goes_on = bucket.timestamps[bucket.starts + bucket.lengths - 1] >= self.first_time
         if not goes_on.any():
             return None
-        bucket = bucket.where(bucket.per_rating(goes_on))
-        table = _after(join_bucket(bucket, tables, recipe), end)
-        unseen = episodes.encoders.movie_encoder.encode(bucket.movies.values) == 0
-        is_later = bucket.timestamps >= end
-        counts = Counter(
-            episodes=len(table),
-            steps=int(is_later.sum()),
-            users=len(bucket.user_ids),
-            new_users=int(is_later[bucket.starts].sum()),
-            unseen_steps=int(unseen[bucket.movies.index[is_later]].sum()),
+        return join_bucket(bucket.where(bucket.per_rating(goes_on)), self._tables, self.recipe)
+
+    @cached_property
+    def _tables(self) -> Tables:
+        """A movie that the snapshot hasn't seen has action 0, and still its genres."""
+        users = self.encoders.user_encoder.transform(self.listed_users)
+        movies, ids = self.encoders.movie_encoder.transform(self.listed_movies), self._ratings.movies.ids
+        rows, is_known = find_sorted(to_numpy(movies["movie_id"]), ids)
+        return Tables(
+            user_ids=to_numpy(users["user_id"]),
+            user_codes=matrix_of(users, 1, np.int32),
+            movie_ids=ids,
+            actions=to_numpy(movies["action"])[rows] * is_known,
+            genres=matrix_of(movies, 3, np.uint8)[rows] * is_known[:, None],
+            scaler=self.encoders.rating_scaler,
         )
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="zstd")
-        return store.put_file(ASSET, version, f"part-{number:05}.parquet", sink.getvalue()), counts
 
-    files, totals = [], Counter[str]()
-    numbers = range(len(raw.buckets) if raw.last_month > episodes.as_of else 0)
-    for done, part in enumerate(map_in_threads(write, numbers), 1):
-        if part:
-            files.append(part[0])
-            totals += part[1]
-        report("Cutting the holdout", done, len(numbers))
-    manifest = HoldoutManifest(
-        version=version,
-        files=tuple(files),
-        uses=episodes.encoders.versions,
-        episodes_version=episodes.version,
-        advice="" if files else split_advice(raw, episodes.as_of),
-    )
-    return Holdout(store, store.commit(manifest.model_copy(update=totals)))
+    # Its own steps, as files like the episodes'. They stay in memory until their paths are needed.
 
+    @cached_property
+    def manifest(self) -> HoldoutManifest:  # type: ignore[override]
+        if stored := self.store.find(ASSET, self.version, HoldoutManifest):
+            return stored
+        files, totals = [], Counter[str]()
+        for done, part in enumerate(map_in_threads(self._part, self._buckets), 1):
+            if part:
+                files.append(part[0])
+                totals += part[1]
+            report("Cutting the holdout", done, len(self._buckets))
+        return HoldoutManifest(
+            version=self.version,
+            files=tuple(files),
+            uses=self.encoders.versions,
+            observation_names=self.observation_names,
+            as_of=self.as_of,
+            until=self.until,
+            episodes_version=self.snapshot.version,
+            episodes=totals["episodes"],
+            steps=totals["steps"],
+            users=totals["users"],
+            new_users=totals["new_users"],
+            unseen_steps=totals["unseen_steps"],
+        )
 
-def split_advice(raw: RawRatings, as_of: str) -> str:
-    months = list(raw.months)
-    if len(months) == 1:
-        return f"All ratings are from {months[0]}, so no month splits them into earlier and later ones."
-    totals = np.cumsum([month.ratings for month in raw.months.values()])
-    shares = totals[:-1] / totals[-1]
-    best = int(np.abs(shares - _TRAINING_SHARE).argmin())
-    return (
-        f"No rating comes after {as_of}, so nothing is held out. The nearest to a 90/10 split is "
-        f"{months[best]} ({shares[best]:.0%} before its end): use --as-of {months[best]} with build, train "
-        "and evaluate."
-    )
+    def _part(self, number: int) -> tuple[HoldoutFile, Counter[str]] | None:
+        if (whole := self._joined(number)) is None:
+            return None
+        batch = _from_time(whole, self.first_time)
+        data, name = parquet_file(batch), f"{self._ratings.raw.version}/part-{number:05}.parquet"
+        self._unsaved[name] = data
+        users, firsts = np.unique(whole.user_id, return_index=True)
+        first_steps = (np.cumsum(whole.lengths) - whole.lengths)[firsts]
+        counts = Counter(
+            episodes=len(batch.lengths),
+            steps=len(batch.timestamps),
+            users=len(users),
+            new_users=int((whole.timestamps[first_steps] >= self.first_time).sum()),
+            unseen_steps=int(batch.actions.counts()[batch.actions.values == 0].sum()),
+        )
+        span = {"first_user": int(users[0]), "last_user": int(users[-1]), "bucket": number}
+        return HoldoutFile(key=name, size=len(data), checksum=checksum(data), **span), counts
 
+    def read_bytes(self, file: StoredFile) -> bytes | pa.Buffer:
+        return self._unsaved.get(file.key) or self.store.read_file(file)
 
-def _tables(encoders: Encoders, raw: RawRatings, users: pa.Table, movies: pa.Table) -> Tables:
-    """A movie that the snapshot hasn't seen has action 0, and still its genres."""
-    coded = encoders.user_encoder.transform(users)
-    codes = np.zeros((len(coded), coded.num_columns - 1), np.int32)
-    for position, column in enumerate(coded.columns[1:]):
-        codes[:, position] = to_numpy(column)
-    encoder, ids = encoders.movie_encoder, raw.movies.ids
-    rows, is_listed = find_sorted(to_numpy(movies["movie_id"]), ids)
-    genres = np.zeros((len(ids), len(encoder.genres)), np.uint8)
-    genres[is_listed] = encoder.encode_genres(movies["genres"].combine_chunks())[rows[is_listed]]
-    return Tables(to_numpy(coded["user_id"]), codes, ids, encoder.encode(ids), genres, encoders.rating_scaler)
+    @property
+    def files(self) -> list[str]:
+        self.save(self.store, ASSET)
+        return super().files
 
+    @property
+    def folder(self) -> str:
+        return super().folder if self.steps else self.store.version_url(ASSET, self.version)
 
-def _after(batch: EpisodeBatch, end: int) -> pa.Table:
-    """Cut whole histories at `end`. What came before goes with the user's first episode after it."""
-    starts = np.cumsum(batch.lengths) - batch.lengths
-    is_later = batch.timestamps >= end
-    later = np.add.reduceat(is_later, starts, dtype=np.int64)
-    kept = np.flatnonzero(later)
-    lengths, carried = later[kept], (batch.lengths - later)[kept]
-    earlier = np.zeros_like(lengths)
-    earlier[run_starts(batch.user_id[kept])] = np.add.reduceat(
-        batch.lengths - later, run_starts(batch.user_id)
-    )
-    states = _decoded(batch.obs, spans(starts[kept] + kept + carried, lengths + 1))
-    per_step = ("movie_ids", "actions", "ratings", "rewards", "timestamps")
-    return table_of(
-        episode_id=batch.episode_id[kept],
-        user_id=batch.user_id[kept],
-        obs=lists_of(rows_as_lists(states), lengths + 1),
-        **{name: lists_of(_decoded(getattr(batch, name), is_later), lengths) for name in per_step},
-        terminated=batch.terminated[kept],
-        **{
-            f"earlier_{name}": lists_of(_decoded(getattr(batch, name), ~is_later), earlier)
-            for name in ("actions", "ratings", "rewards")
-        },
-        carried_steps=carried,
-    )
+    def save(self, store: Store, asset: str) -> None:
+        manifest = self.manifest
+        if self._unsaved or not manifest.files:
+            stored = (
+                store.put_file(asset, self.version, file.key, self.read_bytes(file))
+                for file in manifest.files
+            )
+            files = tuple(
+                old.model_copy(update=vars(new)) for old, new in zip(manifest.files, stored, strict=True)
+            )
+            self.manifest, self._unsaved = store.commit(manifest.model_copy(update={"files": files})), {}
 
 
-def _decoded(column: Coded | Array, rows: Array) -> Array:
-    return column.take(rows).decode() if isinstance(column, Coded) else column[rows]
+def _from_time(batch: EpisodeBatch, first_time: int) -> EpisodeBatch:
+    """The ends of the episodes, from their first step at or after this time."""
+    ends, is_later = np.cumsum(batch.lengths), batch.timestamps >= first_time
+    lengths = np.add.reduceat(is_later, ends - batch.lengths, dtype=np.int64)
+    kept = np.flatnonzero(lengths)
+    states = spans((ends - lengths)[kept] + kept, lengths[kept] + 1)
+
+    def cut(name: str) -> Any:
+        column = getattr(batch, name)
+        rows = states if name == "obs" else is_later if pa.types.is_list(SCHEMA.field(name).type) else kept
+        return column.take(rows) if isinstance(column, Coded) else column[rows]
+
+    return replace(batch, lengths=lengths[kept], **{name: cut(name) for name in SCHEMA.names})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.arrays import Array, matrix_of, to_arrow, to_numpy
 from movielens_assets.episodes.inputs import ScaledRatings
 from movielens_assets.episodes.join import Tables
 from movielens_assets.episodes.part import Job, Part
@@ -67,10 +67,10 @@ class EpisodePlan:
         actions = to_numpy(movies["action"])
         tables = Tables(
             user_ids=to_numpy(users["user_id"]),
-            user_codes=_matrix(users, 1, np.int32),
+            user_codes=matrix_of(users, 1, np.int32),
             movie_ids=to_numpy(movies["movie_id"])[actions > 0],
             actions=actions[actions > 0],
-            genres=_matrix(movies, 3, np.uint8)[actions > 0],
+            genres=matrix_of(movies, 3, np.uint8)[actions > 0],
             scaler=self.ratings.scaler,
         )
         job = Job(
@@ -133,13 +133,6 @@ class EpisodePlan:
             unknown_users=len(snapshot.users.ids) - len(users) if len(self.users.table) else 0,
             unknown_movies=int((~to_numpy(movies["listed"])).sum()) if has_movies_file else 0,
         )
-
-
-def _matrix(table: pa.Table, first_column: int, dtype: type[np.generic]) -> Array:
-    matrix = np.empty((len(table), table.num_columns - first_column), dtype)
-    for position, column in enumerate(table.columns[first_column:]):
-        matrix[:, position] = to_numpy(column)
-    return matrix
 
 
 def _histogram(tallies: list[Counter[Any]]) -> list[tuple[Any, int]]:

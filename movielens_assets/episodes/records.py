@@ -13,19 +13,14 @@ class EpisodeFile(StoredFile):
     last_user: int
 
 
-class EpisodesManifest(Manifest):
-    asset: str = ASSET
+class EpisodeListing(Manifest):
+    """Files of episodes: a snapshot's, or its holdout's."""
+
     files: tuple[EpisodeFile, ...]
     episodes: int
     users: int
-    movies: int
     steps: int
     observation_names: list[str]
-    dropped: dict[str, int]  # ratings, by the recipe key that removed them
-    rewards_out_of_range: int
-    steps_backwards: int
-    episode_lengths: list[tuple[int, int]]  # episodes, by the power of two at or below their length
-    rewards: list[tuple[float, int]]  # steps, by reward to two decimals
 
     @property
     def first_user(self) -> int:
@@ -34,6 +29,16 @@ class EpisodesManifest(Manifest):
     @property
     def last_user(self) -> int:
         return max(file.last_user for file in self.files)
+
+
+class EpisodesManifest(EpisodeListing):
+    asset: str = ASSET
+    movies: int
+    dropped: dict[str, int]  # ratings, by the recipe key that removed them
+    rewards_out_of_range: int
+    steps_backwards: int
+    episode_lengths: list[tuple[int, int]]  # episodes, by the power of two at or below their length
+    rewards: list[tuple[float, int]]  # steps, by reward to two decimals
 
 
 class EpisodesPointer(Pointer):

@@ -1,7 +1,6 @@
 """Reading published episodes, without Dagster or Ray."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.arrays import Array, lists_of, table_of, to_arrow, to_numpy
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
 from movielens_assets.episodes.schema import Episode, step_table
 from movielens_assets.errors import StoreError
 from movielens_assets.months import parse_month
+from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store, StoredFile, TableArtifact
 from movielens_assets.store.files import S3Files
@@ -54,6 +54,8 @@ def find_episodes(store: Store, as_of: str | None = None, version: str | None = 
 class StoredEpisodes:
     """One published version. Episodes come in order of user id, then time, a file at a time."""
 
+    first_time = 0  # its users' earlier steps are only history. A holdout has such.
+
     def __init__(self, store: Store, pointer: EpisodesPointer) -> None:
         self.store = store
         self.pointer = pointer
@@ -62,8 +64,6 @@ class StoredEpisodes:
         self.as_of: str = pointer.partition
         self.steps: int = self.manifest.steps
         self.observation_names: list[str] = self.manifest.observation_names
-        self.files: list[str] = [store.file_url(file) for file in self.manifest.files]
-        self.folder: str = self.files[0].rpartition("/")[0]
         self._decoded: dict[int, pa.Table] = {}
 
     def __repr__(self) -> str:
@@ -107,6 +107,24 @@ class StoredEpisodes:
         return frame
 
     @property
+    def snapshot(self) -> "StoredEpisodes":
+        """The episodes that the encoders were fitted for: these, unless they are a holdout."""
+        return self
+
+    @property
+    def span(self) -> str:
+        """Which ratings these are, in words."""
+        return f"as of {self.as_of}"
+
+    @property
+    def files(self) -> list[str]:
+        return [self.store.file_url(file) for file in self.manifest.files]
+
+    @property
+    def folder(self) -> str:
+        return self.files[0].rpartition("/")[0]
+
+    @property
     def synthetic(self) -> bool:
         return self.store.info().synthetic
 
@@ -119,12 +137,20 @@ class StoredEpisodes:
         return Encoders.open(self.store, self.manifest.uses)
 
     @cached_property
+    def listed_users(self) -> pa.Table:
+        """The source's users file, which may have no rows."""
+        return TableArtifact.open(self.store, "raw_users", self.pointer.uses["raw_users"]).table
+
+    @cached_property
+    def listed_movies(self) -> pa.Table:
+        return TableArtifact.open(self.store, "raw_movies", self.pointer.uses["raw_movies"]).table
+
+    @cached_property
     def movies(self) -> "pd.DataFrame":
         """The whole catalogue: `movie_id`, `title`, `genres`, and `action`, which is 0 if unrated."""
         import pandas as pd
 
-        listed = TableArtifact.open(self.store, "raw_movies", self.pointer.uses["raw_movies"]).table
-        encoder = self.encoders.movie_encoder
+        listed, encoder = self.listed_movies, self.encoders.movie_encoder
         unlisted = np.setdiff1d(encoder.movie_ids, to_numpy(listed["movie_id"]))
         ids = np.concatenate([to_numpy(listed["movie_id"]), unlisted])
         frame = pd.DataFrame(
@@ -137,38 +163,61 @@ class StoredEpisodes:
         )
         return frame.sort_values("movie_id", ignore_index=True)
 
-    def read_table(self, file: StoredFile, columns: list[str] | None = None) -> pa.Table:
-        data = self.store.read_file(file)
-        return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+    def read_bytes(self, file: StoredFile) -> bytes | pa.Buffer:
+        return self.store.read_file(file)
+
+    def read_table(
+        self, file: StoredFile, columns: list[str] | None = None, *, stored_obs: bool = True
+    ) -> pa.Table:
+        return read_parquet(self.read_bytes(file), columns, stored_obs=stored_obs)
 
     def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        """An Arrow table for each file. The next is decoded while the caller works on this one."""
-        with ThreadPoolExecutor(2) as pool:
-            first, *others = self.manifest.files
-            ahead = pool.submit(self.read_table, first, columns)
-            for file in others:
-                ready, ahead = ahead, pool.submit(self.read_table, file, columns)
-                yield ready.result()
-            yield ahead.result()
+        """An Arrow table for each file. The next are decoded while the caller works on this one."""
+        return map_in_threads(lambda file: self.read_table(file, columns), self.manifest.files)
+
+    def read_history(self, file: StoredFile) -> pa.Table:
+        """The whole histories of a file's users, without `obs`: what their states are cut from."""
+        return self.read_table(file, stored_obs=False)
+
+    def history_tables(self) -> Iterator[pa.Table]:
+        return map_in_threads(self.read_history, self.manifest.files)
+
+    def whole_episode(self, episode: Episode) -> pa.Table:
+        """The episode as one row of `read_history`."""
+        given = {name: np.asarray(value) for name, value in vars(episode).items() if value is not None}
+        lengths = np.array([len(episode)])
+        return table_of(
+            **{
+                name: lists_of(value, lengths) if value.ndim else pa.array([value.item()])
+                for name, value in given.items()
+                if name != "obs"
+            }
+        )
 
     def of_user(self, user_id: int) -> list[Episode]:
         return list(split_episodes(self.table_of_user(user_id)))
 
     def table_of_user(self, user_id: int) -> pa.Table:
-        for file in self.manifest.files:
+        listed = self.manifest
+        for file in listed.files:
             if file.first_user <= user_id <= file.last_user:
                 table = self.read_table(file)
                 if (is_user := to_numpy(table["user_id"]) == user_id).any():
                     return table.filter(to_arrow(is_user))
         raise StoreError(
-            f"User {user_id} has no episode as of {self.as_of}. "
-            f"Its user ids lie between {self.manifest.first_user} and {self.manifest.last_user}."
+            f"User {user_id} has no episode {self.span}."
+            + (
+                f" Its user ids lie between {listed.first_user} and {listed.last_user}."
+                if listed.files
+                else ""
+            )
         )
 
     def to_ray(self, **read_options: Any) -> "ray.data.Dataset":
         """A lazy read, a row for each episode. Starts a quiet embedded Ray if none is running."""
         from movielens_assets.cluster import ensure_ray
 
+        urls = self.files
         if self.store.folder:
             self.store.verify(self.manifest)  # Ray's reader knows nothing of the checksums
         ensure_ray(self.store)
@@ -176,9 +225,17 @@ class StoredEpisodes:
 
         files = self.store.files
         if isinstance(files, S3Files):
-            paths = [url.removeprefix("s3://") for url in self.files]
+            paths = [url.removeprefix("s3://") for url in urls]
             return ray.data.read_parquet(paths, filesystem=files.filesystem, **read_options)
-        return ray.data.read_parquet(self.files, **read_options)
+        return ray.data.read_parquet(urls, **read_options)
+
+
+def read_parquet(
+    data: bytes | pa.Buffer, columns: list[str] | None = None, *, stored_obs: bool = True
+) -> pa.Table:
+    """Without the stored `obs`, which is most of a file, this is several times faster."""
+    file = pq.ParquetFile(pa.BufferReader(data))
+    return file.read(columns if stored_obs else [name for name in file.schema_arrow.names if name != "obs"])
 
 
 def split_episodes(table: pa.Table) -> Iterator[Episode]:

@@ -1,86 +1,120 @@
-"""Ranking metrics: where a scorer puts the movie that was really rated next."""
+"""Policies, and the few best actions that one offers in each state."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from movielens_assets.arrays import Array
-from movielens_assets.observations.steps import Steps
+from movielens_assets.errors import PolicyError
+from movielens_assets.observations.batch import Batch
+from movielens_assets.ratings.threads import map_in_threads
 
-TOP = 10
-LIKED_STARS = 4
-NEGATIVES = 100
-_SCORES_AT_ONCE = 1_000_000
-_FEWEST_ROWS = 64  # a policy reads every movie's embedding once for each chunk
+_SCORES_AT_ONCE = 4_000_000
+_FEWEST_ROWS = 128  # a network reads every movie's embedding once for each call
+_MOST_ROWS = 2048
 
-# Gives a new array of floats, with a row for each of the given steps and a column for each action.
-Scorer = Callable[[Steps, Array], Array]
-# Gives, in the same shape, the actions that are left out of the ranking.
-Exclusion = Callable[[Steps, Array, int], Array]
-Metrics = dict[str, float | None]
-
-
-def already_rated(steps: Steps, rows: Array, action_count: int) -> Array:
-    """Leave out what the user has rated, and code 0, so that a movie without a code is a miss."""
-    excluded = steps.rated_before(rows, action_count)
-    excluded[:, 0] = True
-    return excluded
+# A row for each state and a column for each action. Higher is better, and minus infinity means never.
+Policy = Callable[[Batch], ArrayLike]
+# Actions and their scores, with a row for each state.
+Shortlist = tuple[Array, Array]
 
 
-def all_but_sampled(catalogue: Array, seed: int = 0) -> Exclusion:
-    """Rank only the true movie and 100 that the user never rated, drawn uniformly from `catalogue`."""
-    random = np.random.default_rng(seed)
+@runtime_checkable
+class Shortlisting(Protocol):
+    """A policy that can find its best actions without scoring them all. Several threads may ask at once."""
 
-    def exclude(steps: Steps, rows: Array, action_count: int) -> Array:
-        each = np.arange(len(rows))
-        draws = np.full((len(rows), action_count), np.inf)
-        draws[:, catalogue] = random.random((len(rows), len(catalogue)))
-        draws[steps.rated_before(rows, action_count)] = np.inf
-        draws[each, steps.actions[rows]] = np.inf
-        last = min(NEGATIVES, action_count) - 1
-        excluded: Array = np.isinf(draws) | (draws > np.partition(draws, last, axis=1)[:, last, None])
-        excluded[each, steps.actions[rows]] = False
-        return excluded
-
-    return exclude
+    def shortlist(self, batch: Batch, count: int) -> Shortlist:
+        """Distinct allowed actions that include each row's `count` best, padded with scores of -inf."""
 
 
-def measure(
-    scorer: Scorer,
-    tests: Iterable[tuple[Steps, Array]],
-    action_count: int,
-    exclusion: Exclusion = already_rated,
-    on_progress: Callable[[int], None] = lambda done: None,
-) -> Metrics:
-    """Average over the given rows of each set of steps. A tie counts against the true movie."""
-    count = hits = liked = liked_hits = 0
-    gain = 0.0
-    shown = np.zeros(action_count, bool)
-    for steps, rows in _chunks(tests, max(_FEWEST_ROWS, _SCORES_AT_ONCE // action_count)):
-        scores = scorer(steps, rows)
-        np.putmask(scores, exclusion(steps, rows, action_count), -np.inf)
-        true = scores[np.arange(len(rows)), steps.actions[rows]]
-        best = highest(scores, TOP + 1)
-        best_scores = np.take_along_axis(scores, best, axis=1)
-        # One score more than the list holds is enough to tell any rank within it.
-        ranks = best.shape[1] - np.count_nonzero(best_scores < true[:, None], axis=1)
-        is_hit = (ranks <= TOP) & np.isfinite(true)
-        is_liked = steps.ratings[rows] >= LIKED_STARS
-        top = np.argsort(best_scores, axis=1)[:, -TOP:]
-        shown[np.take_along_axis(best, top, 1)[np.isfinite(np.take_along_axis(best_scores, top, 1))]] = True
-        count += len(rows)
-        hits += int(is_hit.sum())
-        liked += int(is_liked.sum())
-        liked_hits += int((is_hit & is_liked).sum())
-        gain += float((1 / np.log2(ranks[is_hit] + 1)).sum())
-        on_progress(count)
-    return {
-        "hr_at_10": hits / count,
-        "ndcg_at_10": gain / count,
-        "liked_hr_at_10": liked_hits / liked if liked else None,
-        "coverage": float(shown[1:].mean()),
-    }
+def scores_of(policy: Policy, batch: Batch) -> Array:
+    """The policy's scores as a new array, checked, and -inf for every action that isn't allowed."""
+    scores = _own_scores(policy, batch)
+    _refuse_nan(scores, batch)
+    batch.rule_out(scores)
+    return scores
+
+
+def top_actions(policy: Policy, batch: Batch, k: int = 10) -> Shortlist:
+    """Each row's `k` best allowed actions and their scores, best first. Where fewer are left, action 0."""
+    actions, scores = zip(*top_lists(policy, batch, k), strict=True)
+    return np.concatenate(actions), np.concatenate(scores)
+
+
+def top_lists(policy: Policy, batch: Batch, k: int) -> Iterator[Shortlist]:
+    """`top_actions` of one run of rows after another. Only the calling thread calls the policy."""
+    work: Iterable[Callable[[], Shortlist]]
+    if isinstance(policy, Shortlisting):
+        work = (partial(policy.shortlist, part, k) for part in _runs(batch, _MOST_ROWS))
+    else:
+        work = (_dense_shortlist(policy, part, k) for part in dense_runs(batch))
+    if len(batch) <= _FEWEST_ROWS:
+        return (_best_first(*job(), k) for job in work)
+    return map_in_threads(lambda job: _best_first(*job(), k), work)
+
+
+def dense_runs(batch: Batch) -> Iterator[Batch]:
+    """Runs of rows that are short enough to hold a score for every action."""
+    return _runs(batch, min(max(_FEWEST_ROWS, _SCORES_AT_ONCE // batch.action_count), _MOST_ROWS))
+
+
+def _runs(batch: Batch, size: int) -> Iterator[Batch]:
+    return (batch[first : first + size] for first in range(0, max(len(batch), 1), size))
+
+
+def _dense_shortlist(policy: Policy, batch: Batch, k: int) -> Callable[[], Shortlist]:
+    """Call the policy now, and leave the rest for any thread."""
+    scores = _own_scores(policy, batch)
+
+    def finish() -> Shortlist:
+        _refuse_nan(scores, batch)
+        batch.rule_out(scores)
+        actions = highest(scores, k)
+        return actions, np.take_along_axis(scores, actions, axis=1)
+
+    return finish
+
+
+def _own_scores(policy: Policy, batch: Batch) -> Array:
+    """A copy, since a policy may return an array that it keeps."""
+    result = policy(batch)
+    if hasattr(result, "detach"):  # a torch tensor
+        result = result.detach().cpu()
+    expected = f"an array of shape ({len(batch)}, {batch.action_count})"
+    meaning = "a row for each state of the batch, and a column for each action, code 0 included"
+    try:
+        scores = np.asarray(result)
+    except ValueError:
+        raise PolicyError(f"A policy must return {expected}: {meaning}. Its rows differ in length.") from None
+    if scores.dtype.kind not in "biuf":
+        found = f"{scores.dtype} values" if scores.ndim else type(result).__name__
+        raise PolicyError(f"A policy must return numbers, as {expected}, not {found}.")
+    if scores.shape != (len(batch), batch.action_count):
+        raise PolicyError(f"A policy must return {expected}: {meaning}. It returned shape {scores.shape}.")
+    return np.array(scores, np.result_type(scores.dtype, np.float32), order="C")
+
+
+def _refuse_nan(scores: Array, batch: Batch) -> None:
+    if np.isnan(scores.max(initial=0)):
+        row, action = np.argwhere(np.isnan(scores))[0]
+        raise PolicyError(
+            f"A policy returned NaN, first for user {batch.user_ids[row]} and action {action}. "
+            "To rule an action out, give it -inf."
+        )
+
+
+def _best_first(actions: Array, scores: Array, k: int) -> Shortlist:
+    """Among equal scores in the list, the lower action comes first."""
+    if (missing := k - actions.shape[1]) > 0:
+        actions = np.pad(actions, [(0, 0), (0, missing)])
+        scores = np.pad(scores, [(0, 0), (0, missing)], constant_values=-np.inf)
+    order = np.lexsort((actions, -scores))[:, :k]
+    actions, scores = (np.take_along_axis(values, order, axis=1) for values in (actions, scores))
+    return np.where(scores > -np.inf, actions, 0), scores
 
 
 def highest(scores: Array, count: int) -> Array:
@@ -90,7 +124,7 @@ def highest(scores: Array, count: int) -> Array:
     """
     rows, width = scores.shape
     groups = math.isqrt(count * width)
-    if groups <= count:
+    if groups <= count or rows == 0:
         return np.argsort(scores, axis=1)[:, -count:]
     size = width // groups
     maxima = scores[:, : size * groups].reshape(rows, size, groups).max(axis=1)
@@ -99,9 +133,3 @@ def highest(scores: Array, count: int) -> Array:
     candidates = np.hstack([members.reshape(rows, -1), ungrouped])
     best = np.argpartition(np.take_along_axis(scores, candidates, axis=1), -count, axis=1)[:, -count:]
     return np.take_along_axis(candidates, best, axis=1)
-
-
-def _chunks(tests: Iterable[tuple[Steps, Array]], size: int) -> Iterator[tuple[Steps, Array]]:
-    for steps, rows in tests:
-        for start in range(0, len(rows), size):
-            yield steps, rows[start : start + size]

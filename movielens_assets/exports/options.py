@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from movielens_assets.errors import MovieLensError
-from movielens_assets.store import Manifest
+from movielens_assets.store import Committed, Manifest, StoredFile
 
 ASSET_OF_FORMAT = {
     "rllib": "rllib_transitions",
     "sample-batches": "rllib_transitions",
     "minari": "minari_dataset",
 }
+FOLDER = "export"  # within a version, so that its manifest is not among the trainer's files
 
 
 class ExportManifest(Manifest):
@@ -19,6 +20,8 @@ class ExportManifest(Manifest):
     as_of: str
     synthetic: bool
     episodes_version: str
+    holdout: str | None = None  # which ratings, if they are the snapshot's holdout
+    same_time: str = "visible"
     encoders: dict[str, str]
     episodes: int
     steps: int
@@ -26,6 +29,20 @@ class ExportManifest(Manifest):
     feature_names: list[str]
     gamma: float | None = None
     dataset_id: str | None = None  # Minari's
+
+    def place_of(self, file: StoredFile) -> str:
+        return file.name.removeprefix(f"{FOLDER}/")
+
+
+class Export(Committed[ExportManifest]):
+    """An export in the store."""
+
+    kind = ExportManifest
+
+    @property
+    def folder(self) -> str:
+        """What its trainer is given."""
+        return f"{self.store.version_url(self.manifest.asset, self.version)}/{FOLDER}"
 
 
 class ExportError(MovieLensError):

@@ -3,32 +3,28 @@
 RLlib's own writer packs observations with pickle. These are plain numbers.
 """
 
+from collections.abc import Iterator
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import Array, list_lengths, lists_of, strings, to_arrow, to_numpy
+from movielens_assets.arrays import Array, lists_of, strings, to_arrow, to_numpy
 from movielens_assets.exports.options import ExportOptions
-from movielens_assets.exports.transitions import Observer, step_columns
-from movielens_assets.observations.steps import Steps
+from movielens_assets.exports.transitions import Transitions
 
 _COMMA = strings([","])[0]
 _ROW_BREAK = strings(["],["])[0]
 
 
-def json_part(episodes: pa.Table, observer: Observer, options: ExportOptions) -> pa.Buffer:
-    """Compressed, since the store keeps it."""
-    sink = pa.BufferOutputStream()
-    with pa.CompressedOutputStream(sink, "zstd") as stream:
-        for part in observer.slices(episodes):
-            stream.write(_lines(part, observer).encode())
-    return sink.getvalue()
+def write_json(runs: Iterator[Transitions], options: ExportOptions, path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(map(_lines, runs))
 
 
-def _lines(episodes: pa.Table, observer: Observer) -> str:
-    steps, lengths = Steps.of(episodes), list_lengths(episodes["actions"])
-    columns = {"obs": observer.flat(steps), "new_obs": observer.flat(steps, after=True)}
-    columns |= step_columns(episodes, steps)
+def _lines(run: Transitions) -> str:
+    columns, lengths = dict(zip(("obs", "new_obs"), run.flat(), strict=True)) | run.columns(), run.lengths
     members = [
         [f'"{name}":{text}' for text in _json_lists(values, lengths)] for name, values in columns.items()
     ]

@@ -3,68 +3,90 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from gymnasium import Space
 
 from movielens_assets.arrays import Array, list_lengths, list_values, to_numpy
-from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.exports.options import ExportOptions
+from movielens_assets.episodes.holdout import Holdout
+from movielens_assets.exports.options import ExportError, ExportOptions
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.layout import Layout, stored_space
-from movielens_assets.observations.steps import Steps
+from movielens_assets.observations.state import StateSpace
+from movielens_assets.observations.steps import discounted_sums
+from movielens_assets.store import StoredFile
 
-_VALUES_AT_ONCE = 2_000_000
+_VALUES_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
-class Observer:
-    """The exported observation: structured, or with no layout the stored rows."""
+class Transitions:
+    """A run of whole episodes, short enough that their flat observations take little memory."""
 
-    layout: Layout | None
+    episodes: pa.Table
+    lengths: Array
+    states: Any  # the T+1 observations of each episode, end to end
     preprocessor: ObservationPreprocessor
 
-    @classmethod
-    def of(cls, episodes: StoredEpisodes, options: ExportOptions) -> Self:
-        if options.stored_obs:
-            return cls(None, ObservationPreprocessor(stored_space(episodes)))
-        layout = Layout.of(episodes, zipcode=options.zipcode)
-        return cls(layout, ObservationPreprocessor(layout.observation_space))
+    def flat(self) -> tuple[Array, Array]:
+        """The flat observation before each step, and after it."""
+        states = self.preprocessor.transform_batch(self.states)
+        rows = np.arange(self.lengths.sum()) + np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return states[rows], states[rows + 1]
 
-    @property
-    def space(self) -> Space[Any]:
-        return self.preprocessor.input_space
+    def columns(self) -> dict[str, Array]:
+        """Everything but the observations, under RLlib's names."""
+        table, lengths = self.episodes, self.lengths
+        t = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        is_last = t == np.repeat(lengths - 1, lengths)
+        terminated = np.repeat(to_numpy(table["terminated"]), lengths)
+        return {
+            "eps_id": np.repeat(to_numpy(table["episode_id"]), lengths),
+            "t": t,
+            "actions": list_values(table["actions"]).astype(np.int64),
+            "rewards": list_values(table["rewards"]),
+            "terminateds": is_last & terminated,
+            "truncateds": is_last & ~terminated,
+            "timestamps": list_values(table["timestamps"]),
+        }
 
-    def structured(self, steps: Steps, rows: Array, *, after: bool = False) -> Any:
-        if self.layout is None:
-            return steps.states[steps.state_row[rows] + after]
-        return self.layout.observe(steps, rows, after=after)
+    def returns_to_go(self, gamma: float) -> Array:
+        episode = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return discounted_sums(list_values(self.episodes["rewards"]), episode, gamma)
 
-    def flat(self, steps: Steps, *, after: bool = False) -> Array:
-        return self.preprocessor.transform_batch(self.structured(steps, steps.rows, after=after))
 
-    def slices(self, table: pa.Table) -> Iterator[pa.Table]:
-        """Runs of whole episodes, short enough that their flat observations take little memory."""
-        values = np.cumsum(list_lengths(table["actions"])) * len(self.preprocessor.feature_names)
+class Observer:
+    """Reads episodes with the exported observation: structured, or with no layout the stored rows."""
+
+    def __init__(self, space: StateSpace, options: ExportOptions) -> None:
+        self.space, self.episodes = space, space.episodes
+        if isinstance(self.episodes, Holdout) and self.episodes.steps == 0:
+            raise ExportError(self.episodes.advice)
+        self.layout = None if options.stored_obs else Layout.of(space.snapshot, zipcode=options.zipcode)
+        self.preprocessor = (
+            space.preprocessor_of(self.layout)
+            if self.layout
+            else ObservationPreprocessor(stored_space(space.snapshot))
+        )
+
+    def read(self, file: StoredFile) -> Iterator[Transitions]:
+        needs_obs = self.layout is None or not self.space.chooses_movies
+        table = self.episodes.read_table(file, stored_obs=needs_obs)
+        is_whole = self.episodes.first_time == 0
+        steps = self.layout and self.space.steps(table if is_whole else self.episodes.read_history(file))
+        lengths, width = list_lengths(table["actions"]), len(self.episodes.observation_names)
+        edges = np.append(0, np.cumsum(lengths))
+        values = edges[1:] * len(self.preprocessor.feature_names)
         cuts = np.flatnonzero(np.diff(values // _VALUES_AT_ONCE)) + 1
-        for start, stop in pairwise([0, *cuts.tolist(), len(table)]):
-            yield table.slice(start, stop - start)
+        for first, stop in pairwise([0, *cuts.tolist(), len(table)]):
+            some = table.slice(first, stop - first)
+            states: Any = list_values(some["obs"]).reshape(-1, width) if needs_obs else None
+            if self.layout and steps:
+                rows = steps.rows[edges[first] : edges[stop]]
+                states = self.space.observe_episodes(self.layout, steps, rows, states)
+            yield Transitions(some, lengths[first:stop], states, self.preprocessor)
 
-
-def step_columns(table: pa.Table, steps: Steps) -> dict[str, Array]:
-    """Everything but the observations, under RLlib's names."""
-    lengths = list_lengths(table["actions"])
-    t = np.arange(len(steps)) - steps.episode_start
-    is_last = t == np.repeat(lengths - 1, lengths)
-    terminated = np.repeat(to_numpy(table["terminated"]), lengths)
-    return {
-        "eps_id": np.repeat(to_numpy(table["episode_id"]), lengths),
-        "t": t,
-        "actions": steps.actions.astype(np.int64),
-        "rewards": steps.rewards,
-        "terminateds": is_last & terminated,
-        "truncateds": is_last & ~terminated,
-        "timestamps": list_values(table["timestamps"]),
-    }
+    def read_all(self) -> Iterator[Transitions]:
+        for file in self.episodes.manifest.files:
+            yield from self.read(file)

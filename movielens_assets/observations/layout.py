@@ -1,4 +1,4 @@
-"""The structured observation: which parts it has, and how they are cut from the stored columns."""
+"""The structured observation: which parts it has, and their spaces."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,10 +8,8 @@ from gymnasium import spaces
 
 from movielens_assets.arrays import Array
 from movielens_assets.encoders import Encoders
-from movielens_assets.episodes.schema import Episode
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import RecipeError
-from movielens_assets.observations.steps import Steps
 
 _LONGEST_HISTORY = 1000
 _GENRE = "genre:"
@@ -57,22 +55,10 @@ class Layout:
         # Sorted, which is the one order that Gymnasium, RLlib and Minari all keep.
         return spaces.Dict(sorted(parts.items()))
 
-    def observe(self, steps: Steps, rows: Array, *, after: bool = False) -> dict[str, Array]:
-        """A batch of the observations before, or after, the given steps."""
-        states = steps.states[steps.state_row[rows] + after]
-        parts = {name: states[:, self.stored_names.index(name)].astype(np.int64) for name in self.code_counts}
-        if columns := self.genre_columns:
-            parts["genres"] = states[:, columns]
-        parts["recent_actions"] = steps.recent(steps.actions, rows, self.history_length, after=after)
-        parts["recent_rewards"] = steps.recent(steps.rewards, rows, self.history_length, after=after)
-        return parts
-
-    def observe_episode(self, episode: Episode) -> dict[str, Array]:
-        # The final state is the one before a step that never came.
-        columns = (np.pad(values, (0, 1)) for values in (episode.actions, episode.rewards, episode.ratings))
-        actions, rewards, ratings = columns
-        rows, starts = np.arange(len(actions)), np.zeros(len(actions), np.int64)
-        return self.observe(Steps(actions, rewards, ratings, starts, starts, rows, episode.obs), rows)
+    def parts_of_stored(self, rows: Array) -> dict[str, Array]:
+        """The parts of an observation that rows of the stored `obs` hold."""
+        parts = {name: rows[:, self.stored_names.index(name)].astype(np.int64) for name in self.code_counts}
+        return parts | ({"genres": rows[:, self.genre_columns]} if self.genre_columns else {})
 
 
 def action_count(episodes: StoredEpisodes) -> int:

@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from gymnasium import Space, spaces
 
 from movielens_assets.arrays import Array
 from movielens_assets.observations.frames import FRAME_SHAPE, FrameOptions, scale_frames
+from movielens_assets.observations.pooling import POOLED_BOUND, POOLS, pooled
 from movielens_assets.observations.spaces import (
     SpaceError,
     check_parts,
@@ -19,6 +22,12 @@ from movielens_assets.observations.spaces import (
 )
 
 _RAM_SHAPE = (128,)
+
+
+@dataclass(frozen=True)
+class PieceOptions:
+    frames: FrameOptions
+    vectors: Mapping[str, Array]  # by the name of a part that lists codes: an int8 vector for each code
 
 
 class Piece(ABC):
@@ -106,6 +115,26 @@ class Unchanged(Piece):
         out[:] = self.values(batch, len(out)).reshape(out.shape)
 
 
+class Pooled(Piece):
+    """A list of codes, newest last, as two means of their vectors."""
+
+    def __init__(self, space: Any, name: str, vectors: Array) -> None:
+        is_codes = (
+            isinstance(space, spaces.Box) and np.dtype(space.dtype).kind in "iu" and len(space.shape) == 1
+        )
+        if not is_codes or space.low.min() < 0 or space.high.max() >= len(vectors):
+            raise SpaceError(f"{name}: {len(vectors):,} vectors can't stand for the values of {space}.")
+        self.vectors = vectors.astype(np.float32)
+        super().__init__(space, name, (len(POOLS) * vectors.shape[1],), -POOLED_BOUND, POOLED_BOUND)
+
+    def write(self, batch: Any, out: Array) -> None:
+        codes = self.checked(batch, self.space.low, self.space.high, len(out))
+        out[:] = pooled(codes.astype(np.intp), self.vectors)
+
+    def feature_names(self, name: str) -> list[str]:
+        return [f"{name}.{pool}[{index}]" for pool in POOLS for index in range(self.vectors.shape[1])]
+
+
 class Ram(Piece):
     def __init__(self, space: spaces.Box, name: str) -> None:
         super().__init__(space, name, _RAM_SHAPE, -1, 1)
@@ -125,7 +154,7 @@ class Frames(Piece):
 
 
 class Nested(Piece):
-    def __init__(self, space: spaces.Dict | spaces.Tuple, name: str, options: FrameOptions) -> None:
+    def __init__(self, space: spaces.Dict | spaces.Tuple, name: str, options: PieceOptions) -> None:
         self.children = {key: piece_for(child, child_name(name, key), options) for key, child in parts(space)}
         if not self.children:
             raise SpaceError(f"{name or 'obs'}: {space} is empty.")
@@ -160,7 +189,7 @@ class Nested(Piece):
 class Padded(Piece):
     """RLlib's Repeated: the list's length, its items, then zeros."""
 
-    def __init__(self, space: Any, name: str, options: FrameOptions) -> None:
+    def __init__(self, space: Any, name: str, options: PieceOptions) -> None:
         self.item = piece_for(space.child_space, f"{name or 'obs'}[]", options)
         low = np.append(0, np.tile(np.minimum(self.item.low, 0), space.max_len))
         high = np.append(space.max_len, np.tile(np.maximum(self.item.high, 0), space.max_len))
@@ -199,14 +228,16 @@ class ByGymnasium(Piece):
             out[row] = spaces.flatten(self.space, value)
 
 
-def piece_for(space: Space[Any], name: str, options: FrameOptions) -> Piece:
+def piece_for(space: Space[Any], name: str, options: PieceOptions) -> Piece:
+    if name in options.vectors:
+        return Pooled(space, name, options.vectors[name])
     if is_repeated(space):
         return Padded(space, name, options)
     match space:
         case spaces.Discrete() | spaces.MultiDiscrete():
             return OneHot(space, name)
         case spaces.Box() if space.dtype == np.uint8 and space.shape == FRAME_SHAPE:
-            return Frames(space, name, options)
+            return Frames(space, name, options.frames)
         case spaces.Box() if space.dtype == np.uint8 and space.shape == _RAM_SHAPE:
             return Ram(space, name)
         case spaces.Box() | spaces.MultiBinary():

@@ -12,7 +12,7 @@ from gymnasium import Space, spaces
 
 from movielens_assets.arrays import Array
 from movielens_assets.observations.frames import FrameOptions
-from movielens_assets.observations.pieces import Nested, Unchanged, piece_for
+from movielens_assets.observations.pieces import Nested, PieceOptions, Unchanged, piece_for
 from movielens_assets.observations.spaces import SpaceError, from_state, original, stack, to_state
 
 __all__ = ["FrameOptions", "ObservationPreprocessor", "SpaceError"]
@@ -31,10 +31,17 @@ class ObservationPreprocessor:
     [[0.0, 1.0, 5.0], [1.0, 0.0, 7.0]]
     """
 
-    def __init__(self, space: Space[Any], frames: FrameOptions | None = None) -> None:
+    def __init__(
+        self,
+        space: Space[Any],
+        frames: FrameOptions | None = None,
+        vectors: Mapping[str, Array] | None = None,
+    ) -> None:
+        """`vectors` names the parts that list codes, each with an int8 vector of length 127 for each code."""
         self.input_space = original(space)
         self.frames = frames or FrameOptions()
-        self._root = piece_for(self.input_space, "", self.frames)
+        self.vectors = {name: np.asarray(table, np.int8) for name, table in (vectors or {}).items()}
+        self._root = piece_for(self.input_space, "", PieceOptions(self.frames, self.vectors))
 
     @property
     def is_identity(self) -> bool:
@@ -91,11 +98,16 @@ class ObservationPreprocessor:
         return result
 
     def to_state(self) -> dict[str, Any]:
-        return {"space": to_state(self.input_space), "frames": asdict(self.frames)}
+        vectors = {name: [row.tobytes().hex() for row in table] for name, table in self.vectors.items()}
+        return {"space": to_state(self.input_space), "frames": asdict(self.frames), "vectors": vectors}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        return cls(from_state(state["space"]), FrameOptions(**state["frames"]))
+        vectors = {
+            name: np.frombuffer(bytes.fromhex("".join(rows)), np.int8).reshape(len(rows), -1)
+            for name, rows in state.get("vectors", {}).items()
+        }
+        return cls(from_state(state["space"]), FrameOptions(**state["frames"]), vectors)
 
     def to_json(self) -> str:
         return json.dumps(self.to_state(), indent=1, allow_nan=False)

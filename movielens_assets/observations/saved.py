@@ -1,10 +1,9 @@
 """The preprocessor as a versioned artifact."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.store import JsonArtifact
 
 if TYPE_CHECKING:
@@ -17,13 +16,7 @@ class SavedPreprocessor(JsonArtifact):
 
     space: dict[str, Any]
     frames: dict[str, Any]
-
-    @classmethod
-    def fit(cls, episodes: StoredEpisodes) -> Self:
-        from movielens_assets.observations.layout import Layout
-        from movielens_assets.observations.preprocessor import ObservationPreprocessor
-
-        return cls(**ObservationPreprocessor(Layout.of(episodes).observation_space).to_state())
+    vectors: dict[str, list[str]] = field(default_factory=dict)
 
     @cached_property
     def preprocessor(self) -> "ObservationPreprocessor":

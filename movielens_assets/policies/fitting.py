@@ -1,7 +1,7 @@
 """Training one seed."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +11,15 @@ import torch
 from movielens_assets.arrays import Array, to_arrow, to_numpy
 from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.evaluation.ranking import already_rated, measure
+from movielens_assets.errors import PolicyError
+from movielens_assets.evaluation.metrics import Tally
+from movielens_assets.evaluation.options import LEAVE_LAST_OUT
 from movielens_assets.observations import ObservationPreprocessor
-from movielens_assets.observations.layout import Layout
+from movielens_assets.observations.batch import Batch
+from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps, last_of_each
 from movielens_assets.policies.network import Recommender, one_core_free
-from movielens_assets.policies.options import BATCH_SIZE, LEAVE_LAST_OUT, PolicyError, TrainingOptions
+from movielens_assets.policies.options import BATCH_SIZE, TrainingOptions
 from movielens_assets.policies.rllib import OfflineLearner
 from movielens_assets.progress import report
 
@@ -29,21 +32,22 @@ Log = list[dict[str, float | None]]
 
 def fit(
     episodes: StoredEpisodes,
-    preprocessor: ObservationPreprocessor,
     holdout: Holdout,
     options: TrainingOptions,
     seed: int,
 ) -> tuple[Recommender, Log]:
     """The result is the network after the last update. The holdout is only watched, and chooses nothing."""
-    layout, random = Layout.of(episodes), np.random.default_rng(seed)
+    space, test_space, random = StateSpace(episodes), StateSpace(holdout), np.random.default_rng(seed)
+    layout = space.layout
+    preprocessor = ObservationPreprocessor(layout.observation_space)
     updates = options.updates_for(episodes.steps)
     share = max(_STEPS_IN_MEMORY, updates * BATCH_SIZE) / episodes.steps
-    steps = _of_some_users(episodes.tables(), share, random)
+    steps = _of_some_users(space, share, random)
     rows, returns = _training_rows(steps, options)
-    monitored = _monitored(holdout) if options.protocol != LEAVE_LAST_OUT and holdout.steps else None
+    monitored = _monitored(test_space) if options.protocol != LEAVE_LAST_OUT and holdout.steps else None
 
-    def observe(of: Steps, chosen: Array) -> Array:
-        return preprocessor.transform_batch(layout.observe(of, chosen))
+    def observe(states: Batch) -> Array:
+        return preprocessor.transform_batch(states.observations)
 
     log: Log = []
     with one_core_free(), torch.random.fork_rng(devices=[]):
@@ -56,20 +60,18 @@ def fit(
                 batch = next(batches)
                 actions = steps.actions[batch].astype(np.int64)
                 # The choice is learned among the movies that were open to the user, as it is later ranked.
-                excluded = already_rated(steps, batch, layout.action_count)
+                states = space.before(steps, batch)
+                excluded = ~states.allowed
                 excluded[np.arange(len(batch)), actions] = False
-                signals.append(learner.update(observe(steps, batch), actions, excluded, returns[batch]))
+                signals.append(learner.update(observe(states), actions, excluded, returns[batch]))
                 report(f"Training {options.algorithm}, seed {seed}", number, updates)
             row: dict[str, float | None] = {"iteration": len(log) + 1, "steps": number * BATCH_SIZE}
             row["seconds"] = round(time.perf_counter() - started, 3)
             row |= {f"train/{name}": float(np.mean([each[name] for each in signals])) for name in signals[0]}
             if monitored:
-                metrics = measure(
-                    lambda of, chosen: learner.network.score(observe(of, chosen)),
-                    [monitored],
-                    layout.action_count,
-                )
-                row |= {f"holdout/{name}": value for name, value in metrics.items()}
+                tally = Tally(lambda states: learner.network.score(observe(states)), test_space, [10])
+                tally.add(*monitored)
+                row |= {f"holdout/{name}": value for name, value in tally.means().items()}
             log.append(row)
     return learner.network, log
 
@@ -88,21 +90,21 @@ def _training_rows(steps: Steps, options: TrainingOptions) -> tuple[Array, Array
     return np.delete(steps.rows, left_out), replace(steps, rewards=rewards).returns_to_go(options.gamma)
 
 
-def _monitored(holdout: Holdout) -> tuple[Steps, Array]:
+def _monitored(space: StateSpace) -> tuple[Steps, Array]:
     """The same sample of held-out steps for every seed and iteration."""
     random = np.random.default_rng(0)
-    steps = _of_some_users(holdout.tables(), _STEPS_IN_MEMORY / holdout.steps, random)
+    steps = _of_some_users(space, _STEPS_IN_MEMORY / space.episodes.steps, random)
     return steps, np.sort(random.permutation(steps.rows)[:MONITORED_STEPS])
 
 
-def _of_some_users(tables: Iterable[pa.Table], share: float, random: np.random.Generator) -> Steps:
+def _of_some_users(space: StateSpace, share: float, random: np.random.Generator) -> Steps:
     """Whole histories of a share of the users, which bounds the memory that a large log takes."""
     kept = []
-    for table in tables:
+    for table in space.episodes.history_tables():
         users, user_of_episode = np.unique(to_numpy(table["user_id"]), return_inverse=True)
         is_chosen = random.permutation(len(users)) < share * len(users)
         kept.append(table.filter(to_arrow(is_chosen[user_of_episode])))
-    return Steps.of(pa.concat_tables(kept))
+    return space.steps(pa.concat_tables(kept))
 
 
 def _batches(rows: Array, random: np.random.Generator) -> Iterator[Array]:

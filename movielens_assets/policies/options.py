@@ -3,19 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import MovieLensError
+from movielens_assets.errors import PolicyError
+from movielens_assets.evaluation.options import HOLDOUT, LEAVE_LAST_OUT
 
 ALGORITHMS = ("bc", "marwil")
-HOLDOUT, LEAVE_LAST_OUT = PROTOCOLS = ("holdout", "leave-last-out")
+PROTOCOLS = (HOLDOUT, LEAVE_LAST_OUT)
 BATCH_SIZE = 512
 
 _PASSES = 3
 _FEWEST_UPDATES, _MOST_UPDATES = 200, 2500
-
-
-class PolicyError(MovieLensError):
-    """A policy can't be trained, found, or used on these episodes."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +56,3 @@ def group_name(algorithm: str, protocol: str) -> str:
 def check_protocol(protocol: str) -> None:
     if protocol not in PROTOCOLS:
         raise PolicyError(f"protocol must be {' or '.join(PROTOCOLS)}, not {protocol!r}.")
-
-
-def require_movie_actions(episodes: StoredEpisodes) -> None:
-    if episodes.recipe.observation == "candidate":
-        raise PolicyError(
-            'These episodes have the candidate layout, where every action is 1 ("shown"), so there is no '
-            "choice of movie to learn or to rank. Build with --set observation=history."
-        )

@@ -19,9 +19,10 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from torch import Tensor
 
 from movielens_assets.arrays import Array
+from movielens_assets.errors import PolicyError
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.policies.network import EXCLUDED_LOGIT, Recommender
-from movielens_assets.policies.options import PolicyError, TrainingOptions
+from movielens_assets.policies.options import TrainingOptions
 
 EXCLUDED = "excluded_actions"
 _SIGNALS = {

@@ -1,6 +1,6 @@
 """One seed's saved policy, and the checks that it fits the episodes that it is used on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,14 +9,13 @@ import numpy as np
 from movielens_assets.arrays import Array
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import EncoderMismatchError
-from movielens_assets.evaluation.ranking import Scorer
+from movielens_assets.errors import EncoderMismatchError, PolicyError
+from movielens_assets.evaluation.options import LEAVE_LAST_OUT, require_movie_actions
 from movielens_assets.extras import require_extra
 from movielens_assets.observations import ObservationPreprocessor
+from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.layout import Layout
-from movielens_assets.observations.saved import SavedPreprocessor
-from movielens_assets.observations.steps import Steps
-from movielens_assets.policies.options import PolicyError, TrainingOptions, require_movie_actions
+from movielens_assets.policies.options import TrainingOptions
 from movielens_assets.store import Manifest, Store
 
 if TYPE_CHECKING:
@@ -56,8 +55,8 @@ class Policy:
 
     @cached_property
     def preprocessor(self) -> ObservationPreprocessor:
-        version = self.manifest.uses["obs_preprocessor"]
-        return SavedPreprocessor.open(self.store, "obs_preprocessor", version).preprocessor
+        """It leaves the recent actions as codes, which the network embeds."""
+        return ObservationPreprocessor(self.layout.observation_space)
 
     @cached_property
     def layout(self) -> Layout:
@@ -109,24 +108,35 @@ class Policy:
                 f"--version {self.manifest.uses['episodes']}."
             )
 
-    def scorer(self, episodes: StoredEpisodes, *, after: bool = False) -> Scorer:
-        """Scores over the episodes' actions. Codes that were appended since the training count as unknown."""
+    @property
+    def trained_on(self) -> str:
+        return self.manifest.uses["episodes"]
+
+    def check_test(self, episodes: StoredEpisodes, protocol: str) -> None:
+        month = self.manifest.as_of
+        if month > episodes.as_of:
+            raise PolicyError(
+                f"The policies of {month} were trained on ratings that {episodes.as_of} holds out."
+            )
         self.check(episodes)
-        own, theirs = self.layout, Layout.of(episodes)
-        reader = replace(theirs, code_counts=own.code_counts)
+        left_out = self.manifest.options.protocol == LEAVE_LAST_OUT and self.trained_on == episodes.version
+        if protocol == LEAVE_LAST_OUT and not left_out:
+            raise PolicyError(
+                f"The {self.name}, may have seen the last ratings of these episodes. "
+                "Run `movielens-assets train --protocol leave-last-out` again."
+            )
 
-        def score(steps: Steps, rows: Array) -> Array:
-            parts = reader.observe(steps, rows, after=after)
-            stars = steps.recent(steps.ratings, rows, own.history_length, after=after)
-            is_step = steps.recent(np.broadcast_to(1, len(steps)), rows, own.history_length, after=after)
-            parts["recent_rewards"] = self.encoders.rating_scaler.encode(stars) * is_step
-            for name, count in (own.code_counts | {"recent_actions": own.action_count}).items():
-                parts[name] = np.where(parts[name] < count, parts[name], 0)
-            genres = parts.pop("genres", None)
-            if genres is not None and own.genre_columns:
-                parts["genres"] = genres[:, : len(own.genre_columns)]
-            scores = self.score(parts)
-            appended = theirs.action_count - own.action_count
-            return np.pad(scores, [(0, 0), (0, appended)], constant_values=-np.inf) if appended else scores
-
-        return score
+    def __call__(self, batch: Batch) -> Array:
+        """Scores over the batch's actions. Codes that were appended since the training count as unknown."""
+        own = self.layout
+        parts = batch.observe(own)
+        stars = batch.recent(batch.log.ratings, own.history_length)
+        is_step = np.arange(-own.history_length, 0) >= (batch.episode_start - batch.stop)[:, None]
+        parts["recent_rewards"] = self.encoders.rating_scaler.encode(stars) * is_step
+        for name, count in (own.code_counts | {"recent_actions": own.action_count}).items():
+            parts[name] = np.where(parts[name] < count, parts[name], 0)
+        if own.genre_columns:
+            parts["genres"] = parts["genres"][:, : len(own.genre_columns)]
+        scores = self.score(parts)
+        appended = batch.action_count - own.action_count
+        return np.pad(scores, [(0, 0), (0, appended)], constant_values=-np.inf) if appended else scores

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from movielens_assets.arrays import Array, list_values
+from movielens_assets.arrays import Array
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.observations.steps import Steps
-from movielens_assets.policies.options import ALGORITHMS, PolicyError
+from movielens_assets.errors import PolicyError
+from movielens_assets.evaluation.ranking import scores_of
+from movielens_assets.observations.state import StateSpace
+from movielens_assets.policies.options import ALGORITHMS
 from movielens_assets.policies.saved import Policy
 from movielens_assets.policies.trained import Policies
 
@@ -35,20 +37,8 @@ def load_policy(
 
 def recommend(policy: Policy, episodes: StoredEpisodes, user_id: int, count: int = 10) -> tuple[Array, Array]:
     """The ids of the best movies that the user hasn't rated, and the policy's probability of each."""
-    scorer = policy.scorer(episodes, after=True)
-    steps = Steps.of(episodes.table_of_user(user_id))
-    scores = scorer(steps, steps.rows[-1:])[0].astype(np.float64)
-    scores[0] = scores[steps.actions] = scores[_filtered_out(episodes, len(scores))] = -np.inf
+    policy.check(episodes)
+    scores = scores_of(policy, StateSpace(episodes).final_states([user_id]))[0].astype(np.float64)
     ranked = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
     weights = np.exp(scores[ranked] - scores.max())
     return episodes.encoders.movie_encoder.decode(ranked[:count]), weights[:count] / weights.sum()
-
-
-def _filtered_out(episodes: StoredEpisodes, action_count: int) -> Array:
-    """Movies that the minimum counts removed. They keep their codes, but no step tells who rated them."""
-    if episodes.manifest.movies == action_count - 1:
-        return np.zeros(action_count, bool)
-    is_absent = np.ones(action_count, bool)
-    for table in episodes.tables(["actions"]):
-        is_absent[list_values(table["actions"])] = False
-    return is_absent

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Self
 
 from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import DamagedFileError
+from movielens_assets.errors import DamagedFileError, PolicyError
+from movielens_assets.evaluation.options import require_movie_actions
 from movielens_assets.extras import require_extra
-from movielens_assets.observations.saved import SavedPreprocessor
-from movielens_assets.policies.options import PolicyError, TrainingOptions, require_movie_actions
+from movielens_assets.policies.options import TrainingOptions
 from movielens_assets.store import Committed, Manifest, Pointer, Store, version_of
 
 if TYPE_CHECKING:
@@ -70,18 +70,16 @@ class Policies(Committed[PoliciesManifest]):
 
 
 def train_policies(
-    episodes: StoredEpisodes, saved: SavedPreprocessor, holdout: Holdout, options: TrainingOptions, seeds: int
+    episodes: StoredEpisodes, holdout: Holdout, options: TrainingOptions, seeds: int
 ) -> Policies:
     """Train seeds 0 to `seeds - 1`. Other groups stay if they were trained on the same episodes."""
     require_movie_actions(episodes)
     if seeds < 1:
         raise PolicyError(f"seeds must be at least 1, not {seeds}.")
-    if holdout.manifest.episodes_version != episodes.version or saved != SavedPreprocessor.fit(episodes):
-        raise PolicyError(
-            "holdout_episodes or obs_preprocessor is older than the episodes. Materialize both."
-        )
+    if holdout.snapshot.version != episodes.version:
+        raise PolicyError("holdout_episodes is older than the episodes. Materialize it again.")
     store = episodes.store
-    trained = [_train_seed(episodes, saved, holdout, options, seed) for seed in range(seeds)]
+    trained = [_train_seed(episodes, holdout, options, seed) for seed in range(seeds)]
     groups = dict(sorted((_groups_to_keep(episodes) | {options.group: trained}).items()))
     version = version_of(ASSET, episodes.as_of, groups)
     if manifest := store.find(ASSET, version, PoliciesManifest):
@@ -115,11 +113,9 @@ def _groups_to_keep(episodes: StoredEpisodes) -> dict[str, list[str]]:
     return {}
 
 
-def _train_seed(
-    episodes: StoredEpisodes, saved: SavedPreprocessor, holdout: Holdout, options: TrainingOptions, seed: int
-) -> str:
+def _train_seed(episodes: StoredEpisodes, holdout: Holdout, options: TrainingOptions, seed: int) -> str:
     store = episodes.store
-    version = version_of(ASSET, episodes.version, saved.version, holdout.version, asdict(options), seed)
+    version = version_of(ASSET, episodes.version, holdout.version, asdict(options), seed)
     if store.has(ASSET, version):
         return version
     require_extra("rllib")
@@ -127,7 +123,7 @@ def _train_seed(
     from movielens_assets.policies.fitting import fit
     from movielens_assets.policies.saved import PolicyManifest
 
-    network, log = fit(episodes, saved.preprocessor, holdout, options, seed)
+    network, log = fit(episodes, holdout, options, seed)
     text = io.StringIO()
     writer = csv.DictWriter(text, list(log[0]), lineterminator="\n")
     writer.writeheader()
@@ -136,7 +132,7 @@ def _train_seed(
         store.put_file(ASSET, version, "weights.npz", network.to_npz()),
         store.put_file(ASSET, version, "log.csv", text.getvalue().encode()),
     )
-    uses = {"episodes": episodes.version, "obs_preprocessor": saved.version, **episodes.encoders.versions}
+    uses = {"episodes": episodes.version, **episodes.encoders.versions}
     store.commit(
         PolicyManifest(
             version=version,

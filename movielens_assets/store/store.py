@@ -5,6 +5,7 @@ A file's name holds its checksum, so builds that race can only write the same by
 """
 
 import os
+import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -26,7 +27,7 @@ from movielens_assets.store.records import (
     dump_record,
     parse_record,
 )
-from movielens_assets.store.versions import checksum
+from movielens_assets.store.versions import checksum, file_checksum
 
 INFO_KEY = "store.json"
 
@@ -58,6 +59,15 @@ class Store:
         """None for a store on S3."""
         return self.files.root if isinstance(self.files, LocalFiles) else None
 
+    def is_writable(self) -> bool:
+        key = f"probes/{uuid.uuid4().hex}.tmp"
+        try:
+            self.files.write(key, b"probe")
+        except StoreError:
+            return False
+        self.files.delete(key)
+        return True
+
     # Records
 
     def get(self, key: str, kind: type[AnyRecord]) -> AnyRecord | None:
@@ -82,10 +92,10 @@ class Store:
 
     def put_file(self, asset: str, version: str, name: str, data: bytes | pa.Buffer) -> StoredFile:
         """Write one file of a version. Its stored name is `name` with the checksum before the suffix."""
-        path, file_checksum = PurePosixPath(name), checksum(data)
-        key = version_key(asset, version, str(path.with_stem(f"{path.stem}-{file_checksum}")))
+        path, hashed = PurePosixPath(name), checksum(data)
+        key = version_key(asset, version, str(path.with_stem(f"{path.stem}-{hashed}")))
         self.files.write(key, data)
-        return StoredFile(key=key, size=len(data), checksum=file_checksum)
+        return StoredFile(key=key, size=len(data), checksum=hashed)
 
     def commit(self, manifest: AnyManifest) -> AnyManifest:
         self.put(version_key(manifest.asset, manifest.version), manifest)
@@ -111,7 +121,9 @@ class Store:
 
     def verify(self, manifest: Manifest) -> None:
         for file in manifest.files:
-            self.read_file(file)
+            path = self.folder and self.folder / file.key
+            if not (path and path.is_file() and file_checksum(path) == file.checksum):
+                self.read_file(file)
 
     def read_file(self, file: StoredFile) -> pa.Buffer:
         data = self.files.read(file.key)

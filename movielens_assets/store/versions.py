@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -25,12 +26,13 @@ CODE_VERSIONS = {
     "encoded_movies": "1",
     "scaled_ratings": "1",
     "episodes": "1",
-    "obs_preprocessor": "1",
-    "holdout_episodes": "1",
-    "rllib_transitions": "1",
-    "minari_dataset": "1",
+    "movie_vectors": "1",
+    "obs_preprocessor": "2",
+    "holdout_episodes": "2",
+    "rllib_transitions": "2",
+    "minari_dataset": "2",
     "policies": "1",
-    "evaluation": "1",
+    "evaluation": "2",
     "training_report": "1",
 }
 
@@ -47,6 +49,15 @@ def version_of(asset: str, *inputs: object) -> str:
 
 def checksum(data: bytes | pa.Buffer) -> str:
     return xxhash.xxh3_64_hexdigest(data)
+
+
+def file_checksum(path: Path) -> str:
+    """`checksum` of a local file, without holding it in memory."""
+    hashed = xxhash.xxh3_64()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            hashed.update(block)
+    return hashed.hexdigest()
 
 
 def table_digest(table: pa.Table) -> str:

@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import numpy as np
-from gymnasium import spaces
 
 from movielens_assets.exports.build import build_export
 from movielens_assets.exports.destination import copy_export
@@ -12,7 +11,7 @@ from movielens_assets.exports.options import ExportOptions
 
 
 def export(kind, dataset, folder, **options):
-    manifest = build_export(kind, dataset, ExportOptions(**options), start_ray=lambda: None)
+    manifest = build_export(kind, dataset.state_space, ExportOptions(**options))
     copy_export(dataset.store, manifest, folder)
     return manifest
 
@@ -20,6 +19,7 @@ def export(kind, dataset, folder, **options):
 def structured(dataset, episode):
     """The T+1 observations, one at a time from the stored columns."""
     length = dataset.recipe.history_length
+    known = [*np.searchsorted(episode.timestamps, episode.timestamps), len(episode)]
     return [
         {
             **dict(zip(("gender", "age", "occupation"), stored[:3].astype(int), strict=True)),
@@ -27,13 +27,12 @@ def structured(dataset, episode):
             "recent_actions": np.int32([*[0] * length, *episode.actions[:t]][-length:]),
             "recent_rewards": np.float32([*[0] * length, *episode.rewards[:t]][-length:]),
         }
-        for t, stored in enumerate(episode.obs)
+        for t, stored in zip(known, episode.obs, strict=True)
     ]
 
 
 def flattened(dataset, episode):
-    space = dataset.observation_space
-    return np.float32([spaces.flatten(space, observation) for observation in structured(dataset, episode)])
+    return dataset.preprocessor.transform_list(structured(dataset, episode))
 
 
 def assert_matches(columns, episode, states):

@@ -43,7 +43,7 @@ def test_keeps_a_file_that_appears_during_the_export(january, tmp_path):
 
 def test_a_failed_copy_leaves_nothing_and_the_next_export_mends_it(tmp_path):
     dataset = build_plain(tmp_path / "store", "demo", "2023-01", bucket_rows=12_000)
-    manifest = build_export("rllib", dataset, ExportOptions(), pytest.fail)
+    manifest = build_export("rllib", dataset.state_space, ExportOptions(), pytest.fail)
     (next(tmp_path.rglob(manifest.files[1].key.rpartition("/")[2]))).write_text("damaged")
 
     with pytest.raises(DamagedFileError):

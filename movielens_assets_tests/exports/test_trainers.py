@@ -85,10 +85,13 @@ def test_d3rlpy_trains_on_the_dataset(january, workplace):
 def test_ray_writes_the_same_files(tmp_path, monkeypatch):
     here, there = (build_plain(tmp_path / name, "demo", "2023-01", bucket_rows=12_000) for name in "ab")
     kinds = ("rllib", "sample-batches")
-    expected = [build.build_export(kind, here, ExportOptions(), pytest.fail) for kind in kinds]
+    expected = [build.build_export(kind, here.state_space, ExportOptions(), pytest.fail) for kind in kinds]
     monkeypatch.setattr(build, "RAY_FROM_STEPS", 0)
     starts = []
     with ray_session():
-        found = [build.build_export(kind, there, ExportOptions(), lambda: starts.append(1)) for kind in kinds]
+        found = [
+            build.build_export(kind, there.state_space, ExportOptions(), lambda: starts.append(1))
+            for kind in kinds
+        ]
     assert found == expected
     assert len(starts) == 2

@@ -8,21 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from movielens_assets.errors import RecipeError
-from movielens_assets.observations.steps import Steps
+from movielens_assets.observations import ObservationPreprocessor
+from movielens_assets.observations.steps import discounted_sums
 from movielens_assets_tests.building import JANUARY_2001, build_plain, write_log
-
-
-def steps_of(users):
-    """From each user's episodes, as lists of actions. A step's reward is a tenth of its action."""
-    actions, user_start, episode_start = [], [], []
-    for episodes in users:
-        first = len(actions)
-        for episode in episodes:
-            user_start += [first] * len(episode)
-            episode_start += [len(actions)] * len(episode)
-            actions += episode
-    actions, rows = np.array(actions), np.arange(len(actions))
-    return Steps(actions, actions / 10, actions, np.array(user_start), np.array(episode_start), rows, rows)
 
 
 def short_lists(items, longest):
@@ -30,17 +18,6 @@ def short_lists(items, longest):
 
 
 logs = short_lists(short_lists(short_lists(st.integers(0, 5), 12), 3), 3)
-
-
-@given(logs, st.sampled_from([6, 500]), st.randoms())
-def test_rated_before_is_the_users_earlier_actions(users, action_count, random):
-    expected = []
-    for episodes in users:
-        history = [action for episode in episodes for action in episode]
-        expected += [set(history[:t]) for t in range(len(history))]
-    rows = np.array(random.choices(range(len(expected)), k=8))
-    rated = steps_of(users).rated_before(rows, action_count)
-    assert [set(np.flatnonzero(row)) for row in rated] == [expected[row] for row in rows]
 
 
 @given(logs, st.sampled_from([0, 0.5, 0.99, 1]))
@@ -51,27 +28,34 @@ def test_returns_sum_the_rest_of_the_episode(users, gamma):
         for episode in episodes
         for t in range(len(episode))
     ]
-    np.testing.assert_allclose(steps_of(users).returns_to_go(gamma), expected, rtol=1e-6)
+    episodes = [episode for own in users for episode in own]
+    numbers = np.repeat(np.arange(len(episodes)), list(map(len, episodes)))
+    found = discounted_sums(np.concatenate(episodes) / 10, numbers, gamma)
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
 def test_observations_hold_the_steps_before(tmp_path):
     dataset = build_plain(tmp_path, "demo", "2023-02", history_length=3, session_gap_minutes=60)
     for episode in list(dataset)[:30]:
         batch = dataset.observations(episode)
+        known = [*np.searchsorted(episode.timestamps, episode.timestamps), len(episode)]
         for t, stored in enumerate(episode.obs):
             observation = {name: values[t] for name, values in batch.items()}
             assert observation in dataset.observation_space
             assert [observation[name] for name in ("gender", "age", "occupation")] == stored[:3].tolist()
             assert observation["genres"].tolist() == stored[4:].tolist()
-            assert observation["recent_actions"].tolist() == [0, 0, 0, *episode.actions[:t]][-3:]
-            assert observation["recent_rewards"].tolist() == [0, 0, 0, *episode.rewards[:t]][-3:]
+            assert observation["recent_actions"].tolist() == [0, 0, 0, *episode.actions[: known[t]]][-3:]
+            assert observation["recent_rewards"].tolist() == [0, 0, 0, *episode.rewards[: known[t]]][-3:]
 
 
 @pytest.mark.realdata
-def test_ml_1m_flattens_to_71_values(real_data, tmp_path):
+def test_ml_1m_flattens_to_125_values_on_a_scale_near_1(real_data, tmp_path):
     dataset = build_plain(tmp_path, real_data / "movielens" / "ml-1m")
     assert "zipcode" not in dataset.observation_space.spaces
-    assert dataset.preprocessor.output_space.shape == (71,)
+    assert dataset.preprocessor.output_space.shape == (125,)
+    flat = dataset.states().flat
+    assert np.abs(flat).max() <= 4
+    assert 0.2 < flat.std(axis=0).mean() < flat.std(axis=0).max() < 1.5
     assert dataset.action_space == spaces.Discrete(3616)
 
 
@@ -79,7 +63,9 @@ def test_a_bare_log_is_observed_by_its_history(tmp_path):
     source = write_log(tmp_path / "log", [(1, 5, 4, JANUARY_2001), (1, 6, 2, JANUARY_2001 + 1)])
     dataset = build_plain(tmp_path / "store", source, history_length=1)
     (episode,) = dataset
-    assert dataset.preprocessor.transform_batch(dataset.observations(episode)).tolist() == [
+    assert ObservationPreprocessor(dataset.observation_space).transform_batch(
+        dataset.observations(episode)
+    ).tolist() == [
         [0, 0],
         [1, 1],
         [2, 0],

@@ -190,7 +190,9 @@ def test_marwil_learns_the_true_returns(tmp_path):
     dataset = small(tmp_path, CHAIN)
     train(dataset, algorithm="marwil", gamma=0.5, updates=100, width=16)
     network = dataset.policy("marwil").network.eval()
-    obs = torch.from_numpy(dataset.preprocessor.transform_batch(dataset.observations(next(iter(dataset)))))
+    obs = torch.from_numpy(
+        dataset.policy("marwil").preprocessor.transform_batch(dataset.observations(next(iter(dataset))))
+    )
     values = network.values(network.encode(obs))[:-1].tolist()
     assert values == pytest.approx([0.875, 1.75, 1.5, 1], abs=0.08)
 
@@ -227,7 +229,7 @@ def test_more_seeds_reuse_the_earlier_ones(tmp_path):
 def test_a_large_log_is_trained_on_a_share_of_its_users(demo):
     from movielens_assets.policies.fitting import _of_some_users
 
-    steps = _of_some_users(demo.tables(), 0.25, np.random.default_rng(0))
+    steps = _of_some_users(demo.state_space, 0.25, np.random.default_rng(0))
     histories = np.split(steps.actions, np.unique(steps.user_start)[1:])
     assert len(histories) == len(demo) // 4
     assert set(map(tuple, histories)) <= {tuple(episode.actions) for episode in demo}

@@ -5,18 +5,19 @@ from typing import Any, Literal
 import dagster as dg
 import numpy as np
 
-from movielens_assets.arrays import strings, table_of
+from movielens_assets.arrays import rows_as_lists, strings, table_of
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import PREVIEW_ROWS, lineage, preview, table_metadata
 from movielens_assets.defs.resources import RayResource
 from movielens_assets.defs.skipping import skipped_in_a_whole_run
-from movielens_assets.exports.options import ExportManifest, ExportOptions
+from movielens_assets.encoders.vectors import MovieVectors
+from movielens_assets.exports.options import Export, ExportManifest, ExportOptions
 from movielens_assets.extras import MissingExtraError
 from movielens_assets.observations.saved import SavedPreprocessor
-from movielens_assets.store import Committed
 
 OBSERVATION_SOURCES = ["episodes.obs", "episodes.actions", "episodes.rewards"]
+_FLAT_SOURCES = [*OBSERVATION_SOURCES, "movie_vectors.vector"]
 
 
 class ObservationConfig(dg.Config):
@@ -30,27 +31,35 @@ class RllibConfig(ObservationConfig):
 
 
 @asset("trainers")
+def movie_vectors(episodes: EpisodeDataset) -> Made[MovieVectors]:
+    """A vector for each movie, from the movies that the snapshot's users rated just before and after it."""
+    fit = episodes.state_space.movie_vectors
+    table = table_of(action=np.arange(len(fit.components)), vector=rows_as_lists(fit.components))
+    shown = table_metadata(table.slice(1), len(table)) | {
+        "without_vector": int((~fit.components[1:].any(axis=1)).sum())
+    }
+    return Made(fit, shown | lineage({"vector": ["episodes.actions"]}))
+
+
+# The vectors are no input: the episodes find their own, which can't be an older snapshot version's.
+@asset("trainers", deps=["movie_vectors"])
 def obs_preprocessor(episodes: EpisodeDataset) -> Made[SavedPreprocessor]:
-    """How a structured observation becomes a model's input, in training and in serving alike."""
-    saved = SavedPreprocessor.fit(episodes)
+    """How a structured observation becomes the flat one that the exports hold and `batch.flat` gives."""
+    saved = SavedPreprocessor(**episodes.preprocessor.to_state())
     names = saved.preprocessor.feature_names
     features = table_of(column=np.arange(len(names)), feature=strings(names))
     parts = {name: str(space) for name, space in episodes.observation_space.items()}
-    return Made(
-        saved, table_metadata(features) | {"space": parts} | lineage({"feature": OBSERVATION_SOURCES})
-    )
+    return Made(saved, table_metadata(features) | {"space": parts} | lineage({"feature": _FLAT_SOURCES}))
 
 
-@asset("trainers", kinds={"ray", "parquet"})
-def rllib_transitions(
-    config: RllibConfig, ray: RayResource, episodes: EpisodeDataset
-) -> Made[Committed[ExportManifest]]:
+@asset("trainers", kinds={"ray", "parquet"}, deps=["movie_vectors"])
+def rllib_transitions(config: RllibConfig, ray: RayResource, episodes: EpisodeDataset) -> Made[Export]:
     """The episodes for RLlib: per-step Parquet or, with the format `sample-batches`, SampleBatch JSON."""
     from movielens_assets.exports.build import build_export
 
     options = ExportOptions(config.stored_obs, config.zipcode, config.gamma)
-    manifest = build_export(config.format, episodes, options, lambda: ray.start(episodes.store))
-    observation = OBSERVATION_SOURCES[: 1 if config.stored_obs else None]
+    manifest = build_export(config.format, episodes.state_space, options, lambda: ray.start(episodes.store))
+    observation = _FLAT_SOURCES[: 1 if config.stored_obs else None]
     columns = {
         "eps_id": ("int64", ["episodes.episode_id"]),
         "t": ("int64", ["episodes.timestamps"]),
@@ -63,13 +72,13 @@ def rllib_transitions(
         "obs": ("list<float>", observation),
         "new_obs": ("list<float>", observation),
     }
-    return Made(Committed(episodes.store, manifest), _export_metadata(manifest, columns))
+    return Made(Export(episodes.store, manifest), _export_metadata(manifest, columns))
 
 
-@asset("trainers", kinds={"hdf5"}, output_required=False)
+@asset("trainers", kinds={"hdf5"}, deps=["movie_vectors"], output_required=False)
 def minari_dataset(
-    context: dg.AssetExecutionContext, config: ObservationConfig, ray: RayResource, episodes: EpisodeDataset
-) -> Made[Committed[ExportManifest]]:
+    context: dg.AssetExecutionContext, config: ObservationConfig, episodes: EpisodeDataset
+) -> Made[Export]:
     """The episodes as a Minari dataset, with structured observations."""
     from movielens_assets.exports.build import build_export
 
@@ -82,12 +91,17 @@ def minari_dataset(
     }
     with skipped_in_a_whole_run(context, MissingExtraError):
         options = ExportOptions(config.stored_obs, config.zipcode)
-        manifest = build_export("minari", episodes, options, lambda: ray.start(episodes.store))
-        return Made(Committed(episodes.store, manifest), _export_metadata(manifest, columns))
+        manifest = build_export("minari", episodes.state_space, options)
+        load = f"minari.load_dataset({manifest.dataset_id!r}), with MINARI_DATASETS_PATH set to the path"
+        shown = {
+            "dataset_id": manifest.dataset_id,
+            "load_with": load + ("" if episodes.store.folder else " of a local copy"),
+        }
+        return Made(Export(episodes.store, manifest), _export_metadata(manifest, columns) | shown)
 
 
 def _export_metadata(manifest: ExportManifest, columns: dict[str, tuple[str, list[str]]]) -> dict[str, Any]:
-    files = [{"file": file.name, "stored bytes": file.size} for file in manifest.files]
+    files = [{"file": manifest.place_of(file), "stored bytes": file.size} for file in manifest.files]
     return {
         "dagster/row_count": manifest.steps,
         "dagster/column_schema": dg.TableSchema(
@@ -100,4 +114,4 @@ def _export_metadata(manifest: ExportManifest, columns: dict[str, tuple[str, lis
     }
 
 
-ASSETS = [obs_preprocessor, rllib_transitions, minari_dataset]
+ASSETS = [movie_vectors, obs_preprocessor, rllib_transitions, minari_dataset]

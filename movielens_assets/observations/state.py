@@ -1,0 +1,126 @@
+"""From steps to states."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike
+
+from movielens_assets.arrays import Array, list_lengths, list_values, strings, to_arrow, to_numpy
+from movielens_assets.episodes.times import VISIT_GAP_SECONDS, first_of_time, pauses
+from movielens_assets.errors import MovieLensError, StoreError
+from movielens_assets.observations.batch import Batch
+from movielens_assets.observations.fits import SnapshotFits, number_users
+from movielens_assets.observations.steps import Steps, last_of_each
+from movielens_assets.ratings.ordering import run_starts
+
+if TYPE_CHECKING:
+    from movielens_assets.observations.layout import Layout
+
+
+class StateSpace(SnapshotFits):
+    """Makes the states of a snapshot's episodes, of its holdout, and of people whom it doesn't know."""
+
+    def histories(self) -> Iterator[Steps]:
+        """Every user's whole history, a file at a time."""
+        return map(self.steps, self.episodes.history_tables())
+
+    def steps(self, table: pa.Table) -> Steps:
+        """From rows of episodes that hold their users' whole histories. The `obs` column isn't needed."""
+        lengths, ids = list_lengths(table["actions"]), to_numpy(table["user_id"])
+        starts, firsts = np.cumsum(lengths) - lengths, run_starts(ids)
+        user = np.repeat(number_users(ids), lengths)
+        seconds, timestamps = pauses(table, starts[firsts]), list_values(table["timestamps"])
+        return Steps(
+            actions=list_values(table["actions"]),
+            rewards=list_values(table["rewards"]),
+            ratings=list_values(table["ratings"]),
+            movies=_rows_among(self._movie_ids, pc.list_flatten(table["movie_ids"])),
+            new_visit=(seconds > VISIT_GAP_SECONDS)[first_of_time(seconds == 0)],
+            tied=(seconds == 0) & self.hides_same_time,
+            timestamps=timestamps,
+            user=user,
+            user_start=starts[firsts][user],
+            episode_start=np.repeat(starts, lengths),
+            user_ids=ids[firsts],
+            profiles=self._profiles[_rows_among(self._user_ids, table["user_id"])[firsts]],
+            rows=np.flatnonzero(timestamps >= self.episodes.first_time),
+        )
+
+    def before(self, steps: Steps, rows: Array) -> Batch:
+        """The state in which each of these steps was taken."""
+        return self._states(steps, rows, rows)
+
+    def after(self, steps: Steps, rows: Array) -> Batch:
+        """The state before the user's next step. After the last, all is known and a visit is starting."""
+        return self._states(steps, rows, rows + 1)
+
+    def _states(self, steps: Steps, rows: Array, end: Array) -> Batch:
+        is_past, users = end == len(steps), steps.user[rows]
+        return Batch(
+            space=self,
+            log=steps,
+            start=steps.user_start[rows],
+            episode_start=steps.episode_start[rows],
+            stop=np.where(is_past, end, steps.known.take(end, mode="clip")),
+            end=end,
+            new_visit=is_past | steps.new_visit.take(end, mode="clip"),
+            user_ids=steps.user_ids[users],
+            profiles=steps.profiles[users],
+        )
+
+    def observe_episodes(
+        self, layout: "Layout", steps: Steps, rows: Array, stored: Array | None
+    ) -> dict[str, Array]:
+        """The T+1 observations of each episode that `rows` make up, whose `obs` rows are `stored`."""
+        lasts = last_of_each(steps.episode_start[rows])
+        own, end = (np.insert(rows, lasts + 1, rows[lasts] + after) for after in (0, 1))
+        parts = self._states(steps, own, end).observe(layout)
+        # The candidate layout describes the movie on offer, which is no part of a state.
+        return parts if self.chooses_movies or stored is None else parts | layout.parts_of_stored(stored)
+
+    def final_states(self, user_ids: Sequence[object] | None = None) -> Batch:
+        """Where these users, or all, stand after their last step."""
+        wanted = None if user_ids is None else strings([str(user) for user in user_ids])
+        batches = [self.of_histories([], [])]
+        for table in self.episodes.history_tables():
+            chosen = (
+                table
+                if wanted is None
+                else table.filter(pc.is_in(table["user_id"].cast(pa.string()), wanted))
+            )
+            if len(chosen):
+                steps = self.steps(chosen)
+                batches.append(self.after(steps, last_of_each(steps.user_start)))
+        states = Batch.concatenate(batches[1:] or batches)
+        if wanted is None:
+            return states
+        rows = _rows_among(pa.chunked_array([to_arrow(states.user_ids)]), pa.chunked_array([wanted])) - 1
+        if unknown := wanted.filter(to_arrow(rows < 0)).to_pylist():
+            shown = ", ".join(unknown[:5]) + (f" and {len(unknown) - 5:,} more" if len(unknown) > 5 else "")
+            raise StoreError(f"User {shown} has no episode {self.episodes.span}.")
+        return states[rows]
+
+    def of_histories(
+        self, actions: Sequence[ArrayLike], ratings: Sequence[ArrayLike], profiles: ArrayLike | None = None
+    ) -> Batch:
+        """The states of people whom the snapshot doesn't know, each back after one visit with these steps.
+
+        Their ids are -1, and without `profiles` all their codes are 0, for unknown.
+        """
+        lengths = np.array([np.size(each) for each in actions], np.int64)
+        if lengths.tolist() != [np.size(each) for each in ratings]:
+            raise MovieLensError("Each history needs a rating for each of its actions.")
+        stop, rows = np.cumsum(lengths), len(lengths)
+        start, tied = stop - lengths, np.zeros(lengths.sum(), bool)
+        began = np.isin(np.arange(len(tied)), start)
+        log = self.history(np.concatenate([[], *actions]), np.concatenate([[], *ratings]), began, tied)
+        codes = np.broadcast_to(0 if profiles is None else profiles, (rows, len(self.profile_names)))
+        return Batch(self, log, start, start, stop, stop, np.ones(rows, bool), np.full(rows, -1), codes)
+
+
+def _rows_among(listed: pa.ChunkedArray, ids: pa.ChunkedArray) -> Array:
+    """Each id's position in `listed`, counted from 1, or 0."""
+    return np.asarray(to_numpy(pc.index_in(ids, listed.cast(ids.type)).fill_null(-1)) + 1)

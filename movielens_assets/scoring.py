@@ -1,0 +1,139 @@
+"""`evaluate`: from policies, or their names, to their scores under a protocol."""
+
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, runtime_checkable
+
+from movielens_assets.episodes.holdout import Holdout
+from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.errors import PolicyError
+from movielens_assets.evaluation.baselines import Baselines
+from movielens_assets.evaluation.options import (
+    BASELINES,
+    HOLDOUT,
+    LEAVE_LAST_OUT,
+    USUAL_BASELINES,
+    EvaluationOptions,
+    require_movie_actions,
+)
+from movielens_assets.evaluation.protocols import Seeds, leave_last_out, on_holdout
+from movielens_assets.evaluation.ranking import Policy
+from movielens_assets.evaluation.result import Evaluation
+from movielens_assets.observations.state import StateSpace
+from movielens_assets.policies.scores import trained_policies
+
+# Each takes a snapshot's episodes.
+PROTOCOLS: dict[str, Callable[[StoredEpisodes, Seeds, EvaluationOptions], Evaluation]] = {
+    HOLDOUT: on_holdout,
+    LEAVE_LAST_OUT: leave_last_out,
+}
+
+PolicyChoice = Policy | Sequence[Policy] | str
+
+
+@runtime_checkable
+class TrainedHere(Protocol):
+    """A policy that the store holds, and so knows what it has seen."""
+
+    @property
+    def trained_on(self) -> str:
+        """The version of its episodes."""
+
+    def check_test(self, episodes: StoredEpisodes, protocol: str) -> None:
+        """Refuse a test whose steps it has seen, or whose codes it doesn't share."""
+
+
+def evaluate(
+    episodes: StoredEpisodes,
+    policies: Mapping[str, PolicyChoice] | Iterable[str] | None = None,
+    k: int | Iterable[int] = (10,),
+    until: str | None = None,
+    protocol: str = HOLDOUT,
+    *,
+    negatives: int | str | None = None,
+    trained_on: str | None = None,
+) -> Evaluation:
+    """Score policies on the ratings that came after a snapshot, up to the end of `until`.
+
+    `policies` maps names to policies: a callable from a batch to scores, a list of them with one for each
+    seed, or the name of a baseline, of a trained policy or of a `module:function`. A list of such names also
+    serves, and the default is popularity, Markov and all that were trained on the snapshot or `trained_on`.
+    """
+    if protocol not in PROTOCOLS:
+        raise PolicyError(f"protocol must be {' or '.join(PROTOCOLS)}, not {protocol!r}.")
+    if isinstance(episodes, Holdout):
+        until, episodes = until or episodes.until, episodes.snapshot
+    options = EvaluationOptions(protocol, tuple(k) if isinstance(k, Iterable) else (k,), until, negatives)
+    require_movie_actions(episodes)
+    seeds = resolve_policies(episodes, policies, protocol, trained_on)
+    result = PROTOCOLS[protocol](episodes, seeds, options)
+
+    facts, description = {}, result.description
+    for name, (first, *rest) in seeds.items():
+        facts[name] = result.facts.get(name, {}) | {"seeds": 1 + len(rest) if rest else None}
+        if isinstance(first, TrainedHere):
+            facts[name] |= {"seeds": 1 + len(rest), "trained_on": first.trained_on}
+            if first.trained_on != episodes.version:
+                description += f" {name} learned from other episodes: version {first.trained_on}."
+    return replace(result, facts=facts, description=description)
+
+
+def evaluate_as_configured(
+    episodes: StoredEpisodes, until: str | None, policies: list[str], baselines_only: bool, **options: Any
+) -> Evaluation:
+    """With the options of the command, and of the asset `evaluation`."""
+    if policies and baselines_only:
+        raise PolicyError("Either name policies or ask for the baselines only.")
+    return evaluate(episodes, USUAL_BASELINES if baselines_only else policies or None, until=until, **options)
+
+
+def resolve_policies(
+    episodes: StoredEpisodes,
+    policies: Mapping[str, PolicyChoice] | Iterable[str] | None,
+    protocol: str = HOLDOUT,
+    trained_on: str | None = None,
+) -> Seeds:
+    """Each name's policies, one for each seed, once it is known that they may be tested on these episodes."""
+    baselines = Baselines(StateSpace(episodes), leave_last_out=protocol == LEAVE_LAST_OUT)
+
+    def seeds_of(name: PolicyChoice) -> Sequence[Policy]:
+        if not isinstance(name, str):
+            return name if isinstance(name, Sequence) else [name]
+        if name in BASELINES:
+            return [baselines[name]]
+        if ":" in name:
+            return [_imported(name)]
+        if name not in (trained := trained_policies(episodes, trained_on, protocol)):
+            raise PolicyError(
+                f"There is no policy {name!r} for {trained_on or episodes.as_of}. Give one of "
+                f"{', '.join([*BASELINES, *trained])}, or your own as module:function."
+            )
+        return trained[name]
+
+    if policies is None:
+        policies = {name: name for name in USUAL_BASELINES} | trained_policies(episodes, trained_on, protocol)
+    elif callable(policies):
+        raise PolicyError('Give each policy a name, as in evaluate(episodes, {"mine": policy}).')
+    elif not isinstance(policies, Mapping):
+        policies = {name: name for name in ([policies] if isinstance(policies, str) else policies)}
+    seeds = {name: seeds_of(choice) for name, choice in policies.items()}
+    if not seeds or not all(seeds.values()):
+        raise PolicyError("Give at least one policy to score.")
+    for name, policy in ((name, policy) for name, each in seeds.items() for policy in each):
+        if isinstance(policy, TrainedHere):
+            policy.check_test(episodes, protocol)
+        elif not isinstance(name, str) or not callable(policy) or hasattr(policy, "forward_inference"):
+            raise PolicyError(
+                f"{name!r} must name a callable from a batch to scores, not a {type(policy).__name__}. "
+                "For d3rlpy's and RLlib's models, see movielens_assets.evaluation.adapters."
+            )
+    return seeds
+
+
+def _imported(name: str) -> Policy:
+    try:
+        policy: Policy = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise PolicyError(f"Can't import the policy {name}: {error}.") from error
+    return policy

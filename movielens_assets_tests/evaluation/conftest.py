@@ -1,0 +1,12 @@
+import pytest
+
+from movielens_assets_tests.building import build_plain
+from movielens_assets_tests.evaluation.plain import tangled_ratings, write_tangled
+
+
+@pytest.fixture(scope="session")
+def tangled(tmp_path_factory):
+    """January's episodes and the whole log's, in several files."""
+    folder = tmp_path_factory.mktemp("tangled")
+    source = write_tangled(folder / "log", tangled_ratings())
+    return [build_plain(folder / "store", source, month, bucket_rows=300) for month in ("2001-01", None)]
