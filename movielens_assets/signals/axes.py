@@ -12,7 +12,8 @@ from movielens_assets.signals.model import Group, SignalsError, Table
 _ALIASES = {
     "steps": """total_steps num_env_steps_sampled_lifetime env_runners/num_env_steps_sampled_lifetime
         timesteps_total time/total_timesteps total_timesteps global_step trainer/global_step env_steps
-        steps step timesteps timestep _step frames learners/__all_modules__/num_env_steps_trained_lifetime""",
+        totalenvinteracts steps step timesteps timestep _step frames
+        learners/__all_modules__/num_env_steps_trained_lifetime""",
     "episodes": """episode_# episodes_total num_episodes_lifetime env_runners/num_episodes_lifetime
         time/episodes total_episodes episode episodes""",
     "iterations": "training_iteration training_iter time/iterations iteration iterations iter update updates",

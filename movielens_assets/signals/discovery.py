@@ -11,7 +11,7 @@ from pathlib import Path
 
 from movielens_assets.signals.model import SignalsError
 from movielens_assets.signals.privacy import public_name
-from movielens_assets.signals.readers import is_log_name
+from movielens_assets.signals.readers import is_log
 from movielens_assets.text import natural_order
 
 PathLike = str | os.PathLike[str]
@@ -26,8 +26,10 @@ def _logs_under(folder: Path) -> Iterator[Path]:
         visited.add(real)
         # Hidden folders hold copies, such as .ipynb_checkpoints. Links go last, so a run keeps its own name.
         shown = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
+        if "meta.yaml" in names and "metrics" in shown:  # the rest of an MLflow run is artifacts and tags
+            shown = ["metrics"]
         folders[:] = sorted(shown, key=lambda name: (Path(parent, name).is_symlink(), name))
-        yield from (Path(parent, name) for name in names if is_log_name(name) and not name.startswith("."))
+        yield from filter(is_log, (Path(parent, name) for name in names if not name.startswith(".")))
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class LogLocation:
     is_glob: bool
 
     @classmethod
-    def at(cls, given: PathLike) -> "LogLocation":
+    def at(cls, given: PathLike, may_be_empty: bool = False) -> "LogLocation":
         path = Path(os.path.normpath(Path(os.path.expanduser(given)).absolute()))  # noqa: PTH111 (keeps ~typo)
         if path.is_dir():
             return cls(path, "", False)
@@ -47,7 +49,7 @@ class LogLocation:
             return cls(path.parent, path.name, False)
         folder = list(takewhile(Path.is_dir, reversed(path.parents)))[-1]
         source = cls(folder, str(path.relative_to(folder)), True)
-        if not re.search(r"[*?[]", source.pattern) or not source._matches():
+        if not re.search(r"[*?[]", source.pattern) or not (may_be_empty or source._matches()):
             raise SignalsError(f"No file or folder matches {public_name(os.fspath(given))}.")
         return source
 
@@ -60,7 +62,7 @@ class LogLocation:
     def files(self) -> list[Path]:
         """The logs that are there now. A file of any name counts if it is all that was asked for."""
         matches = self._matches()
-        logs = [path for path in matches if is_log_name(path.name)]
+        logs = [path for path in matches if is_log(path)]
         logs += [path for match in matches if match.is_dir() for path in _logs_under(match)]
         files = [path for path in logs or matches if path.is_file()]
         # A link such as `latest` must not make one run count twice.

@@ -31,6 +31,8 @@ class Log:
     tables: list[Table]
     warnings: list[str] = field(default_factory=list)
     started: float = 0.0  # Unix seconds at the log's time zero, where the format tells
+    depth: int = 0  # how many folders below its run's own the format puts it
+    sums_up: bool = False  # it holds settings and one value for each signal, as `add_hparams` writes
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,7 @@ class Worker:
 class Run:
     name: str
     workers: list[Worker]
+    settings: dict[str, str] = field(default_factory=dict)  # read only to group by them
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
+
 from movielens_assets.arrays import Array
 from movielens_assets.signals.discovery import PathLike
+from movielens_assets.signals.ranking import Standing
 from movielens_assets.signals.statistics import Curve
 
 _NUMBERS = ["x", "mean", "std", "min", "max", "n", "median", "ci_low", "ci_high"]
+SCORE_COLUMNS = ["n", "iqm", "iqm_low", "iqm_high", "mean", "std", "ci_low", "ci_high", "median"]
+SCORE_COLUMNS += ["min", "max", "tail_mean", "first_end", "last_end"]
+_CHANCES = ["probability", "probability_low", "probability_high"]
 
 
 @contextmanager
@@ -40,14 +46,34 @@ def _spelled(values: Array) -> list[str]:
     return ["" if text == "nan" else text.removesuffix(".0") for text in map(repr, values.tolist())]
 
 
+def _names(*names: str) -> str:
+    """Always quoted, so that a spreadsheet that splits at `;` finds no cell inside a name."""
+    return ",".join('"' + _inert(name).replace('"', '""') + '"' for name in names)
+
+
 def write_csv(curves: Iterable[Curve], path: PathLike) -> None:
     """One row for each group, signal and x."""
     with replacing(path) as stream:
         stream.write(",".join(["group", "signal", *_NUMBERS]) + "\n")
         for curve in curves:
-            # Always quoted, so that a spreadsheet that splits at `;` finds no cell inside a name.
-            names = ",".join(
-                '"' + _inert(name).replace('"', '""') + '"' for name in (curve.group, curve.signal)
-            )
+            names = _names(curve.group, curve.signal)
             columns = [_spelled(getattr(curve, name)) for name in _NUMBERS]
             stream.writelines(f"{names},{','.join(row)}\n" for row in zip(*columns, strict=True))
+
+
+def write_scores(standings: Iterable[Standing], path: PathLike) -> None:
+    """One row for each signal and group, as `rank` gives them."""
+    with replacing(path) as stream:
+        stream.write(",".join(["group", "signal", *SCORE_COLUMNS, "better", "versus", *_CHANCES]) + "\n")
+        for standing in standings:
+            score = standing.score
+            numbers = _spelled(np.array([getattr(score, name) for name in SCORE_COLUMNS]))
+            chances = _spelled(np.array([getattr(standing, name) for name in _CHANCES]))
+            row = [
+                _names(score.group, score.signal),
+                *numbers,
+                standing.better,
+                _names(standing.versus),
+                *chances,
+            ]
+            stream.write(",".join(row) + "\n")

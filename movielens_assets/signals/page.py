@@ -6,7 +6,6 @@ import html
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
 from importlib.resources import files
 from typing import Any
 
@@ -16,14 +15,24 @@ from movielens_assets.arrays import Array
 from movielens_assets.signals.alignment import MAX_POINTS, Aligned, align
 from movielens_assets.signals.axes import available_axes, choose_axis
 from movielens_assets.signals.discovery import PathLike
-from movielens_assets.signals.headline import headline_signal
+from movielens_assets.signals.headline import headline_signals
 from movielens_assets.signals.model import Group
-from movielens_assets.signals.output import replacing
+from movielens_assets.signals.output import SCORE_COLUMNS, replacing
+from movielens_assets.signals.ranking import better_end
 from movielens_assets.signals.series import series_by_signal, warnings_on
 from movielens_assets.signals.statistics import FinalScore, final_score, t_factors
 
 TITLE = "Training signals"
-_SCRIPTS = ["statistics.js", "chart.js", "panels.js", "app.js"]
+_SCRIPTS = [
+    "statistics.js",
+    "labels.js",
+    "chart.js",
+    "hover.js",
+    "panels.js",
+    "scores.js",
+    "link.js",
+    "app.js",
+]
 _POINT_BUDGET = 1_000_000  # over all runs, signals and axes; a bucket takes 16 bytes of the page
 _FEWEST_POINTS = 500
 
@@ -56,7 +65,7 @@ def _points_per_curve(groups: Sequence[Group], axes: int) -> int:
 
 
 def _curve(aligned: Aligned, score: FinalScore, arrays: _Arrays) -> dict[str, Any]:
-    numbers = {name: value for name, value in asdict(score).items() if not isinstance(value, str)}
+    numbers = {name: getattr(score, name) for name in SCORE_COLUMNS}
     return {
         "group": score.group,
         "signal": score.signal,
@@ -65,29 +74,31 @@ def _curve(aligned: Aligned, score: FinalScore, arrays: _Arrays) -> dict[str, An
         "values": arrays.add(aligned.values),
         "lows": arrays.add(aligned.lows),
         "highs": arrays.add(aligned.highs),
+        "better": better_end(score.signal),
+        "lasts": arrays.add(np.array(score.values), exact=True),
         "final": {name: value if math.isfinite(value) else None for name, value in numbers.items()},
     }
 
 
-def page_data(groups: Sequence[Group], x: str) -> str:
-    """All that the page shows, as JSON. It opens on `x`, which a live page's logs may have lost."""
-    names = list(dict.fromkeys([x, *available_axes(groups)]))
+def page_data(groups: Sequence[Group], x: str | None) -> str:
+    """All that the page shows, as JSON. It opens on `x`, which a live page's logs may lack."""
+    names = list(dict.fromkeys([*filter(None, [x]), *available_axes(groups)])) or ["steps"]
     points = _points_per_curve(groups, len(names))
     arrays = _Arrays()
     axes: list[dict[str, Any]] = []
-    headlines = []
+    signals_by_group = []
     for axis in names:
         curves = []
         for group in groups:
             series = series_by_signal(group, axis)
-            headlines.append(headline_signal(series) if axis == names[0] else None)
+            signals_by_group.append(list(series))
             for signal, aligned in align(series, points):
                 curves.append(_curve(aligned, final_score(group.name, signal, axis, series[signal]), arrays))
         axes.append({"name": axis, "curves": curves, "warnings": warnings_on(groups, axis)})
     data = {
         "groups": [{"name": group.name, "runs": len(group.runs)} for group in groups],
         "axes": axes,
-        "headlines": [signal for signal in dict.fromkeys(headlines) if signal is not None],
+        "headlines": headline_signals(signals_by_group[: len(groups)]),
         "tFactors": np.nan_to_num(t_factors(max(len(group.runs) for group in groups))).tolist(),
         "arrays": list(arrays.indices),
     }

@@ -2,26 +2,29 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Container
 from pathlib import PurePath
 
 import numpy as np
 
 from movielens_assets.arrays import Array
+from movielens_assets.signals.copies import gathered
 from movielens_assets.signals.discovery import numbered
 from movielens_assets.signals.model import Log, Run, Table, Worker
 from movielens_assets.signals.privacy import public_name
 
 _WORKER = re.compile(r"(?:worker|rank|actor)[-_]?\d+(?:\.|$)", re.IGNORECASE)
-_SEED = re.compile(r"seed[-_=]?\d+", re.IGNORECASE)
+_SEED = re.compile(r"seed[-_=]?\d+|^version_\d+$", re.IGNORECASE)
 _PARALLEL_MONITOR = re.compile(r"(?:\d+\.)*monitor\.csv")
 _PHASES = {"train", "validation", "val", "eval", "test"}
 _TRAINERS_FILE = {"own": "log.csv", "coach": "trace.csv", "sb3": "progress.csv"}
+_ALWAYS_A_RUNS_FILE = {"progress.csv", "progress.txt", "result.json", "trainer_state.json"}
 _TOP = PurePath()
 
 
 def _is_part(path: PurePath, log: Log) -> bool:
     """Whether the file is one piece of a log that its whole folder holds."""
-    return log.kind in ("d3rlpy", "events") or (
+    return log.kind in ("d3rlpy", "events", "mlflow") or (
         log.kind == "monitor" and _PARALLEL_MONITOR.fullmatch(path.name) is not None
     )
 
@@ -29,6 +32,8 @@ def _is_part(path: PurePath, log: Log) -> bool:
 def _named_phase(path: PurePath, log: Log) -> tuple[str, PurePath] | None:
     """The phase that a file's name or folder suggests, and the folder of the run that it would belong to."""
     folder = path.parent
+    if log.kind == "mlflow":  # its file's name is the signal's
+        return None
     if folder.name in _PHASES:
         return folder.name, folder.parent
     if (stem := path.name.partition(".")[0]) in _PHASES:
@@ -52,49 +57,26 @@ def _phases(logs: dict[PurePath, Log]) -> dict[PurePath, tuple[str, PurePath]]:
     }
 
 
-def _run_of(path: PurePath, log: Log, above_phase: PurePath | None) -> PurePath:
+def _run_of(
+    path: PurePath, log: Log, above_phase: PurePath | None, configured: Container[PurePath]
+) -> PurePath:
     folder = path.parent if above_phase is None else above_phase
     if _WORKER.match(folder.name):
         return folder.parent
-    named_by_trainer = path.name in (_TRAINERS_FILE.get(log.kind), "progress.csv", "result.json")
+    named_by_trainer = path.name == _TRAINERS_FILE.get(log.kind) or path.name in _ALWAYS_A_RUNS_FILE
     if above_phase is not None or named_by_trainer or _is_part(path, log) or _WORKER.match(path.name):
         return folder
     if folder == _TOP:
         return path
     for inner in [path, *path.parents]:
-        if _SEED.search(inner.name):
+        if _SEED.search(inner.name) or (inner in configured and inner != _TOP):
             return folder if inner == path and _SEED.search(folder.name) else inner
     return PurePath(path.parts[0])
 
 
-def _without_copies(logs: dict[PurePath, Log]) -> dict[PurePath, Log]:
-    """Trainers write the same results in several formats; the fullest and most exact one stays."""
-    kinds = {(path.parent, log.kind) for path, log in logs.items()}
-    in_text: dict[PurePath, set[str]] = defaultdict(set)
-    for path, log in logs.items():
-        if log.kind != "events":
-            in_text[path.parent].update(name for t in log.tables for name in [*t.signals, *t.counters])
-    kept = {}
-    for path, log in logs.items():
-        if path.name == "progress.csv" and (path.parent, "tune-json") in kinds:
-            continue
-        if log.kind == "events":
-            tune = bool({(path.parent, "tune-json"), (path.parent, "tune-csv")} & kinds)
-            tables = [
-                table
-                for table in log.tables
-                for tag in table.signals
-                if tag not in in_text[path.parent] and not (tune and tag.startswith("ray/tune/"))
-            ]
-            log = Log(log.kind, tables, started=log.started)
-        if log.tables:
-            kept[path] = log
-    return kept
-
-
 def _elapsed(times: Array) -> Array:
-    """A monitor that appends to its file starts its clock again."""
-    lost = np.where(np.diff(times) < 0, times[:-1], 0)
+    """A monitor that appends to its file starts its clock again, near 0. A small step back is jitter."""
+    lost = np.where(times[1:] < times[:-1] / 2, times[:-1], 0)
     elapsed: Array = times + np.concatenate([[0], np.cumsum(lost)])
     return elapsed
 
@@ -141,7 +123,7 @@ def _chain_events(logs: list[Log]) -> list[Table]:
 def _tables(logs: list[Log], phase: str) -> list[Table]:
     if logs[0].kind == "monitor":
         tables = [_merge_monitors(logs)]
-    elif logs[0].kind == "events":
+    elif logs[0].kind in ("events", "mlflow"):
         tables = _chain_events(logs)
     else:
         tables = [table for log in logs for table in log.tables]
@@ -152,24 +134,45 @@ def _tables(logs: list[Log], phase: str) -> list[Table]:
     ]
 
 
-def assemble_runs(logs: dict[PurePath, Log], top_name: str) -> list[Run]:
-    """`logs` are keyed by their paths within the group's folder, whose name is `top_name`."""
+def assemble_runs(
+    logs: dict[PurePath, Log], top_name: str, configured: Container[PurePath]
+) -> dict[PurePath, Run]:
+    """Paths are within the group's folder, whose name is `top_name`. `configured` folders hold settings."""
     runs: dict[PurePath, dict[tuple[PurePath, str, str], list[Log]]] = defaultdict(lambda: defaultdict(list))
-    kept = _without_copies(logs)
+    kept = gathered(logs)
     phases = _phases(kept)
     for path, log in kept.items():
         worker = path.parent if _is_part(path, log) else path
         phase, above = phases.get(path, ("", None))
-        runs[_run_of(path, log, above)][worker, log.kind, phase].append(log)
+        runs[_run_of(path, log, above, configured)][worker, log.kind, phase].append(log)
 
     def name(path: PurePath) -> str:
         return public_name(top_name if path == _TOP else path.as_posix())
 
     def worker_of(path: PurePath, kind: str, phase: str, parts: list[Log]) -> Worker:
-        label = name(path) if path in logs else f"{name(path)} ({kind})"
+        label = name(path) if path in kept else f"{name(path)} ({kind})"
         return Worker(label, _tables(parts, phase))
 
-    return [
-        Run(run_name, [worker_of(*key, parts) for key, parts in workers.items()])
-        for run_name, workers in zip(numbered([name(path) for path in runs]), runs.values(), strict=True)
-    ]
+    return {
+        path: Run(run_name, [worker_of(*key, parts) for key, parts in runs[path].items()])
+        for path, run_name in zip(runs, numbered([name(path) for path in runs]), strict=True)
+    }
+
+
+def pooled_folders(runs: dict[PurePath, Run]) -> list[str]:
+    """The group's subfolders that look like experiments with their own seeds, if there are several."""
+
+    def holds_seeds(path: PurePath, run: Run) -> bool:
+        # Files such as `ppo/0.csv` and `ppo/1.csv` are workers by their place, but nothing calls them so.
+        files = [PurePath(worker.name) for worker in run.workers if not worker.name.endswith(")")]
+        unnamed = [
+            file
+            for file in files
+            if not any(_WORKER.match(part) or PurePath(part).stem in _PHASES for part in file.parts)
+        ]
+        return len(path.parts) > 1 or (
+            len(unnamed) > 1 and not re.search(r"\d", path.name) and len(path.name) > 1
+        )
+
+    folders = dict.fromkeys(path.parts[0] for path, run in runs.items() if holds_seeds(path, run))
+    return list(map(public_name, folders)) if len(folders) > 1 else []

@@ -45,22 +45,48 @@ def _repeats(x: Array) -> tuple[Array, Array, Array] | None:
     return x[starts], starts, np.diff(starts, append=len(x))
 
 
+def _restarts_all(table: Table, x: Array) -> bool:
+    """Whether, wherever x goes back, it does so for every signal in that row.
+
+    If not, the signals count x in different ways, as when training logs the step and validation the epoch.
+    """
+    rows = np.flatnonzero(np.isfinite(x))
+    falls = np.flatnonzero(np.diff(x[rows]) < 0) + 1
+    confirmed = np.zeros(len(rows), bool)
+    for values in table.signals.values():
+        logged = np.flatnonzero(~np.isnan(values[rows]))
+        own_falls = logged[1:][np.diff(x[rows[logged]]) < 0]
+        if not np.isin(np.intersect1d(falls, logged), own_falls).all():
+            return False
+        confirmed[own_falls] = True
+    return bool(confirmed[falls].all())
+
+
+def _timelines(table: Table, column: str) -> list[tuple[list[str], Array | slice, Array]]:
+    """Signals that restart together, with their surviving rows and the x values that they went back to."""
+    x = _x_values(table, column)
+    rows, restarts = _surviving_rows(x)
+    if not len(restarts) or _restarts_all(table, x):
+        return [(list(table.signals), rows, restarts)]
+    return [([name], *_surviving_rows(np.where(np.isnan(y), np.nan, x))) for name, y in table.signals.items()]
+
+
 def _table_series(table: Table, column: str) -> Iterator[tuple[str, Series]]:
-    rows, _ = _surviving_rows(_x_values(table, column))
-    every_x = _x_values(table, column)[rows]
-    every_repeat = _repeats(every_x)
-    for name, values in table.signals.items():
-        x, y, repeats = every_x, values[rows], every_repeat
-        if (missing := np.isnan(y)).any():
-            logged = np.flatnonzero(~missing)
-            x, y = x[logged], y[logged]
-            repeats = every_repeat and _repeats(x)
-        if name == column or not len(y):
-            continue
-        if repeats:
-            x, starts, counts = repeats
-            y = np.add.reduceat(y, starts) / counts
-        yield name, Series(x, y)
+    for names, rows, _ in _timelines(table, column):
+        every_x = _x_values(table, column)[rows]
+        every_repeat = _repeats(every_x)
+        for name in names:
+            x, y, repeats = every_x, table.signals[name][rows], every_repeat
+            if (missing := np.isnan(y)).any():
+                logged = np.flatnonzero(~missing)
+                x, y = x[logged], y[logged]
+                repeats = every_repeat and _repeats(x)
+            if name == column or not len(y):
+                continue
+            if repeats:
+                x, starts, counts = repeats
+                y = np.add.reduceat(y, starts) / counts
+            yield name, Series(x, y)
 
 
 def series_by_signal(group: Group, x: str) -> dict[str, dict[str, list[Series]]]:
@@ -86,14 +112,18 @@ def warnings_on(groups: Sequence[Group], x: str) -> list[str]:
         workers = [worker for run in group.runs for worker in run.workers]
         lacking = []
         for worker in workers:
-            columns = [_x_values(t, column) for t in worker.tables if (column := x_column(t, x)) is not None]
-            if not columns:
+            lines = [
+                line for t in worker.tables if (column := x_column(t, x)) for line in _timelines(t, column)
+            ]
+            if not lines:
                 lacking.append(worker.name)
-            elif len(restarts := max((_surviving_rows(column)[1] for column in columns), key=len)):
+            elif len(restarts := max((restarts for _, _, restarts in lines), key=len)):
                 often = f" {len(restarts):,} times, first" if len(restarts) > 1 else ""
+                cut = [name for names, _, restarts in lines if len(restarts) for name in names]
+                some = f" in {', '.join(cut[:3])}{', ...' * (len(cut) > 3)}"
                 warnings.append(
                     f"{group.name}: {worker.name}: {x} goes back{often} to {restarts[0]:,.10g}, as after a "
-                    "restart. The later rows replace the overlap."
+                    f"restart. The later rows replace the overlap{some}."
                 )
         if lacking:
             which = "all logs" if len(lacking) == len(workers) else ", ".join(lacking)

@@ -9,7 +9,6 @@ from socketserver import TCPServer
 from typing import Any
 from urllib.parse import urlsplit
 
-from movielens_assets.signals.axes import choose_axis
 from movielens_assets.signals.loading import Loader
 from movielens_assets.signals.page import TITLE, page_around, page_data
 
@@ -18,7 +17,7 @@ _LOOPBACK_NAMES = {"127.0.0.1", "localhost", "[::1]"}
 
 class SignalsServer(ThreadingHTTPServer):
     def __init__(self, loader: Loader, x: str | None = None, port: int = 0) -> None:
-        self._loader, self._x = loader, choose_axis(loader.groups, x)
+        self._loader, self._x = loader, x
         self._lock = threading.Lock()
         self._latest = secrets.token_hex(8), page_data(loader.groups, self._x)
         super().__init__(("127.0.0.1", port), _Handler)
@@ -51,6 +50,8 @@ class _Handler(BaseHTTPRequestHandler):
         if host not in _LOOPBACK_NAMES and host.rpartition(":")[0] not in _LOOPBACK_NAMES:
             return self._send(HTTPStatus.FORBIDDEN, "text/plain", "Open this page as localhost.")
         url = urlsplit(self.path)
+        if url.path == "/alive":  # answers at once, even while long logs are being read
+            return self._send(HTTPStatus.OK, "text/plain", "")
         if url.path not in ("/", "/data"):
             return self._send(HTTPStatus.NOT_FOUND, "text/plain", "Not found.")
         version, data = self.server.latest()

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from movielens_assets.arrays import Array
 from movielens_assets.signals.alignment import MAX_POINTS, align
 from movielens_assets.signals.axes import choose_axis
+from movielens_assets.signals.bootstrap import interquartile_mean
 from movielens_assets.signals.loading import THREADS
 from movielens_assets.signals.model import Group
 from movielens_assets.signals.series import Series, series_by_signal
@@ -52,6 +53,10 @@ class FinalScore:
     tail_mean: float  # over the last tenth of each run's points, which is steadier than the last one
     first_end: float
     last_end: float
+    iqm: float  # the interquartile mean, with the ends of its 95% bootstrap interval
+    iqm_low: float
+    iqm_high: float
+    values: tuple[float, ...]  # each run's last value
 
 
 def t_factors(runs: int) -> Array:
@@ -107,6 +112,8 @@ def final_score(group: str, signal: str, axis: str, runs: dict[str, list[Series]
     tails = [np.mean([s.y[-max(len(s.y) // 10, 1) :].mean() for s in workers]) for workers in runs.values()]
     ends = [max(float(series.x[-1]) for series in workers) for workers in runs.values()]
     columns = {name: values.item() for name, values in _across_runs(lasts).items()}
+    values = tuple(lasts[:, 0].tolist())
+    iqm, iqm_low, iqm_high = interquartile_mean(values)
     return FinalScore(
         group,
         signal,
@@ -114,6 +121,10 @@ def final_score(group: str, signal: str, axis: str, runs: dict[str, list[Series]
         tail_mean=float(np.mean(tails)),
         first_end=min(ends),
         last_end=max(ends),
+        values=values,
+        iqm=iqm,
+        iqm_low=iqm_low,
+        iqm_high=iqm_high,
         **columns,
     )
 

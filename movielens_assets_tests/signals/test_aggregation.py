@@ -84,6 +84,22 @@ def test_a_restart_also_drops_the_abandoned_evaluation(tmp_path):
     assert points_of(tmp_path) == {1: 1, 4: 2}
 
 
+@pytest.mark.parametrize("rate", ["", "0.1"])
+def test_a_restart_is_judged_for_each_signal(tmp_path, rate):
+    rows = ["49,0.9,", "0,,0.8", "99,0.5,", "1,,0.6"]
+    write(tmp_path / "a.csv", "step,train_loss,valid_loss,lr\n" + "".join(f"{row},{rate}\n" for row in rows))
+    assert points_of(tmp_path, "train_loss") == {49: 0.9, 99: 0.5}
+    assert points_of(tmp_path, "valid_loss") == {0: 0.8, 1: 0.6}
+    assert [text.endswith("overlap in lr.") for text in list_warnings(load_groups(tmp_path))] == [
+        True
+    ] * bool(rate)
+
+
+def test_signals_that_count_steps_differently_still_restart(tmp_path):
+    write(tmp_path / "a.csv", "step,y,z\n49,1,\n0,,1\n99,2,\n1,,2\n149,3,\n99,7,\n2,,3\n")
+    assert (points_of(tmp_path), points_of(tmp_path, "z")) == ({49: 1, 99: 7}, {0: 1, 1: 2, 2: 3})
+
+
 def test_rows_sorted_newest_first_are_no_restarts(tmp_path):
     write_run(tmp_path / "a.csv", [3, 2, 1], [30, 20, 10])
     assert points_of(tmp_path) == {1: 10, 2: 20, 3: 30}

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -75,6 +76,11 @@ def test_no_output_identifies_a_machine():
         (["ppo", "--x", "epochs"], "The axes are steps"),
         (["ppo", "--csv", "ppo/a.csv"], "is one of the logs"),
         (["ppo", "--csv", "out", "--html", "out"], "the same file"),
+        (["ppo", "--scores", "ppo/a.csv"], "is one of the logs"),
+        (["ppo", "--signal", "z"], "The nearest are 'y'"),
+        (["ppo", "--baseline", "dqn"], "The groups are 'ppo'"),
+        (["ppo", "--group-by", "lr"], "No run has a readable params.json"),
+        (["pop", "--serve"], "No file or folder matches pop"),
         (["ppo", "--port", "9000"], "--port needs --serve"),
     ],
 )
@@ -94,3 +100,33 @@ main(["signals", "ppo", "--csv", "out.csv", "--html", "out.html"], standalone_mo
 print(sorted({"dagster", "ray", "plotly"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("['plotly']\n")
+
+
+def test_it_prints_and_saves_the_ranking():
+    for seed, y in enumerate([0, 6, 7, 100]):
+        write_run(Path(f"=dqn/{seed}.csv"), [1], [y])
+    for _ in range(2):
+        result = signals("ppo", "=dqn", "--scores", "ppo/scores.csv")
+        header, first, second = (" ".join(line.split()) for line in result.stdout.splitlines()[:3])
+        assert (result.stderr, header) == ("", "group signal runs mean std IQM [95%] P(beats best) [95%]")
+        assert first == "=dqn y 4 28.25 47.93 6.5 [0, 100] best (higher wins)"
+        assert second == "ppo y 2 1 5.657 1 [-3, 5] 0.12 [0.00, 0.50]"
+    saved = pd.read_csv("ppo/scores.csv")[["group", "iqm", "versus", "probability"]].fillna(-1)
+    assert saved.values.tolist() == [["'=dqn", 6.5, "'=dqn", -1], ["ppo", 1, "'=dqn", 0.125]]
+    assert not Path("signals.html").exists()
+    lines = signals(
+        "ppo", "=dqn", "--signal", "y", "--better", "lower", "--baseline", "=dqn"
+    ).stdout.splitlines()
+    assert (lines[1].split()[0], lines[1].split()[-3], lines[2].split()[-1]) == ("ppo", "0.88", "baseline")
+
+
+def test_group_by_takes_several_settings():
+    for run, (lr, clip) in enumerate([(1, 2), (1, 2), (1, 3)]):
+        write_run(Path(f"sweep/{run}/log.csv"), [0], [-run])
+        write(Path(f"sweep/{run}/hparams.yaml"), f"lr: {lr}\nclip: {clip}\n")
+    for options in (["--group-by", "lr,clip"], ["--group-by", "lr", "--group-by", "clip"]):
+        signals("sweep", *options, "--scores", "out.csv")
+        assert [row[:3] for row in rows_of("out.csv")[1:]] == [
+            ["lr=1, clip=2", "y", "2"],
+            ["lr=1, clip=3", "y", "1"],
+        ]

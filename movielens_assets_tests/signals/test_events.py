@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 
-from movielens_assets.signals import list_warnings, load_groups, render_page
+from movielens_assets.signals import final_scores, list_warnings, load_groups, render_page
 from movielens_assets_tests.signals.logs import curves_of, points_of, write
 
 records = pytest.importorskip("tensorboardX.record_writer", reason="tensorboardX is not installed")
@@ -89,3 +89,41 @@ def test_a_csv_beside_the_events_is_not_counted_twice(tmp_path):
     write_events(tmp_path / "run" / NAME, (0, 1, 0.1), (0, 1, {"tag": "z", "simple_value": 2}))
     write(tmp_path / "run/progress.csv", "time/total_timesteps,y\n1,0.1\n")
     assert (points_of(tmp_path), points_of(tmp_path, "z")) == ({1: 0.1}, {1: 2})
+
+
+def test_any_damaged_byte_leaves_the_records_before_it(tmp_path):
+    points = [(step, step, float(step)) for step in range(1, 5)]
+    start, end = (len(write_events(tmp_path / NAME, *points[:count]).read_bytes()) for count in (2, 3))
+    data = write_events(tmp_path / NAME, *points).read_bytes()
+    for position in range(start, end):
+        write(tmp_path / NAME, data[:position] + bytes([data[position] ^ 0x10]) + data[position + 1 :])
+        assert points_of(tmp_path) == {1: 1, 2: 2}
+        [warning] = list_warnings(load_groups(tmp_path))
+        assert f"damaged from byte {start} of {len(data)}" in warning
+
+
+@pytest.mark.parametrize("subfolder", [None, "final"])
+def test_the_subfolder_of_add_hparams_is_no_run(tmp_path, subfolder):
+    from tensorboardX import SummaryWriter
+
+    for seed in range(3):
+        with SummaryWriter(str(tmp_path / f"run{seed}")) as writer:
+            for step in range(3):
+                writer.add_scalar("y", seed + step, step)
+            writer.add_hparams({"lr": 0.1}, {"y": seed + 2, "hparam/best": seed}, name=subfolder)
+    groups = load_groups(tmp_path)
+    assert (len(groups[0].runs), list_warnings(groups)) == (3, [])
+    assert {s.signal: (s.n, s.mean) for s in final_scores(groups)} == {"y": (3, 3), "hparam/best": (3, 1)}
+    assert points_of(tmp_path) == {0: 1, 1: 2, 2: 3}
+
+
+def test_runs_named_by_their_time_stay_runs(tmp_path):
+    for name in ("1700000000.25", "1700000100.5"):
+        write_events(tmp_path / name / NAME, (0, 0, 1.0))
+    assert curves_of(tmp_path)["y"].n.tolist() == [2]
+
+
+def test_hugging_faces_events_belong_to_the_run_of_its_state(tmp_path):
+    write(tmp_path / "a/checkpoint-1/trainer_state.json", '{"log_history": [{"step": 1, "loss": 2}]}')
+    write_events(tmp_path / "a/runs/Nov14_22-13-20_host" / NAME, (0, 1, 1.0))
+    assert [run.name for run in load_groups(tmp_path)[0].runs] == ["a"]

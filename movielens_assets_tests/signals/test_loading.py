@@ -23,6 +23,12 @@ def lay_out(folder, *names):
         ("worker_0.main.csv worker_1.main.csv", {"group": 2}),
         ("bc/seed-0/log.csv bc/seed-1/log.csv", {"bc/seed-0": 1, "bc/seed-1": 1}),
         ("PPO/trial_a/progress.csv PPO/trial_b/progress.csv", {"PPO/trial_a": 1, "PPO/trial_b": 1}),
+        (
+            "default/version_0/metrics.csv default/version_1/metrics.csv",
+            {"default/version_0": 1, "default/version_1": 1},
+        ),
+        ("x/a/log.csv x/a/params.json x/b/log.csv x/b/hparams.yaml", {"x/a": 1, "x/b": 1}),
+        ("ppo/ppo_s0/progress.txt ppo/ppo_s10/progress.txt", {"ppo/ppo_s0": 1, "ppo/ppo_s10": 1}),
         ("a.csv .ipynb_checkpoints/a.csv ._a.csv notes.txt", {"a.csv": 1}),
     ],
 )
@@ -68,6 +74,23 @@ def test_training_and_evaluation_are_not_averaged(tmp_path, name):
 )
 def test_a_list_in_a_cell_is_no_decimal_comma(tmp_path, text):
     assert points_of(write(tmp_path / "run.csv", text)) == {0: 12.345, 1: 0.5}
+
+
+@pytest.mark.parametrize(
+    ("files", "hinted"),
+    [
+        ("ppo/seed-0/log.csv ppo/seed-1/log.csv dqn/seed-0/log.csv", True),
+        ("ppo/0.csv ppo/1.csv dqn/0.csv dqn/1.csv", True),
+        ("ppo/seed-0/log.csv ppo/seed-1/log.csv", False),
+        ("run1/0.csv run1/1.csv run2/0.csv run2/1.csv", False),
+        ("mon/worker_0.csv mon/worker_1.csv tue/worker_0.csv tue/worker_1.csv", False),
+        ("mon/train.csv mon/eval.csv tue/train.csv tue/eval.csv", False),
+    ],
+)
+def test_a_parent_of_several_experiments_gets_a_hint(tmp_path, files, hinted):
+    lay_out(tmp_path / "logs", *files.split())
+    hint = "logs: dqn, ppo are pooled as one group. To compare them, pass logs/* instead."
+    assert load_groups(tmp_path / "logs")[0].warnings == [hint] * hinted
 
 
 def test_a_linked_run_counts_once(tmp_path):

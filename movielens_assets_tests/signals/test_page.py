@@ -1,7 +1,5 @@
 # ruff: noqa: F811 (fixtures are imported)
 import http.client
-import subprocess
-import sys
 import threading
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -10,11 +8,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from movielens_assets.signals import load_groups, write_page
 from movielens_assets.signals.loading import Loader
 from movielens_assets.signals.server import SignalsServer
 from movielens_assets_tests.browser import chromium, page  # noqa: F401
 from movielens_assets_tests.signals.logs import curves_of, write, write_run
+from movielens_assets_tests.signals.pages import drawn, serving, show, until, x_range, zoom_in  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -27,38 +25,6 @@ def logs(tmp_path):
             rows = [f"{i},{100 * i},{i + random.normal()},{1000 / i}\n" for i in range(1, length + 1)]
             write(tmp_path / group / f"seed-{seed}/log.csv", "".join(["epoch,steps,reward,loss\n", *rows]))
     return [tmp_path / "ppo", tmp_path / "dqn"]
-
-
-@pytest.fixture
-def show(page, tmp_path):
-    def open_page(paths):
-        write_page(load_groups(paths), tmp_path / "page.html")
-        page.goto((tmp_path / "page.html").as_uri())
-        page.wait_for_selector(".legendtext")
-
-    return open_page
-
-
-def drawn(page, role, group=None):
-    traces = page.evaluate("chart.data.map(t => ({...t, x: [...t.x], y: [...t.y], text: null}))")
-    return [t for t in traces if t["meta"]["role"] == role and group in (None, t["meta"]["group"])]
-
-
-def x_range(page):
-    return page.evaluate("chart._fullLayout.xaxis.range")
-
-
-def zoom_in(page):
-    box = page.locator(".nsewdrag").first.bounding_box()
-    page.mouse.move(box["x"] + 200, box["y"] + 50)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 500, box["y"] + 250, steps=3)
-    page.mouse.up()
-    until(page, "chart.layout.xaxis.autorange === false")
-
-
-def until(page, condition):
-    page.wait_for_function(f"() => {condition}")
 
 
 def test_lines_and_bands_equal_pythons_statistics(page, show, logs):
@@ -96,7 +62,7 @@ def test_choosing_signals_groups_axes_and_colours(page, show, logs):
     show(logs)
     assert shown() == [("ppo", "reward", "y"), ("dqn", "reward", "y")]
     page.get_by_label("Overlay loss").check()
-    assert len({trace["line"]["color"][:7] for trace in drawn(page, "centre")}) == 4
+    assert len({(trace["line"]["color"][:7], trace["line"]["dash"]) for trace in drawn(page, "centre")}) == 4
     page.get_by_label("Show group ppo").uncheck()
     page.get_by_label("Right axis for loss").click()
     assert shown() == [("dqn", "reward", "y"), ("dqn", "loss", "y2")]
@@ -106,7 +72,9 @@ def test_choosing_signals_groups_axes_and_colours(page, show, logs):
     page.get_by_label("Colour of loss in dqn").fill("#445566")
     assert [trace["line"]["color"] for trace in drawn(page, "centre")] == ["#112233", "#445566"]
     page.locator(".legendtoggle").first.click()
-    until(page, "chart.data.filter(trace => trace.visible === 'legendonly').length === 2")
+    until(page, "chart.data.some(trace => trace.visible === 'legendonly')")
+    for role in ("band", "centre"):
+        assert [trace["visible"] for trace in drawn(page, role)] == ["legendonly", True]
 
     page.keyboard.press("/")
     page.keyboard.type("LOS")
@@ -175,31 +143,24 @@ def test_names_stay_text_and_warnings_are_shown(page, show, tmp_path):
 
 
 def test_serving_follows_the_files_and_keeps_zoom_and_selection(page, logs):
-    start = "from movielens_assets.cli.main import main; main()"
-    arguments = [sys.executable, "-c", start, "signals", *logs, "--serve", "--port", "0"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            page.goto(next(line for line in server.stdout if line.startswith("Serving")).split()[2])
-            page.get_by_role("button", name="loss", exact=True).click()
-            page.get_by_label("Show group ppo").uncheck()
-            zoom_in(page)
-            ranges = "[chart._fullLayout.xaxis.range, chart._fullLayout.yaxis.range]"
-            zoomed = page.evaluate(ranges)
+    with serving(page, *logs):
+        page.get_by_role("button", name="loss", exact=True).click()
+        page.get_by_label("Show group ppo").uncheck()
+        zoom_in(page)
+        ranges = "[chart._fullLayout.xaxis.range, chart._fullLayout.yaxis.range]"
+        zoomed = page.evaluate(ranges)
 
-            with (logs[1] / "seed-0/log.csv").open("a") as log:
-                log.write("41,4100,0,77\n")
-            until(page, "chart.data.some(trace => trace.x.at(-1) === 4100 && trace.y.at(-1) === 77)")
-            write_run(logs[1] / "seed-2/log.csv", [100], [1], "steps,fresh")
-            page.get_by_label("Overlay fresh").wait_for()
+        with (logs[1] / "seed-0/log.csv").open("a") as log:
+            log.write("41,4100,0,77\n")
+        until(page, "chart.data.some(trace => trace.x.at(-1) === 4100 && trace.y.at(-1) === 77)")
+        write_run(logs[1] / "seed-2/log.csv", [100], [1], "steps,fresh")
+        page.get_by_label("Overlay fresh").wait_for()
 
-            assert page.evaluate(ranges) == zoomed
-            assert [t["meta"] for t in drawn(page, "centre")] == [
-                {"role": "centre", "group": "dqn", "signal": "loss"}
-            ]
-            assert page.locator("#live").inner_text() == "live"
-            page.close()
-        finally:
-            server.terminate()
+        assert page.evaluate(ranges) == zoomed
+        assert [t["meta"] for t in drawn(page, "centre")] == [
+            {"role": "centre", "group": "dqn", "signal": "loss"}
+        ]
+        assert page.locator("#live").inner_text() == "live"
 
 
 def test_the_server_is_for_loopback_only_and_outlives_its_logs(tmp_path):

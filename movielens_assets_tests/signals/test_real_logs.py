@@ -1,12 +1,14 @@
+import ast
 import json
 
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from movielens_assets.signals import aggregate, available_axes, list_warnings, load_groups
+from movielens_assets.signals import aggregate, available_axes, final_scores, list_warnings, load_groups, rank
 from movielens_assets.signals.page import page_data
 from movielens_assets_tests.signals.logs import curves_of
+from movielens_assets_tests.signals.references import scipy_chance, scipy_iqm
 
 pytestmark = pytest.mark.realdata
 
@@ -65,3 +67,39 @@ def test_monitors_equal_a_merge_in_pandas(logs):
     episodes = pd.concat(frames).sort_values("t")
     curve = curves_of(logs / "sb3/monitor_cartpole/ppo")["r"]
     assert_allclose([curve.x, curve.mean], [episodes["l"].cumsum(), episodes["r"]])
+
+
+def test_final_statistics_of_the_d3rlpy_seeds_equal_scipys(logs):
+    folders = sorted((logs / "d3rlpy").iterdir())
+    standings = rank(final_scores(load_groups(folders)))
+    assert len(standings) == 10
+    for standing in standings:
+        score = standing.score
+        own, other = (
+            [
+                pd.read_csv(path, header=None).iloc[-1, 2]
+                for path in (logs / "d3rlpy" / group).glob(f"*/{score.signal}.csv")
+            ]
+            for group in (score.group, standing.versus)
+        )
+        assert_allclose([score.iqm, score.iqm_low, score.iqm_high], scipy_iqm(own), rtol=1e-9)
+        if standing.versus != score.group:
+            expected = scipy_chance(other, own) if score.signal == "loss" else scipy_chance(own, other)
+            assert_allclose(
+                [standing.probability, standing.probability_low, standing.probability_high], expected
+            )
+
+
+def test_the_d3rlpy_seeds_group_by_their_params(logs):
+    groups = load_groups(logs / "d3rlpy", group_by="algorithm")
+    assert {group.name: len(group.runs) for group in groups} == {
+        "algorithm=DiscreteBCQ": 10,
+        "algorithm=DiscreteCQL": 10,
+    }
+    assert "pass d3rlpy/* instead" in list_warnings(load_groups(logs / "d3rlpy"))[0]
+
+
+def test_the_info_cells_of_rllib_equal_pythons_reading(logs):
+    path = logs / "rllib/pong_impala/workers_32/progress.csv"
+    expected = [ast.literal_eval(cell)["learner"]["policy_loss"] for cell in pd.read_csv(path)["info"][3:]]
+    assert curves_of(path)["info/learner/policy_loss"].mean[-len(expected) :].tolist() == expected

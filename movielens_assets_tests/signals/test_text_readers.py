@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from movielens_assets.signals import SignalsError, available_axes, list_warnings, load_groups
+from movielens_assets.signals import SignalsError, available_axes, final_scores, list_warnings, load_groups
 from movielens_assets.signals.model import UnreadableLogError
 from movielens_assets.signals.readers.csv_logs import read_csv_log
 from movielens_assets_tests.signals.logs import curves_of, points_of, write
@@ -124,6 +124,24 @@ def test_a_long_file_is_read_whole_whatever_its_middle_and_end(tmp_path, note, e
     rows = [b"%d,%s,%d\n" % (i, note if i == 25_000 else b"ok", i) for i in range(50_000)]
     [table] = read_csv_log(write(tmp_path / "log.csv", b"".join([b"steps,note,y\n", *rows, ending]))).tables
     assert table.signals["y"].tolist() == table.counters["steps"].tolist() == list(range(50_000))
+
+
+@pytest.mark.parametrize(
+    ("above", "cut", "whole"),
+    [("98", "12", "122"), ("9", "12", "12.5"), ("0.25", "0.1", "0.125"), ("2.5e-05", "1.25", "1.25e-05")],
+)
+def test_a_last_cell_that_may_still_grow_waits_for_its_line_end(tmp_path, above, cut, whole):
+    start = f"steps,episodes,y\n5000,37,1\n6000,38,{above}\n6100,39,"
+    path = write(tmp_path / "log.csv", start + cut)
+    assert list(points_of(path)) == [5000, 6000]
+    assert final_scores(load_groups(path))[0].mean == float(above)
+    assert "add a line end" in list_warnings(load_groups(path))[0]
+    assert points_of(write(path, f"{start}{whole}\n"))[6100] == float(whole)
+
+
+@pytest.mark.parametrize("text", ['steps,y\n1,"1"\n2,"12"', "steps,y,phase\n1,1,warm\n2,12,hot"])
+def test_a_last_row_without_a_line_end_counts_if_its_numbers_are_whole(tmp_path, text):
+    assert points_of(write(tmp_path / "log.csv", text)) == {1: 1, 2: 12}
 
 
 def test_own_logs(tmp_path):

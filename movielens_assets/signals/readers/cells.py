@@ -11,7 +11,9 @@ from pyarrow import csv
 
 from movielens_assets.arrays import Array, to_arrow, to_numpy
 from movielens_assets.signals.model import UnreadableLogError
-from movielens_assets.signals.privacy import identifies_machine
+from movielens_assets.signals.privacy import identifies_machine, names_machine
+from movielens_assets.signals.readers.columns import columns_of_records
+from movielens_assets.signals.readers.dict_cells import dict_in
 from movielens_assets.tabular.spelling import GROUPED, as_ascii, plain_number
 
 _MISSING = {*csv.ConvertOptions().null_values, "None", "none", "-", "--"}
@@ -116,6 +118,18 @@ def _from_text(
     return values
 
 
+def _from_dicts(cells: list[str], name: str, warnings: list[str]) -> dict[str, Array]:
+    """A column for each number in the dicts. Tune's `config` holds settings, not signals."""
+    if name == "config":
+        return {}
+    dicts = list(map(dict_in, cells))
+    if unread := sum(
+        found is None and cell.startswith("{") for cell, found in zip(cells, dicts, strict=True)
+    ):
+        warnings.append(f"left out cells of {name!r} that aren't whole dicts ({unread:,})")
+    return columns_of_records({name: found} for found in dicts)
+
+
 def read_columns(
     open_rows: Callable[[], pa.NativeFile], names: list[str], delimiter: str, warnings: list[str]
 ) -> dict[str, Array]:
@@ -132,16 +146,19 @@ def read_columns(
         point = ","
         table, _ = _parse(open_rows, len(names), delimiter, point)
         texts = _texts(table)
-    columns = {}
+    columns: dict[str, Array] = {}
     for index, (name, column) in enumerate(zip(names, table.columns, strict=True)):
         kind = column.type
-        if identifies_machine(name):
-            continue
         if index in texts:
-            if (values := _from_text(texts[index], name, names, point, warnings)) is not None:
+            if next((cell for cell in texts[index] if cell not in _MISSING), "").startswith("{"):
+                columns |= _from_dicts(texts[index], name, warnings)
+                continue
+            # A warning would show the column's name.
+            notes = [] if names_machine(name) else warnings
+            if (values := _from_text(texts[index], name, names, point, notes)) is not None:
                 columns[name] = values
         elif pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
             columns[name] = _floats(column)
         elif pa.types.is_timestamp(kind) and "time" in name.lower():
             columns[name] = _floats(column.cast(pa.int64())) / _TICKS_PER_SECOND[kind.unit]
-    return columns
+    return {name: values for name, values in columns.items() if not identifies_machine(name, values)}

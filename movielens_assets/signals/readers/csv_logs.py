@@ -28,11 +28,14 @@ from movielens_assets.tabular.rows import TextLayout
 from movielens_assets.text import decoded
 
 _NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[.]?(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_FRACTION = re.compile(r"[.,](\d+)%?$")
+_EXPONENT = re.compile(r"\d[eE]")
+_ENOUGH_DECIMALS = 6
 _T_START = re.compile(rb't_start"+: ?(\d+(?:\.\d+)?)')
 _MONITOR_PREAMBLE = ("#{", '"#{')
 _LINES_SEARCHED = 50
 _END_BYTES = 1 << 18
-_OWN_OUTPUT = ["group", "signal", "x", "mean"]
+_OWN_OUTPUTS = (["group", "signal", "x", "mean"], ["group", "signal", "n", "iqm"])
 
 
 def _as_utf8(data: bytes) -> bytes:
@@ -65,6 +68,24 @@ def _layout(data: bytes) -> tuple[TextLayout, int]:
     return header
 
 
+def _decimals(cell: str) -> int:
+    match = _FRACTION.search(cell)
+    return len(match[1]) if match else 0
+
+
+def _is_whole(cell: str, above: list[str]) -> bool:
+    """Whether the cell that ends a file can be trusted, since editors may omit the final line break.
+
+    `12` may be the start of `122`. A number with all its column's decimals can lose nothing that matters.
+    """
+    if not any(map(_NUMBER.fullmatch, [cell, *above])):  # a column of words, or an empty one
+        return bool(cell or above)
+    needed = min(max(map(_decimals, above), default=0), _ENOUGH_DECIMALS)
+    if any(_EXPONENT.search(other) for other in [cell, *above[-1:]]):
+        return re.search(r"[eE][-+]\d\d$", cell) is not None
+    return _decimals(cell) >= max(needed, 1)
+
+
 def _end_of_whole_rows(
     data: bytes, start: int, layout: TextLayout, ends_every_row: bool, warnings: list[str]
 ) -> int:
@@ -81,12 +102,11 @@ def _end_of_whole_rows(
     last = cells(data[end:].decode(), layout.separator)
     if len(last) < len(layout.header) or data.count(b'"', end) % 2:
         return end
-    # Editors and spreadsheets may omit the final line break, so a last cell as long as its like counts.
     earlier = list(filled_lines(data[max(start, end - (1 << 16)) : end]))[-20:]
-    shortest = min((len(cells(line.text, layout.separator)[-1]) for line in earlier), default=1)
-    if not ends_every_row and len(last[-1]) >= shortest and not last[-1].endswith((".", "-", "e")):
+    above = [cells(line.text, layout.separator)[-1] for line in earlier]
+    if not ends_every_row and (data.endswith(b'"') or _is_whole(last[-1], above)):
         return len(data)
-    warnings.append("left out its last row, which has no line end and may be half written")
+    warnings.append("left out its last row, which may be half written. If it is whole, add a line end")
     return end
 
 
@@ -97,6 +117,8 @@ def _kind(names: list[str]) -> str:
         return "tune-csv"
     if "Episode #" in names:
         return "coach"
+    if "TotalEnvInteracts" in names:
+        return "spinning-up"
     if "time/total_timesteps" in names:
         return "sb3"
     return "own" if names[:3] == ["iteration", "steps", "seconds"] else "plain"
@@ -108,7 +130,7 @@ def _read(data: bytes, file: pa.NativeFile, omitted: int, path: Path) -> Log:
     if not layout.named and len(layout.header) != 3:
         raise UnreadableLogError("it has no header, and isn't d3rlpy's epoch,step,value")
     names = list(layout.header) if layout.named else ["epoch", "step", "value"]
-    if names[:4] == _OWN_OUTPUT:
+    if names[:4] in _OWN_OUTPUTS:
         return Log("output", [])
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise UnreadableLogError(f"its header repeats the name of column {names.index(repeated[0]) + 1}")

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from movielens_assets.arrays import Array
-from movielens_assets.signals.model import Log, Table, UnreadableLogError
-from movielens_assets.signals.privacy import identifies_machine
-from movielens_assets.signals.readers.columns import finite, is_tune_bookkeeping
+from movielens_assets.signals.model import Log, UnreadableLogError
+from movielens_assets.signals.readers.columns import tagged_log
 
 _HEADER = 12  # a record is: length (8 bytes), its checksum (4), the event, its checksum (4)
 _LONGEST_CHECKED = 2048  # longer events are images, histograms and graphs
@@ -31,7 +30,7 @@ def _crc32c_table() -> Array:
     return table
 
 
-def _checksums_hold(data: Array, starts: Array, lengths: Array) -> bool:
+def _checksums_hold(data: Array, starts: Array, lengths: Array) -> Array:
     """Whether each span is followed by its masked CRC-32C. All spans advance together, a byte at a time."""
     order = np.argsort(lengths)
     starts, lengths = starts[order], lengths[order]
@@ -41,11 +40,12 @@ def _checksums_hold(data: Array, starts: Array, lengths: Array) -> bool:
         crc[first:] = table[(crc[first:] & 0xFF) ^ data[starts[first:] + offset]] ^ (crc[first:] >> 8)
     crc = ~crc
     stored = data[(starts + lengths)[:, None] + np.arange(4)].view("<u4")[:, 0]
-    return bool((((crc >> 15) | (crc << 17)) + np.uint32(0xA282EAD8) == stored).all())
+    holds: Array = ((crc >> 15) | (crc << 17)) + np.uint32(0xA282EAD8) == stored
+    return holds[np.argsort(order)]
 
 
-def _records(data: bytes) -> Iterator[tuple[int, int]]:
-    """Where each whole event starts and ends."""
+def _records(data: bytes) -> tuple[list[tuple[int, int]], int | None]:
+    """Where each whole event starts and ends, up to the first damaged record; and where that one starts."""
     headers, position = [], 0
     written = len(data.rstrip(b"\0"))  # a crash can leave zeros
     while position + _HEADER <= written:
@@ -55,13 +55,11 @@ def _records(data: bytes) -> Iterator[tuple[int, int]]:
     starts, lengths = bounds[:-1] + _HEADER, np.diff(bounds) - _HEADER - 4
     short = lengths <= _LONGEST_CHECKED
     octets = np.frombuffer(data, np.uint8)
-    if not (
-        headers
-        and _checksums_hold(octets, np.array(headers), np.full(len(headers), 8))
-        and _checksums_hold(octets, starts[short], lengths[short])
-    ):
-        raise UnreadableLogError("its checksums don't match those of a TensorBoard event file")
-    return zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+    sound = _checksums_hold(octets, np.array(headers, np.int64), np.full(len(headers), 8))
+    sound[np.flatnonzero(short)] &= _checksums_hold(octets, starts[short], lengths[short])
+    count = len(headers) if sound.all() else int(sound.argmin())
+    spans = list(zip(starts[:count].tolist(), (starts + lengths)[:count].tolist(), strict=True))
+    return spans, headers[count] if count < len(headers) else None if headers else 0
 
 
 def _varint(data: bytes, position: int = 0) -> tuple[int, int]:
@@ -109,36 +107,38 @@ def _scalars(summary: bytes) -> Iterator[tuple[str, float]]:
             yield value.get(1, b"").decode(errors="replace"), number
 
 
-def _points_by_tag(data: bytes) -> dict[str, list[float]]:
-    """Each tag's time, step and value, one point after another."""
+def _points_by_tag(data: bytes) -> tuple[dict[str, list[float]], int | None]:
+    """Each tag's time, step and value, one point after another; and where damage starts, if it does."""
     points: dict[str, list[float]] = defaultdict(list)
     known: dict[bytes, list[float]] = {}
-    for start, end in _records(data):
+    spans, damage = _records(data)
+    for start, end in spans:
         match = _ONE_SCALAR.fullmatch(data, start, end) if end - start <= _LONGEST_CHECKED else None
         if match and match[3] in known:
             known[match[3]] += (_DOUBLE(match[1])[0], _varint(match[2] or b"\0")[0], _FLOAT(match[4])[0])
             continue
-        event = dict(_fields(data[start:end]))
-        scalars = list(_scalars(event.get(5, b"")))
+        try:
+            event = dict(_fields(data[start:end]))
+            scalars = list(_scalars(event.get(5, b"")))
+            when = _DOUBLE(event.get(1, bytes(8)))[0], float(event.get(2, 0))
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError, struct.error):
+            return points, start - _HEADER
         for tag, value in scalars:
-            points[tag] += (_DOUBLE(event.get(1, bytes(8)))[0], event.get(2, 0), value)
+            points[tag] += (*when, value)
         if match and len(scalars) == 1 and match[3].endswith(scalars[0][0].encode() + b"\x15"):
             known[match[3]] = points[scalars[0][0]]
-    return points
+    return points, damage
 
 
 def read_events(data: bytes) -> Log:
-    try:
-        points = {tag: np.array(flat, float).reshape(-1, 3).T for tag, flat in _points_by_tag(data).items()}
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, struct.error) as error:
-        raise UnreadableLogError("its records aren't TensorBoard events") from error
-    started = min((float(times.min()) for times, _, _ in points.values()), default=0.0)
-    tables = []
-    warnings: list[str] = []
-    for tag, (times, steps, values) in points.items():
-        bookkeeping = tag.startswith("ray/tune/") and is_tune_bookkeeping(tag.removeprefix("ray/tune/"))
-        if not bookkeeping and not identifies_machine(tag):
-            signals = {tag: finite(tag, values, warnings)}
-            counters = {"step": steps, "wall_time": times - started}
-            tables.append(Table(signals, counters, {"steps": "step", "time": "wall_time"}))
-    return Log("events", tables, warnings, started)
+    flat, damage = _points_by_tag(data)
+    if damage is not None and not flat:
+        raise UnreadableLogError("its checksums or records aren't those of a TensorBoard event file")
+    warnings = (
+        []
+        if damage is None
+        else [f"damaged from byte {damage:,} of {len(data):,}. The records before that count"]
+    )
+    points = {tag: np.array(numbers, float).reshape(-1, 3).T for tag, numbers in flat.items()}
+    sums_up = all(len(numbers) == 3 for numbers in flat.values()) and b"_hparams_/session_end_info" in data
+    return tagged_log("events", points, warnings, sums_up=sums_up)

@@ -1,7 +1,8 @@
-// The lists and the table around the chart. Names from files only ever become text nodes.
+// The lists around the chart. Names from files only ever become text nodes.
 
 const byId = (id) => document.getElementById(id);
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -23,7 +24,14 @@ function colourPicker(label, onColour) {
   return input;
 }
 
-function showGroups(groups, state, actions) {
+function lineSample({ colour, dash }) {
+  const sample = byId("sample").content.firstElementChild.cloneNode(true);
+  Object.assign(sample.style, { stroke: colour, strokeDasharray: dash === "solid" ? "none" : dash });
+  return sample;
+}
+
+function showGroups(groups, { labels, shared }, state, actions) {
+  byId("shared").textContent = shared && `all ${shared}`;
   const list = byId("groups");
   fill(list, groups, () =>
     groups.map(({ name, runs }) => {
@@ -32,16 +40,16 @@ function showGroups(groups, state, actions) {
       return element(
         "li",
         {},
-        element("label", { title: name }, box, element("span", { className: "name" }, name)),
+        element("label", { title: name }, box, element("span", { className: "name" }, ...withBreaks(labels.get(name)))),
         element("span", { className: "note" }, counted(runs, "run")),
-        colourPicker(name, (colour) => actions.recolour(name, 0, colour)),
+        colourPicker(name, (colour) => actions.recolourGroup(name, colour)),
       );
     }),
   );
   groups.forEach(({ name }, index) => {
     const [box, picker] = list.children[index].querySelectorAll("input");
     box.checked = !state.hiddenGroups.has(name);
-    picker.value = actions.colourOf(name, 0);
+    picker.value = actions.colourOf(name);
   });
 }
 
@@ -70,6 +78,14 @@ function showSignals(signals, state, actions) {
   byId("signal-count").textContent = found < signals.length ? `${found} of ${signals.length}` : found;
 }
 
+// What Enter picks: the signal of that very name, then one that ends in it, then the first that is listed.
+function bestMatch(query) {
+  const names = [...byId("signals").querySelectorAll("li:not([hidden]) .name")].map((name) => name.title);
+  const lower = query.toLowerCase();
+  const tests = [(n) => n === query, (n) => n.toLowerCase() === lower, (n) => n.toLowerCase().endsWith(`/${lower}`)];
+  return tests.map((test) => names.find(test)).find(Boolean) ?? names[0];
+}
+
 const withBreaks = (name) => name.split(/(?<=[/_])/).flatMap((part) => [part, element("wbr")]);
 
 function showAxes(axes, chosen) {
@@ -83,40 +99,4 @@ function showWarnings(warnings) {
   box.hidden = !warnings.length;
   box.querySelector("summary").textContent = counted(warnings.length, "warning");
   fill(box.querySelector("ul"), warnings, () => warnings.map((text) => element("li", {}, text)));
-}
-
-function showScores(shown, axis, actions) {
-  const span = (low, high) => (low === high ? formatNumber(low) : `${formatNumber(low)} to ${formatNumber(high)}`);
-  const columns = [
-    ["Runs", (score) => String(score.n)],
-    ["Mean", (score) => formatNumber(score.mean)],
-    ["Std", (score) => formatNumber(score.std)],
-    ["95% interval", (score) => span(score.ci_low, score.ci_high)],
-    ["Median", (score) => formatNumber(score.median)],
-    ["Min", (score) => formatNumber(score.min)],
-    ["Max", (score) => formatNumber(score.max)],
-    ["Mean of last 10%", (score) => formatNumber(score.tail_mean)],
-    [`Ended at (${axis})`, (score) => span(score.first_end, score.last_end)],
-  ];
-  const { tHead, tBodies } = byId("scores");
-  const titles = ["Group", "Signal", ...columns.map(([title]) => title)];
-  fill(tHead, titles, () => [element("tr", {}, ...titles.map((title) => element("th", { scope: "col" }, title)))]);
-  fill(tBodies[0], shown.map((series) => [series.key, series.slot]), () =>
-    shown.map(({ curve, slot }) => {
-      const onColour = (colour) => actions.recolour(curve.group, slot, colour);
-      return element(
-        "tr",
-        {},
-        element("td", {}, element("div", {}, colourPicker(`${curve.signal} in ${curve.group}`, onColour), curve.group)),
-        element("td", {}, ...withBreaks(curve.signal)),
-        ...columns.map(() => element("td")),
-      );
-    }),
-  );
-  shown.forEach(({ curve, colour }, index) => {
-    const row = tBodies[0].rows[index];
-    row.querySelector("input").value = colour;
-    columns.forEach(([, text], column) => (row.cells[column + 2].textContent = text(curve.final)));
-  });
-  byId("finals").hidden = !shown.length;
 }

@@ -71,6 +71,13 @@ function acrossRuns(runs, lows, highs, tFactors) {
   return stats;
 }
 
+// The points that start a stretch which no run links to the point before. A line there would be invented.
+function breaksIn(runs) {
+  const breaks = new Set();
+  for (let i = 1; i < runs[0].length; i++) if (runs.every((y) => Number.isNaN(y[i - 1] + y[i]))) breaks.add(i);
+  return breaks;
+}
+
 // A curve's runs and statistics under this smoothing. The last result is kept on the curve.
 function summarise(curve, reach, data) {
   if (curve.summary?.reach === reach) return curve.summary;
@@ -78,14 +85,14 @@ function summarise(curve, reach, data) {
   const read = (index) => splitRuns(decodeArray(data.arrays[index]), x.length);
   const runs = read(curve.values).map((y) => (reach > 0 ? smooth(x, y, reach) : y));
   const [lows, highs] = reach > 0 ? [runs, runs] : [read(curve.lows), read(curve.highs)];
-  curve.summary = { reach, x, runs, ...acrossRuns(runs, lows, highs, data.tFactors) };
+  curve.summary = { reach, x, runs, breaks: breaksIn(runs), ...acrossRuns(runs, lows, highs, data.tFactors) };
   return curve.summary;
 }
 
 function formatNumber(value) {
   if (value === null || !Number.isFinite(value)) return "–";
   const size = Math.abs(value);
-  if (size !== 0 && (size < 1e-4 || size >= 1e12)) return value.toExponential(2);
+  if (size !== 0 && (size < 1e-3 || size >= 1e12)) return value.toExponential(2);
   const digits = size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 };
   return (value + 0).toLocaleString("en-US", digits);
 }
