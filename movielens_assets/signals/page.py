@@ -100,9 +100,10 @@ def page_data(groups: Sequence[Group], x: str | None) -> str:
         "axes": axes,
         "headlines": headline_signals(signals_by_group[: len(groups)]),
         "tFactors": np.nan_to_num(t_factors(max(len(group.runs) for group in groups))).tolist(),
-        "arrays": list(arrays.indices),
     }
-    return json.dumps(data, separators=(",", ":"), allow_nan=False)
+    # Base64 needs no escaping, and scanning it for that is most of the encoder's time.
+    opening = json.dumps(data, separators=(",", ":"), allow_nan=False).removesuffix("}")
+    return "".join([opening, ',"arrays":["', '","'.join(arrays.indices), '"]}'])
 
 
 def _static(name: str) -> str:
