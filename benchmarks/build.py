@@ -88,13 +88,34 @@ def time_backfill(source, work, repeats):
     return f"Backfill of ML-100K: {seconds['backfill']:.1f} s, {ratio:.2f} times a build"
 
 
+def time_events(work, size, repeats):
+    """The same ratings with UUIDs and milliseconds. The scripts read whole numbers only, so they sit out."""
+    commands = {
+        layout: contenders(generated(work, size, layout), work, size)[OURS] for layout in ("csv", "events")
+    }
+    peak = fresh(*commands["events"], sample_memory=True)[1]
+    seconds = in_turn(commands, repeats)
+    return (
+        f"{size} events with UUID users and millisecond times: {seconds['events']:.1f} s, "
+        f"{seconds['events'] / seconds['csv']:.2f} times the csv layout, in {peak / 1e9:.2f} GB"
+    )
+
+
+def generated(work, size, layout):
+    source = work / f"source-{size}-{layout}"
+    if not source.exists():
+        fresh([sys.executable, HERE / "generate.py", work / "draft", SIZES[size], layout], work / "draft")
+        (work / "draft").rename(source)
+    return source
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="*", choices=SIZES, default=["1M", "2.5M", "25M"])
     parser.add_argument("--layouts", nargs="+", choices=["dat", "csv"], default=["dat", "csv"])
     parser.add_argument("--skip", nargs="*", choices=["pandas", "Ray Data"], default=[])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--work", type=Path, default=HERE / "work", help="holds about 4 GB")
+    parser.add_argument("--work", type=Path, default=HERE / "work", help="holds about 6 GB")
     options = parser.parse_args()
     work, notes = options.work.resolve(), []
     print(
@@ -104,16 +125,11 @@ def main():
     )
     for size in options.sizes:
         for layout in options.layouts:
-            source = work / f"source-{size}-{layout}"
-            if not source.exists():
-                fresh(
-                    [sys.executable, HERE / "generate.py", work / "draft", SIZES[size], layout],
-                    work / "draft",
-                )
-                (work / "draft").rename(source)
-            compare(source, work, size, layout, options)
+            compare(generated(work, size, layout), work, size, layout, options)
             if (size, layout) == ("1M", "dat"):
                 notes.append(time_reading(work / "store", options.repeats))
+        if "csv" in options.layouts:
+            notes.append(time_events(work, size, options.repeats))
     if real := os.environ.get("MOVIELENS_TEST_DATA"):
         notes.append(time_backfill(Path(real, "movielens", "ml-100k"), work, options.repeats))
     else:

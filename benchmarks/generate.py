@@ -1,9 +1,11 @@
 """Synthetic sources with MovieLens' shape: skewed users and movies, and ratings in bursts of tied seconds.
 
 `dat` has ML-1M's layout, with a users file. `csv` has ML-25M's, with half stars and no users file.
+`events` is `csv` as a shop would log it: UUIDs for users, times in milliseconds, and rows in time order.
 """
 
 import sys
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,10 @@ _USERS_PER_CHUNK = 10_000
 
 
 def generate(folder: Path, ratings: int, layout: str) -> None:
+    if layout == "events":
+        generate(folder, ratings, "csv")
+        _as_events(folder / "ratings.csv")
+        return
     random = np.random.default_rng(0)
     folder.mkdir(parents=True, exist_ok=True)
     users, movies = ratings // _RATINGS_PER_USER, int(3_900 * (ratings / 1e6) ** 0.85)
@@ -69,6 +75,17 @@ def _ratings(random, first_user, counts, movie_ids, popularity, layout):
     while frame.select(repeat.any()).item():
         frame = frame.with_columns(pl.col("timestamp") + repeat)
     return frame.sort("userId", "movieId", maintain_order=True)
+
+
+def _as_events(path):
+    random, frame = np.random.default_rng(1), pl.read_csv(path)
+    frame = frame.with_columns(pl.col("timestamp") * 1000 + random.integers(1000, size=len(frame))).sort(
+        "timestamp"
+    )
+    names = pl.Series([str(uuid.UUID(bytes=random.bytes(16))) for _ in range(frame["userId"].max() + 1)])
+    with path.open("wb") as file:
+        for number, rows in enumerate(frame.iter_slices(1_000_000)):
+            _write(rows.with_columns(userId=names.gather(rows["userId"])), file, "csv", is_first=number == 0)
 
 
 def _write(frame, file, layout, is_first):

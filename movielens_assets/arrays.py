@@ -11,7 +11,9 @@ Array = NDArray[Any]
 
 
 def to_arrow(values: Array) -> pa.Array:
-    """A flat array of numbers or booleans; numbers are not copied."""
+    """A flat array of numbers, booleans or `str` objects; numbers are not copied."""
+    if values.dtype.kind in "OU":
+        return strings(values.tolist())
     data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
 
@@ -22,8 +24,11 @@ def one_array(column: pa.ChunkedArray) -> pa.Array:
 
 
 def to_numpy(values: pa.Array | pa.ChunkedArray) -> Array:
-    """A read-only view of numbers or booleans that hold no null."""
+    """A read-only view of numbers or booleans that hold no null. Strings are copied, as `str` objects."""
     values = one_array(values) if isinstance(values, pa.ChunkedArray) else values
+    if pa.types.is_string(values.type):
+        encoded = values.dictionary_encode()
+        return np.array(encoded.dictionary.to_pylist(), object).take(to_numpy(encoded.indices))
     if pa.types.is_boolean(values.type):
         return np.from_dlpack(values.cast(pa.uint8())).view(bool)
     return np.from_dlpack(values)

@@ -18,7 +18,7 @@ from movielens_assets.cluster.lifetime import cluster_address
 from movielens_assets.cluster.tasks import warm_up
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.errors import MovieLensError, SourceError
-from movielens_assets.months import begun_month, current_month
+from movielens_assets.months import Period, begun_month, current_month, parse_month
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.reading import SourceReading
@@ -42,6 +42,7 @@ class BuildRequest:
     source: str
     store: Store
     recipe: Recipe
+    period: Period | None = None  # by default, the store's
     moved: bool = False
     bucket_rows: int = BUCKET_ROWS
     instance: "dg.DagsterInstance | None" = None  # by default, runs are recorded in the store
@@ -58,10 +59,11 @@ def build(
     source: str | os.PathLike[str],
     store: str | os.PathLike[str] | None = None,
     as_of: str | None = None,
+    period: Period | None = None,
     **recipe: Any,
 ) -> "EpisodeDataset":
-    """Build a snapshot as `movielens-assets build` does, and open its episodes. Keywords are recipe keys."""
-    built = build_snapshot(BuildRequest.of(source, store, Recipe().updated(recipe)), as_of)
+    """Build a snapshot as the command does, and open its episodes. Further keywords are recipe keys."""
+    built = build_snapshot(BuildRequest.of(source, store, Recipe().updated(recipe), period=period), as_of)
     for warning in built.warnings:
         logging.getLogger("movielens_assets").warning(warning)
     return built.episodes
@@ -71,10 +73,10 @@ def build_snapshot(request: BuildRequest, as_of: str | None) -> "Built":
     """By default, of the last rating's month."""
     as_of = as_of and begun_month(as_of)
     with prepared(request, with_ray=_has_work(request)) as (launcher, raw):
-        month = as_of or min(raw.last_month, current_month())
+        month = parse_month(as_of, raw.period) if as_of else min(raw.last_month, current_month(raw.period))
         if month < raw.first_month:
             raise MovieLensError(
-                f"No rating is as early as {month}. The first month with any is {raw.first_month}."
+                f"No rating is as early as {month}. The first {raw.period} with any is {raw.first_month}."
             )
         built = launcher.build(month, request.recipe)
         # A later snapshot holds the same ratings, and other commands take the newest: keep it in step.
@@ -100,7 +102,12 @@ def prepared(request: BuildRequest, *, with_ray: bool) -> Iterator[tuple["Launch
         if cluster_address():  # a cluster that can't do the work is refused before any is done
             stack.enter_context(ray_session(store))
         reading = SourceReading(
-            store, request.source, has_moved=request.moved, bucket_rows=request.bucket_rows
+            store,
+            request.source,
+            request.recipe,
+            period=request.period,
+            has_moved=request.moved,
+            bucket_rows=request.bucket_rows,
         )
         with progress.listening(stop_if_abandoned), _importing(), ThreadPoolExecutor(2) as pool:
             try:

@@ -1,9 +1,11 @@
 """Every setting that changes the episodes."""
 
+import codecs
 import json
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import field, fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_type_hints
@@ -12,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Strict,
 from pydantic.dataclasses import dataclass
 
 from movielens_assets.errors import RecipeError
+from movielens_assets.log_schema import LogSchema
 from movielens_assets.store import JsonArtifact
 
 
@@ -30,7 +33,33 @@ def _rising(ends: list[float] | None) -> list[float] | None:
     return ends
 
 
+def _codec(name: str | None) -> str | None:
+    try:
+        return name and "".encode(name).decode(name) + codecs.lookup(name).name
+    except LookupError:
+        raise ValueError from None
+
+
+def _as_list(names: object) -> object:
+    """`--set` takes `a,b` for a list of names."""
+    if isinstance(names, str):
+        return [] if names.lower() == "none" else [name.strip() for name in names.strip("[]").split(",")]
+    return names
+
+
 _Number = Annotated[float, Strict()]
+_Name = Annotated[str, Field(min_length=1)]
+_Names = Annotated[list[_Name], Field(description="a list of columns' names"), BeforeValidator(_as_list)]
+_READING_KEYS = ("columns", "events", "ids", "encoding", "user_columns", "movie_columns")
+_Role = Literal["user", "movie", "time", "rating", "propensity"]
+
+
+def _roles(columns: dict[str, str]) -> dict[str, str]:
+    given = {role: name for role, name in sorted(columns.items()) if name != "fitted"}
+    given |= {role: "none" for role, name in given.items() if name.lower() == "none"}
+    if "none" in (given.get("movie"), given.get("time")):
+        raise ValueError
+    return given
 
 
 @dataclass(frozen=True, config=ConfigDict(allow_inf_nan=False, extra="forbid"))
@@ -60,13 +89,41 @@ class Recipe(JsonArtifact):
         Field(pattern="^[0-9a-f]+$", description="a version that `movielens-assets list` shows, or none"),
         _unset_by("none"),
     ] = None
+    repeats: Literal["fitted", "allow", "exclude"] = "fitted"
+    columns: Annotated[
+        dict[_Role, _Name],
+        Field(description="a column's name for user, movie, time, rating or propensity"),
+        AfterValidator(_roles),
+    ] = field(default_factory=dict)
+    events: Annotated[
+        dict[_Name, _Number] | None,
+        Field(min_length=1, description="a table of ratings, such as {view=0, purchase=1}, or none"),
+        _unset_by("none"),
+    ] = None
+    ids: Literal["fitted", "text"] = "fitted"
+    user_columns: _Names = field(default_factory=list)
+    movie_columns: _Names = field(default_factory=list)
+    encoding: Annotated[
+        str | None,
+        Field(description="a codec's name, such as cp1251, or none"),
+        _unset_by("none"),
+        AfterValidator(_codec),
+    ] = None
 
     def updated(self, values: Mapping[str, Any]) -> Self:
+        """A key with a dot, such as `columns.user`, changes one entry of its table."""
+        merged = self.to_dict()
+        for key, value in values.items():
+            table, dot, entry = key.partition(".")
+            if dot and table in ("columns", "events"):
+                merged[table] = {**(merged[table] or {}), entry: value}
+            else:
+                merged[key] = value
         try:
-            return type(self)(**(self.to_dict() | dict(values)))
+            return type(self)(**merged)
         except ValidationError as error:
             key = str(error.errors()[0]["loc"][0])
-            raise RecipeError(_mistake(key, values[key])) from None
+            raise RecipeError(_mistake(key, merged[key])) from None
 
     def with_assignments(self, assignments: Iterable[str]) -> Self:
         """Apply KEY=VALUE texts, as typed after `--set`."""
@@ -83,6 +140,10 @@ class Recipe(JsonArtifact):
     def given(cls, path: Path | None, assignments: Iterable[str]) -> Self:
         """From `--recipe` and `--set`."""
         return (cls.from_file(path) if path else cls()).with_assignments(assignments)
+
+    def log_schema(self) -> LogSchema:
+        """The keys that say how to read the source."""
+        return LogSchema(**{key: self.to_dict()[key] for key in _READING_KEYS})
 
     def episode_keys(self) -> dict[str, Any]:
         """The keys that the joins read. The others reach the episodes through their inputs."""
@@ -101,11 +162,22 @@ class Recipe(JsonArtifact):
 def _spelled(value: object) -> str:
     if value is None:
         return "none"
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    if isinstance(value, dict):
+        keys = (key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml(key) for key in value)
+        return (
+            "{"
+            + ",".join(f"{key}={_toml(each)}" for key, each in zip(keys, value.values(), strict=True))
+            + "}"
+        )
+    return value if isinstance(value, str) else _toml(value)
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _mistake(key: str, value: object) -> str:
-    keys = [field.name for field in fields(Recipe)]
+    keys = [each.name for each in fields(Recipe)]
     if key not in keys:
         close = get_close_matches(key, keys, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}."
@@ -121,7 +193,7 @@ def _parse_assignment(assignment: str) -> tuple[str, object]:
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not equals:
         raise RecipeError(f"{assignment!r} is not KEY=VALUE.")
-    if key == "extend_encoders":  # a version may look like a number
+    if key in ("extend_encoders", "encoding") or key.startswith("columns."):  # these may look like numbers
         return key, text.strip("\"'")
     if key == "rating_range" and "," in text:
         text = f"[{text.strip('[]()')}]"

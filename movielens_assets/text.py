@@ -1,6 +1,7 @@
 """Bytes as text, and text for people."""
 
 import re
+from collections.abc import Sequence
 
 
 def decoded(data: bytes) -> str | None:
@@ -29,3 +30,8 @@ def natural_order(name: object) -> tuple[list[tuple[int, str]], str]:
     parts = re.split(r"([0-9]+)", str(name))
     # Comparing digits by length and then as text sorts numbers of any size.
     return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)], str(name)
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

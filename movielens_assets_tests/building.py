@@ -21,12 +21,12 @@ DAY = 86_400
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def build_plain(store, source, month=None, bucket_rows=BUCKET_ROWS, **keys):
+def build_plain(store, source, month=None, bucket_rows=BUCKET_ROWS, period=None, **keys):
     """The command's run, but on one Ray for all tests, and with no history of runs on disk."""
     ensure_ray()
     with dg.DagsterInstance.ephemeral() as instance:
         request = BuildRequest.of(
-            source, store, Recipe().updated(keys), bucket_rows=bucket_rows, instance=instance
+            source, store, Recipe().updated(keys), period=period, bucket_rows=bucket_rows, instance=instance
         )
         return build_snapshot(request, month).episodes
 
@@ -76,7 +76,8 @@ def write_log(folder, ratings, movies=None, users=None):
 def as_lists(episodes):
     """Every value of every episode, in a form that == compares."""
     return [
-        {name: np.asarray(value).tolist() for name, value in vars(episode).items()} for episode in episodes
+        {name: np.asarray(value).tolist() for name, value in vars(episode).items() if value is not None}
+        for episode in episodes
     ]
 
 

@@ -1,5 +1,7 @@
 """The episodes as the docs describe them, in plain pandas. It shares no code with the product."""
 
+import re
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +12,11 @@ USER_COLUMNS = ["gender", "age", "occupation", "zipcode"]
 MASK = 2**64 - 1
 
 
-def read_folder(folder):
+def read_folder(folder, text_ids=False):
     """Ratings, movies (genres as lists) and users, from an official layout or `write_log`'s."""
     folder = Path(folder)
     movies = users = None
+    ids = dict.fromkeys(["user_id", "movie_id"] * text_ids, str)
     if (folder / "u.data").exists():
         ratings = pd.read_csv(folder / "u.data", sep="\t", names=RATING_COLUMNS)
         names = np.array([line.split("|")[0] for line in (folder / "u.genre").read_text().split()])
@@ -33,11 +36,11 @@ def read_folder(folder):
                 folder / "users.dat", sep="::", names=columns, dtype={"zipcode": str}, engine="python"
             )
     else:
-        ratings = pd.read_csv(folder / "ratings.csv")
+        ratings = pd.read_csv(folder / "ratings.csv", dtype=ids)
         if (folder / "movies.csv").exists():
-            movies = pd.read_csv(folder / "movies.csv", keep_default_na=False)
+            movies = pd.read_csv(folder / "movies.csv", keep_default_na=False, dtype=ids)
         if (folder / "users.csv").exists():
-            users = pd.read_csv(folder / "users.csv", dtype={"zipcode": str})
+            users = pd.read_csv(folder / "users.csv", dtype={"zipcode": str} | ids)
     ratings.columns = RATING_COLUMNS
     if movies is not None:
         movies.columns = ["movie_id", "title", "genres"]
@@ -53,13 +56,51 @@ def splitmix(x):
     return x ^ x >> 31
 
 
+def key_of(identity):
+    if re.fullmatch("0|[1-9][0-9]*", str(identity)) and int(identity) < 2**63:
+        return int(identity)
+    data = identity.encode()
+    mixed = splitmix(len(data))
+    for start in range(0, len(data), 8):
+        mixed = splitmix(mixed ^ int.from_bytes(data[start : start + 8], "little"))
+    return 2**62 + mixed // 4
+
+
+def id_ranks(ids):
+    """Whole numbers by size, and then text by letter."""
+    return ids.map(numbered(sorted(ids.unique(), key=lambda each: (min(key_of(each), 2**62), str(each)))))
+
+
+def with_times(ratings):
+    """`time` in nanoseconds, from Unix seconds with any decimals, or from dates."""
+    cells = ratings.timestamp
+    if cells.dtype == np.int64:
+        return ratings.assign(time=cells * 10**9)
+    if ":" in str(cells.iloc[0]):
+        return ratings.assign(time=pd.to_datetime(cells, format="ISO8601").dt.as_unit("ns").astype(np.int64))
+    return ratings.assign(time=[int(Decimal(str(cell)) * 10**9) for cell in cells])
+
+
+def typed_log(texts):
+    """A frame of text, with a user and a rating for a log that has none."""
+    log = with_times(texts).assign(rating=texts.get("rating", 1)).astype({"rating": float})
+    log = log.astype(
+        {name: int for name in ("user_id", "movie_id") if name in log and log[name].str.isdigit().all()}
+    )
+    if "user_id" not in log:
+        log = log.astype({"propensity": float}).sort_values(["time", "movie_id", "rating", "propensity"])
+        log["user_id"] = log.time // 10**9 * 10**9 + log.groupby(log.time // 10**9).cumcount()
+    return log
+
+
 def numbered(values):
     return {value: code for code, value in enumerate(values, 1)}
 
 
 def by_first_rating(ratings, column):
-    first = ratings.groupby(column, as_index=False).timestamp.min()
-    return numbered(first.sort_values(["timestamp", column])[column])
+    first = ratings.groupby(column, as_index=False).time.min()
+    ranks = id_ranks(first[column]) if column == "movie_id" else first[column]
+    return numbered(first.assign(rank=ranks).sort_values(["time", "rank"])[column])
 
 
 def reference_episodes(
@@ -76,14 +117,23 @@ def reference_episodes(
     rating_range=None,
     ending="truncated",
     unknown_ids="error",
+    ids="fitted",
+    every=1,
 ):
-    ratings, movies, users = read_folder(folder)
+    """`folder` may be a frame of text. Of the episodes, only one in `every` is made; others are None."""
+    if isinstance(folder, pd.DataFrame):
+        ratings, movies, users = typed_log(folder), None, None
+    else:
+        ratings, movies, users = read_folder(folder, ids == "text")
+        ratings = with_times(ratings)
     ratings = ratings.drop_duplicates()
     if month:
-        ratings = ratings[pd.to_datetime(ratings.timestamp, unit="s").dt.to_period("M") <= month]
+        ratings = ratings[pd.to_datetime(ratings.time) <= pd.Period(month).end_time]
 
     actions = by_first_rating(ratings, "movie_id")
     lowest, highest = rating_range or (ratings.rating.min(), ratings.rating.max())
+    if lowest == highest:
+        lowest = 0
     features = pd.DataFrame(index=ratings.user_id.unique())
     if users is not None:
         codes = {name: numbered(sorted(users[name].unique())) for name in USER_COLUMNS[:3]}
@@ -107,26 +157,33 @@ def reference_episodes(
             break
         ratings = ratings[keep]
 
+    ratings = ratings.assign(user=ratings.user_id.map(key_of), action=ratings.movie_id.map(actions))
     if ties == "hash":
-        pairs = zip(ratings.user_id.tolist(), ratings.movie_id.tolist(), strict=True)
+        pairs = zip(ratings.user.tolist(), ratings.movie_id.tolist(), strict=True)
         salts = {
-            user: splitmix((user + splitmix(seed + 1)) & MASK) for user in ratings.user_id.unique().tolist()
+            user: splitmix((user + splitmix(seed + 1)) & MASK) for user in ratings.user.unique().tolist()
         }
-        tie = np.array([splitmix(movie ^ salts[user]) for user, movie in pairs], np.uint64)
+        movie_keys = {movie: key_of(movie) for movie in actions}
+        tie = np.array([splitmix(movie_keys[movie] ^ salts[user]) for user, movie in pairs], np.uint64)
     else:
-        tie = ratings.movie_id if ties == "movie_id" else np.arange(len(ratings))
-    ratings = ratings.assign(tie=tie, action=ratings.movie_id.map(actions))
-    ratings = ratings.sort_values(["user_id", "timestamp", "tie"])
-    pause = ratings.groupby("user_id").timestamp.diff() > (session_gap_minutes or np.inf) * 60
-    ratings["session"] = pause.groupby(ratings.user_id).cumsum()
+        tie = id_ranks(ratings.movie_id) if ties == "movie_id" else np.arange(len(ratings))
+    ratings = ratings.assign(tie=tie).sort_values(["user", "time", "tie"])
+    pause = ratings.groupby("user").time.diff() > (session_gap_minutes or np.inf) * 60e9
+    ratings["session"] = pause.groupby(ratings.user).cumsum()
 
-    for (user, session), steps in ratings.groupby(["user_id", "session"]):
+    groups = ratings.groupby(["user", "session"])
+    for number, ((key, session), rows) in enumerate(sorted(groups.indices.items())):
+        if number % every:
+            yield None
+            continue
+        steps = ratings.iloc[rows]
+        user = steps.user_id.iloc[0]
         rated = genres.loc[steps.movie_id]
         zeros = np.zeros((1, genres.shape[1]))
         if observation == "history":
             described = np.vstack([zeros, rated.rolling(history_length, min_periods=1).mean()])
             if same_time == "hidden":
-                earlier = steps.timestamp.rank(method="min").astype(int) - 1
+                earlier = steps.time.rank(method="min").astype(int) - 1
                 described = described[[*earlier, len(steps)]]
         else:
             described = np.vstack([rated, zeros])
@@ -135,16 +192,16 @@ def reference_episodes(
             obs[-1] = 0
         stars = steps.rating.to_numpy(float)
         yield {
-            "episode_id": int(user) ^ splitmix(int(session)) >> 1,
+            "episode_id": int(key) ^ splitmix(int(session)) >> 1,
             "user_id": user,
             "obs": obs.astype(np.float32),
             "movie_ids": steps.movie_id.to_numpy(),
             "actions": steps.action.to_numpy() if observation == "history" else np.ones(len(steps)),
             "ratings": stars.astype(np.float32),
-            "rewards": ((stars - lowest) / (highest - lowest) if highest > lowest else 0 * stars).astype(
-                np.float32
-            ),
-            "timestamps": steps.timestamp.to_numpy(),
+            "rewards": ((stars - lowest) / (highest - lowest)).astype(np.float32),
+            "timestamps": steps.time.to_numpy() // 10**9,
+            "nanoseconds": steps.time.to_numpy() % 10**9,
+            "propensities": steps.propensity.to_numpy() if "propensity" in steps else None,
             "terminated": ending == "terminated",
         }
 
@@ -152,7 +209,7 @@ def reference_episodes(
 def assert_matches_reference(episodes, folder, month=None, **recipe):
     compared = 0
     for episode, expected in zip(episodes, reference_episodes(folder, month, **recipe), strict=True):
-        for name, values in expected.items():
+        for name, values in (expected or {}).items():
             assert np.array_equal(getattr(episode, name), values), f"{name} of user {episode.user_id}"
         compared += 1
     assert compared == len(episodes) > 0

@@ -19,6 +19,11 @@ from movielens_assets.recipe import Recipe
         ("rating_range=[0.5, 5]", [0.5, 5]),
         ("rating_range=1,5", [1, 5]),
         ("rating_range=fitted", None),
+        ("events={view=0, 'a.b'=0.5}", {"view": 0, "a.b": 0.5}),
+        ("columns={user='None', time='12'}", {"user": "none", "time": "12"}),
+        ("user_columns=country,plan", ["country", "plan"]),
+        ('movie_columns=["brand"]', ["brand"]),
+        ("encoding=1251", "cp1251"),
         ("extend_encoders=0123456789012e45", "0123456789012e45"),
     ],
 )
@@ -36,6 +41,10 @@ def test_assignments(assignment, value):
         ("history_length=0", "history_length must be"),
         ("history_length=2.5", "history_length must be"),
         ("history_length=true", "history_length must be"),
+        ("columns.item=sku", "columns must be a column's name for user, movie"),
+        ("columns.time=none", "columns must be"),
+        ("events={view=some}", "events must be a table"),
+        ("encoding=hex", "encoding must be a codec"),
         ("seed=-1", "seed must be"),
         ("ties=random", "hash or file or movie_id"),
         ("session_gap_minutes=nan", "session_gap_minutes must be"),
@@ -53,6 +62,12 @@ def test_a_file_as_notepad_saves_it(tmp_path, encoding):
     path = tmp_path / "recipe.toml"
     path.write_bytes('# séance\r\nsession_gap_minutes = 30\r\nties = "file"'.encode(encoding))
     assert Recipe.from_file(path).version == Recipe(session_gap_minutes=30.0, ties="file").version
+
+
+def test_a_key_with_a_dot_changes_one_entry():
+    recipe = Recipe().with_assignments(["columns.user=Buyer No.", "columns.time=0", "events.view=0.5"])
+    assert (recipe.columns, recipe.events) == ({"user": "Buyer No.", "time": "0"}, {"view": 0.5})
+    assert Recipe().with_assignments(recipe.assignments()) == recipe
 
 
 def test_a_bad_file_is_named(tmp_path):

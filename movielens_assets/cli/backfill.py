@@ -8,10 +8,10 @@ import click
 from movielens_assets import progress
 from movielens_assets.builds import BuildRequest, prepared
 from movielens_assets.cli import options
-from movielens_assets.cli.summary import print_warnings, store_option
+from movielens_assets.cli.summary import print_lines, print_warnings, store_option
 from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.errors import MovieLensError, NothingLeftError
-from movielens_assets.months import current_month, month_range
+from movielens_assets.months import Period, current_month, month_range, parse_month
 from movielens_assets.recipe import Recipe
 from movielens_assets.sources import open_source
 
@@ -31,6 +31,7 @@ from movielens_assets.sources import open_source
 @options.store
 @options.recipe
 @options.assignments
+@options.period
 @options.source_moved
 def command(
     source: str,
@@ -39,24 +40,30 @@ def command(
     store: str | None,
     recipe_file: Path | None,
     assignments: tuple[str, ...],
+    period: Period | None,
     source_moved: bool,
 ) -> None:
-    """Build a range of monthly snapshots, with one Ray.
+    """Build a range of snapshots, with one Ray.
 
     Run it again after an interruption: finished months are reused.
     """
     if first and last and first > last:
         raise MovieLensError(f"--from {first} is after --to {last}.")
     with progress_bars(), ExitStack() as stack:
-        request = BuildRequest.of(source, store, Recipe.given(recipe_file, assignments), moved=source_moved)
+        request = BuildRequest.of(
+            source, store, Recipe.given(recipe_file, assignments), period=period, moved=source_moved
+        )
         launcher, raw = stack.enter_context(prepared(request, with_ray=True))
-        first = first or raw.first_month
+        first, last = (
+            parse_month(first or raw.first_month, raw.period),
+            last and parse_month(last, raw.period),
+        )
         months = month_range(
-            max(first, raw.first_month), last or max(first, min(raw.last_month, current_month()))
+            max(first, raw.first_month), last or max(first, min(raw.last_month, current_month(raw.period)))
         )
         click.echo(f"Snapshots of {printable(open_source(request.source).label)}")
         if first < raw.first_month or not months:
-            click.echo(f"Skipped the months before {raw.first_month}, which has the first rating.")
+            click.echo(f"Skipped the {raw.period}s before {raw.first_month}, which has the first rating.")
         for done, month in enumerate(months):
             progress.report("Backfilling", done, len(months))
             try:
@@ -67,6 +74,7 @@ def command(
                 click.echo(f"{month}  skipped: {reason}")
                 continue
             episodes = built.episodes
+            print_lines(built.reading)
             click.echo(
                 f"{month}  {'reused' if built.reused else 'built '}  {episodes.version}  "
                 f"{len(episodes):>9,} episodes  {episodes.steps:>12,} steps"

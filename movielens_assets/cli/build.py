@@ -8,6 +8,7 @@ from movielens_assets.builds import BuildRequest, build_snapshot
 from movielens_assets.cli import options
 from movielens_assets.cli.summary import print_summary, print_warnings
 from movielens_assets.cli.terminal import progress_bars
+from movielens_assets.months import Period
 from movielens_assets.recipe import Recipe
 
 
@@ -22,6 +23,7 @@ from movielens_assets.recipe import Recipe
 @options.store
 @options.recipe
 @options.assignments
+@options.period
 @options.source_moved
 def command(
     source: str,
@@ -29,6 +31,7 @@ def command(
     store: str | None,
     recipe_file: Path | None,
     assignments: tuple[str, ...],
+    period: Period | None,
     source_moved: bool,
 ) -> None:
     """Build a snapshot's episodes.
@@ -36,7 +39,9 @@ def command(
     SOURCE is a folder, a zip, a ratings file, an edition's name such as ml-1m, or demo.
     """
     with progress_bars():
-        request = BuildRequest.of(source, store, Recipe.given(recipe_file, assignments), moved=source_moved)
+        request = BuildRequest.of(
+            source, store, Recipe.given(recipe_file, assignments), period=period, moved=source_moved
+        )
         built = build_snapshot(request, as_of)
     print_warnings(built.warnings)
-    print_summary(built.episodes, reused=built.reused)
+    print_summary(built.episodes, built.reading, reused=built.reused)

@@ -10,7 +10,7 @@ from movielens_assets.cli.terminal import progress_bars
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.stored import find_episodes
 from movielens_assets.evaluation.options import HOLDOUT
-from movielens_assets.months import current_month
+from movielens_assets.months import current_month, parse_month
 from movielens_assets.policies.options import PROTOCOLS
 from movielens_assets.store.choice import existing_store
 
@@ -29,7 +29,14 @@ def open_episodes(
     """With `build`, a month that the store lacks is made from its recorded source and recipe."""
     opened = existing_store(store)
     is_missing = as_of and not version and as_of not in opened.partitions("episodes")
-    if build and as_of and is_missing and opened.info().first_month <= as_of <= current_month():
+    period = opened.info().period
+    if (
+        build
+        and as_of
+        and parse_month(as_of, period)
+        and is_missing
+        and opened.info().first_month <= as_of <= current_month(period)
+    ):
         from movielens_assets.defs.launch import open_launcher
 
         with progress_bars(), open_launcher(opened) as launcher:

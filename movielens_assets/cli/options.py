@@ -1,6 +1,7 @@
 """Options that several subcommands share."""
 
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -33,4 +34,9 @@ recipe = click.option(
 assignments = click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="One recipe key.")
 source_moved = click.option(
     "--source-moved", is_flag=True, help="SOURCE is the store's source, in a new place."
+)
+period = click.option(
+    "--period",
+    type=click.Choice(get_args(months.Period)),
+    help="What a new store has a snapshot for. A day is written YYYY-MM-DD. [default: month]",
 )

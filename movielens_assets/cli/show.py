@@ -8,15 +8,16 @@ from movielens_assets.cli import options
 from movielens_assets.cli.terminal import printable
 from movielens_assets.episodes.schema import Episode
 from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
+from movielens_assets.ids import Id
 from movielens_assets.store.choice import existing_store
 
 
 @click.command("show")
-@click.argument("user_id", type=int)
+@click.argument("user_id")
 @options.store
 @options.as_of
 @options.version
-def command(user_id: int, store: str | None, as_of: str | None, version: str | None) -> None:
+def command(user_id: str, store: str | None, as_of: str | None, version: str | None) -> None:
     """Print one user's episodes, with titles."""
     opened = existing_store(store)
     episodes = StoredEpisodes(opened, find_episodes(opened, as_of, version))
@@ -37,15 +38,28 @@ def command(user_id: int, store: str | None, as_of: str | None, version: str | N
         _print_episode(episode, titles)
 
 
-def _print_episode(episode: Episode, titles: dict[int, str]) -> None:
+def _print_episode(episode: Episode, titles: dict[Id, str]) -> None:
     ending = "terminated" if episode.terminated else "truncated"
     click.echo(f"\nEpisode {episode.episode_id}: {len(episode):,} step(s), {ending}")
-    click.echo(
-        f"{'step':>5}  {'time (UTC)':19}  {'action':>6}  {'stars':>5}  {'reward':>6}  {'movie':>7}  title"
-    )
-    columns = episode.timestamps, episode.actions, episode.ratings, episode.rewards, episode.movie_ids
-    for step, (time, action, stars, reward, movie) in enumerate(zip(*columns, strict=True)):
-        click.echo(
-            f"{step:>5}  {datetime.fromtimestamp(int(time), UTC):%Y-%m-%d %H:%M:%S}  "
-            f"{action:>6}  {stars:>5g}  {reward:>6.2f}  {movie:>7}  {printable(titles[movie])}"
-        )
+    # As many decimals as the log has: none, or those of milliseconds, microseconds or nanoseconds.
+    decimals = next(count for count in (0, 3, 6, 9) if not (episode.nanoseconds % 10 ** (9 - count)).any())
+    times = [
+        f"{datetime.fromtimestamp(int(second), UTC):%Y-%m-%d %H:%M:%S}"
+        + f".{rest:09}"[: decimals and decimals + 1]
+        for second, rest in zip(episode.timestamps, episode.nanoseconds, strict=True)
+    ]
+    columns = {
+        "step": [str(step) for step in range(len(episode))],
+        "time (UTC)".ljust(len(times[0])): times,
+        "action": [str(action) for action in episode.actions],
+        "stars": [f"{stars:g}" for stars in episode.ratings],
+        "reward": [f"{reward:.2f}" for reward in episode.rewards],
+        **(
+            {} if episode.propensities is None else {"propensity": [f"{p:.4g}" for p in episode.propensities]}
+        ),
+        "movie": [printable(str(movie)) for movie in episode.movie_ids],
+    }
+    widths = [max(5, len(name), *map(len, cells)) for name, cells in columns.items()]
+    named = ["title", *(printable(titles[movie]) for movie in episode.movie_ids)]
+    for row, title in zip([columns, *zip(*columns.values(), strict=True)], named, strict=True):
+        click.echo("  ".join([*map(str.rjust, row, widths), title]).rstrip())

@@ -34,12 +34,21 @@ def print_warnings(warnings: list[str]) -> None:
         click.echo(printable(f"Warning: {warning}"), err=True)
 
 
-def print_summary(episodes: StoredEpisodes, *, reused: bool) -> None:
+def print_lines(lines: dict[str, str]) -> None:
+    for name, text in lines.items():
+        if text:
+            click.echo(printable(f"  {name.replace('_', ' '):11} {text}"))
+
+
+def print_summary(episodes: StoredEpisodes, reading: dict[str, str], *, reused: bool) -> None:
+    scale = episodes.encoders.rating_scaler
     store, manifest = episodes.store, episodes.manifest
-    lines = {
+    lines = reading | {
         "users": f"{manifest.users:,}",
         "movies": f"{manifest.movies:,}",
         "steps": f"{episodes.steps:,}, with {len(episodes.observation_names)}-wide observations",
+        "rewards": f"0 for a rating of {scale.lowest:g}, and 1 for {scale.highest:g}",
+        "repeats": "a movie can be recommended again" * episodes.allows_repeats,
         "dropped": ", ".join(
             f"{count:,} ({cause})" for cause, count in dropped_ratings(episodes).items() if count
         ),
@@ -49,11 +58,9 @@ def print_summary(episodes: StoredEpisodes, *, reused: bool) -> None:
     }
     verb = "Up to date:" if reused else "Built"
     click.echo(f"{verb} {len(episodes):,} episodes of {printable(store.info().label)} as of {episodes.as_of}")
-    for name, text in lines.items():
-        if text:
-            click.echo(f"  {name:8} {text}")
+    print_lines(lines)
     where = store_option(store)
-    user = episodes.manifest.first_user
+    user = printable(shlex.quote(str(manifest.first_user)))
     click.echo(
         f"Next: movielens-assets show {user}{month_option(episodes)}{where}\n      movielens-assets ui{where}"
     )

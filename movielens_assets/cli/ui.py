@@ -21,6 +21,7 @@ from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.defs.instance import dagster_home
 from movielens_assets.defs.launch import open_launcher
 from movielens_assets.errors import MovieLensError
+from movielens_assets.months import Period
 from movielens_assets.recipe import Recipe
 from movielens_assets.settings import Settings
 from movielens_assets.store import Store
@@ -32,17 +33,17 @@ _HOST = "127.0.0.1"
 @click.command("ui")
 @click.argument("source", required=False, envvar="MOVIELENS_SOURCE")
 @options.store
+@options.period
 @click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
-def command(source: str | None, store: str | None, port: int) -> None:
+def command(source: str | None, store: str | None, period: Period | None, port: int) -> None:
     """Serve the Dagster UI and daemon on loopback, with the runs that `build` made.
 
     SOURCE is needed only for a store that doesn't exist yet.
     """
     if _answers(port):
         raise MovieLensError(f"Port {port} is in use. Choose another with --port.")
-    if recipe_file := Settings().recipe:
-        Recipe.from_file(recipe_file)
-    opened = _prepared_store(source, store)
+    recipe_file = Settings().recipe
+    opened = _prepared_store(source, store, Recipe.given(recipe_file, ()), period)
     home = dagster_home(opened)
     environment = os.environ | {
         "DAGSTER_HOME": str(home),
@@ -63,15 +64,15 @@ def command(source: str | None, store: str | None, port: int) -> None:
         raise MovieLensError(f"Dagster stopped. See {short_path(str(log))}.")
 
 
-def _prepared_store(source: str | None, store: str | None) -> Store:
+def _prepared_store(source: str | None, store: str | None, recipe: Recipe, period: Period | None) -> Store:
     if source is None:
         return existing_store(store)
     with progress_bars():
-        request = BuildRequest.of(source, store, Recipe())
+        request = BuildRequest.of(source, store, recipe)
         info = request.store.find_info()
-        if info is None or info.source != request.source:
-            with open_launcher(request.store, {"location": request.source}) as launcher:
-                launcher.read_source()  # the partitions start at the first rating's month
+        if info is None or info.source != request.source or period not in (None, info.period):
+            with open_launcher(request.store, {"location": request.source, "period": period}) as launcher:
+                launcher.read_source(recipe)  # the partitions start at the first rating
     return request.store
 
 

@@ -11,7 +11,7 @@ from movielens_assets.defs.run_owner import fail_abandoned_runs
 from movielens_assets.episodes.accepted import RAW_ASSETS, Reading, accepted_recipe
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import outdated_snapshots
-from movielens_assets.months import current_month, month_end, month_of
+from movielens_assets.months import current_month, month_end, month_of, period_of
 from movielens_assets.ratings.reading import last_read
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
@@ -31,12 +31,13 @@ def daily_refresh(names: Namespace, store: Store, source: str | None, cron: str)
         if _was_read(store, _signature(store, source)) and (month := _complete_snapshot(store)):
             return dg.SkipReason(f"Nothing changed: the snapshot {month} holds all of the source.")
         # The first tick of a month also gives the month before its last hours.
+        current = current_month(period_of(names.snapshots.get_first_partition_key() or ""))
         closing = [
             month
             for month in store.partitions("episodes")[-1:]
-            if month_of(month_end(month)) == current_month()
+            if month_of(month_end(month), period_of(current)) == current
         ]
-        return [_request(names, month, month) for month in [*closing, current_month()]]
+        return [_request(names, month, month) for month in [*closing, current]]
 
     return refresh
 

@@ -5,9 +5,8 @@ from typing import Any
 import dagster as dg
 
 from movielens_assets.defs.metadata import PREVIEW_ROWS, bar_chart, column_schema, lineage, preview
-from movielens_assets.episodes.schema import SCHEMA
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.months import month_range
+from movielens_assets.months import month_range, period_of
 
 _MEANINGS = {
     "episode_id": "From the user and the session's number",
@@ -17,6 +16,8 @@ _MEANINGS = {
     "ratings": "Stars",
     "rewards": "Scaled stars",
     "timestamps": "Unix seconds",
+    "nanoseconds": "After each timestamp",
+    "propensities": "The logging policy's chance of each action",
     "terminated": "False where the log merely ends",
 }
 
@@ -33,7 +34,9 @@ def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
     charts = [
         bar_chart("Episodes by length", {f"{n:,}+": count for n, count in manifest.episode_lengths}),
         bar_chart("Steps by reward", {f"{reward:g}": count for reward, count in manifest.rewards}),
-        bar_chart("Ratings per month", {month: per_month.get(month, 0) for month in months}),
+        bar_chart(
+            f"Ratings per {period_of(episodes.as_of)}", {month: per_month.get(month, 0) for month in months}
+        ),
     ]
     return {
         "dagster/row_count": len(episodes),
@@ -46,7 +49,7 @@ def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
         "observation_names": ", ".join(names),
         **episodes.manifest.uses,
         "preview": preview(_first_episodes(episodes)),
-        "dagster/column_schema": column_schema(SCHEMA, _MEANINGS),
+        "dagster/column_schema": column_schema(episodes.schema, _MEANINGS),
         **lineage(
             {
                 "episode_id": ["scaled_ratings.user_id", "scaled_ratings.timestamp"],
@@ -57,6 +60,7 @@ def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
                 "ratings": ["scaled_ratings.rating"],
                 "rewards": ["scaled_ratings.reward"],
                 "timestamps": ["scaled_ratings.timestamp"],
+                "nanoseconds": ["scaled_ratings.timestamp"],
                 "terminated": ["recipe.value"],
             }
         ),

@@ -14,12 +14,17 @@ from movielens_assets.defs.io_managers import RayIOManager, StoreIOManager
 from movielens_assets.defs.namespace import Namespace
 from movielens_assets.defs.resources import RayResource, SourceResource, StoreResource
 from movielens_assets.errors import MovieLensError, StoreError
+from movielens_assets.months import Period, period_of
 from movielens_assets.settings import Settings
 from movielens_assets.sources import known_first_month, source_location, source_name
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
 
 _FIRST_MOVIELENS_MONTH = "1995-01"
+_PARTITIONS: dict[Period, tuple[Any, str]] = {
+    "month": (dg.MonthlyPartitionsDefinition, "%Y-%m"),
+    "day": (dg.DailyPartitionsDefinition, "%Y-%m-%d"),
+}
 _Path = str | os.PathLike[str]
 
 
@@ -36,7 +41,8 @@ def build_definitions(
     `key_prefix`, every name starts with it, so several sources can share a project.
 
     The partitions begin at `first_month`. By default that is the source's first, but under a prefix it is
-    1995-01, because one job can only hold assets that have the same partitions.
+    1995-01, because one job can only hold assets that have the same partitions. A day, such as
+    `2024-03-01`, makes a new store daily. A daily store's partitions begin at its first day by default.
     """
     location = None if source is None else source_location(os.fspath(source))
     if store is None:
@@ -45,6 +51,7 @@ def build_definitions(
         store = DEFAULT_PARENT / source_name(location)
     opened, settings = Store(store), Settings()
     names = _namespace(opened, location, key_prefix, first_month)
+    period = period_of(first_month) if first_month else None
     read = [declared(names) for declared in inputs.ASSETS]
     built = [declared(names) for declared in (*encoders.ASSETS, *episodes.ASSETS)]
     on_request = [declared(names) for declared in (*exports.ASSETS, *training.ASSETS, *evaluation.ASSETS)]
@@ -67,7 +74,7 @@ def build_definitions(
     ray = RayResource.configure_at_launch()
     resources = {
         "store": shared_store,
-        "source": SourceResource.configure_at_launch(location=location),
+        "source": SourceResource.configure_at_launch(location=location, period=period),
         "ray": ray,
         "io_manager": StoreIOManager(store=shared_store),
         "ray_io_manager": RayIOManager(store=shared_store, ray=ray),
@@ -102,11 +109,12 @@ def _namespace(
     with suppress(StoreError):  # a run will say what is wrong, which beats a UI that doesn't load
         info = store.info()
         source, known = source or info.source, info.first_month
-    if prefix or not known:
+    if not known or (prefix and period_of(known) == "month"):
         known = min(known or _FIRST_MOVIELENS_MONTH, _FIRST_MOVIELENS_MONTH)
+    partitions, form = _PARTITIONS[period_of(first_month or known)]
     return Namespace(
         prefix,
-        # Through the current month, which is still open.
-        dg.MonthlyPartitionsDefinition(first_month or known, fmt="%Y-%m", timezone="UTC", end_offset=1),
+        # Through the current month or day, which is still open.
+        partitions(first_month or known, fmt=form, timezone="UTC", end_offset=1),
         "Synthetic demo data. " if source == "demo" else "",
     )

@@ -14,6 +14,7 @@ from movielens_assets.defs.failures import StepError
 from movielens_assets.defs.instance import open_instance
 from movielens_assets.episodes.stored import find_episodes
 from movielens_assets.errors import MovieLensError, StoreError
+from movielens_assets.ratings.description import TOPICS
 from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store
 
@@ -27,6 +28,7 @@ class Built:
     episodes: EpisodeDataset
     reused: bool
     warnings: list[str]  # from the checks that failed
+    reading: dict[str, str]  # what reading the source found, if this run read it
 
 
 class Launcher:
@@ -66,6 +68,11 @@ class Launcher:
             EpisodeDataset(self._store, pointer),
             bool(made["episodes"]["reused"].value),
             [str(check.metadata["problem"].value) for check in failed],
+            {
+                topic: str(text.value)
+                for topic, text in made.get("raw_ratings", {}).items()
+                if topic in TOPICS
+            },
         )
 
     def materialize(

@@ -13,6 +13,7 @@ from movielens_assets.encoders import MovieEncoder, UserEncoder
 from movielens_assets.encoders.vocabulary import compare
 from movielens_assets.episodes.inputs import ScaledRatings
 from movielens_assets.errors import DamagedFileError
+from movielens_assets.ids import id_column
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.minimums import without
 from movielens_assets.store import Store
@@ -22,9 +23,10 @@ _NEW_VALUES_SHOWN = 20
 
 def first_ratings(bucket: Bucket) -> pa.Table:
     first = np.arange(min(PREVIEW_ROWS, len(bucket)))
+    users = bucket.user_ids[np.searchsorted(bucket.starts, first, side="right") - 1]
     return table_of(
-        user_id=bucket.user_ids[np.searchsorted(bucket.starts, first, side="right") - 1],
-        movie_id=bucket.movies.take(first).decode(),
+        user_id=id_column(users, bucket.user_texts),
+        movie_id=id_column(bucket.movies.take(first).decode(), bucket.movie_texts),
         rating=bucket.ratings.take(first).decode(),
         timestamp=bucket.timestamps[first].astype(np.int64),
     )

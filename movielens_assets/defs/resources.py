@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Self
+from typing import Self, cast
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
@@ -11,8 +11,10 @@ from movielens_assets.cluster import ray_session
 from movielens_assets.defs.run_owner import claim_run
 from movielens_assets.episodes.accepted import upgrade
 from movielens_assets.errors import StoreError
+from movielens_assets.months import Period
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.recipe import Recipe
 from movielens_assets.sources import source_location
 from movielens_assets.store import Store
 from movielens_assets.store.leases import lease
@@ -41,16 +43,28 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
         description="A folder, a zip, a ratings file, an edition's name or demo. Unset: the store's.",
     )
     moved: bool = Field(default=False, description="This is the store's source, in a new place.")
+    period: str | None = Field(
+        default=None,
+        pattern="^(month|day)$",
+        description="A snapshot for each month or day. Unset: as the store has, or month.",
+    )
     bucket_rows: int = Field(default=BUCKET_ROWS, gt=0, description="Ratings for each Ray task, roughly.")
     _reading: SourceReading | None = PrivateAttr(None)
 
-    def reading(self, store: Store) -> SourceReading:
+    def reading(self, store: Store, recipe: Recipe) -> SourceReading:
         """The same for all steps of a process, so that they see the files in one state."""
-        if self._reading is None:
+        if self._reading is None or self._reading.recipe != recipe:
             if self.location is None and store.find_info() is None:
                 raise StoreError(f"{store.url} has no source yet. Set MOVIELENS_SOURCE.")
             location = source_location(self.location) if self.location else store.info().source
-            self._reading = SourceReading(store, location, has_moved=self.moved, bucket_rows=self.bucket_rows)
+            self._reading = SourceReading(
+                store,
+                location,
+                recipe,
+                period=cast(Period | None, self.period),
+                has_moved=self.moved,
+                bucket_rows=self.bucket_rows,
+            )
         return self._reading
 
 

@@ -1,4 +1,4 @@
-"""Codes for gender, age, occupation and zip code."""
+"""Codes for gender, age, occupation, zip code and the recipe's `user_columns`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from movielens_assets.arrays import Array, table_of, to_arrow, to_numpy
 from movielens_assets.encoders.vocabulary import checked_codes, extended
+from movielens_assets.ids import id_keys
 from movielens_assets.ratings.ordering import find_sorted
 from movielens_assets.ratings.summary import FirstSeen
 from movielens_assets.store import JsonArtifact
@@ -58,10 +59,10 @@ class UserEncoder(JsonArtifact):
 
 
 def _values(users: pa.Table, name: str, seen: FirstSeen) -> list[str]:
-    if name != "zipcode":
+    if name in ("gender", "age", "occupation"):
         return sorted(users[name].drop_null().unique().to_pylist(), key=natural_order)
-    # Zip codes keep coming, so they are numbered as they first appear, and a later snapshot only appends.
-    rows, listed = find_sorted(to_numpy(users["user_id"]), seen.ids)
-    raters = table_of(time=seen.times[listed], zipcode=users[name].take(to_arrow(rows[listed])))
-    in_order = raters.sort_by([("time", "ascending"), ("zipcode", "ascending")])["zipcode"]
+    # Other values keep coming, so they are numbered as they first appear: a later snapshot only appends.
+    rows, listed = find_sorted(id_keys(users["user_id"]), seen.ids)
+    raters = table_of(time=seen.times[listed], value=users[name].take(to_arrow(rows[listed])))
+    in_order = raters.sort_by([("time", "ascending"), ("value", "ascending")])["value"]
     return list(in_order.drop_null().combine_chunks().dictionary_encode().dictionary.to_pylist())

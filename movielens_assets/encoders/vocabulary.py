@@ -37,12 +37,14 @@ def compare(earlier: Mapping[str, Sequence[Any]], later: Mapping[str, Sequence[A
     changes = []
     for name in extended(list(earlier), later):
         before, after = earlier.get(name, []), later.get(name, [])
-        known = set(before)
+        known = set(map(str, before))  # the id 7 is still the same movie once ids are text
         conflicts = (
             f"{name} code {position + 1} was {value!r} and is now "
             + (repr(after[position]) if position < len(after) else "unused")
             for position, value in enumerate(before)
-            if position >= len(after) or after[position] != value
+            if position >= len(after) or str(after[position]) != str(value)
         )
-        changes.append(Change(name, [value for value in after if value not in known], next(conflicts, None)))
+        changes.append(
+            Change(name, [value for value in after if str(value) not in known], next(conflicts, None))
+        )
     return changes

@@ -13,11 +13,12 @@ from movielens_assets.arrays import matrix_of, spans, to_numpy
 from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
 from movielens_assets.episodes.parquet import parquet_file
 from movielens_assets.episodes.records import EpisodeFile, EpisodeListing
-from movielens_assets.episodes.schema import SCHEMA, Episode
+from movielens_assets.episodes.schema import Episode, read_parquet
 from movielens_assets.episodes.staleness import later_ratings
-from movielens_assets.episodes.stored import StoredEpisodes, read_parquet
+from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import PolicyError, StoreError
-from movielens_assets.months import month_end, parse_month
+from movielens_assets.ids import id_column, id_keys
+from movielens_assets.months import month_end, parse_month, period_of
 from movielens_assets.progress import report
 from movielens_assets.ratings.bucket import Coded
 from movielens_assets.ratings.ordering import find_sorted
@@ -52,7 +53,7 @@ class Holdout(StoredEpisodes):
     """
 
     def __init__(self, snapshot: StoredEpisodes, until: str | None = None) -> None:
-        if until is not None and parse_month(until) <= snapshot.as_of:
+        if until is not None and parse_month(until, period_of(snapshot.as_of)) <= snapshot.as_of:
             raise PolicyError(f"The holdout starts after {snapshot.as_of}, so it can't end with {until}.")
         reading = later_ratings(snapshot)
         raw, users, movies = reading.ratings, reading.users, reading.movies
@@ -111,7 +112,7 @@ class Holdout(StoredEpisodes):
     def whole_episode(self, episode: Episode) -> pa.Table:
         """With its steps in the snapshot. The last file stays decoded, for a loop over the episodes."""
         for file in self.manifest.files:
-            if file.first_user <= episode.user_id <= file.last_user:
+            if id_keys(file.first_user) <= id_keys(episode.user_id) <= id_keys(file.last_user):
                 if file.bucket not in self._decoded_history:
                     self._decoded_history = {file.bucket: self.read_history(file)}
                 table = self._decoded_history[file.bucket]
@@ -139,9 +140,9 @@ class Holdout(StoredEpisodes):
         """A movie that the snapshot hasn't seen has action 0, and still its genres."""
         users = self.encoders.user_encoder.transform(self.listed_users)
         movies, ids = self.encoders.movie_encoder.transform(self.listed_movies), self._ratings.movies.ids
-        rows, is_known = find_sorted(to_numpy(movies["movie_id"]), ids)
+        rows, is_known = find_sorted(id_keys(movies["movie_id"]), ids)
         return Tables(
-            user_ids=to_numpy(users["user_id"]),
+            user_ids=id_keys(users["user_id"]),
             user_codes=matrix_of(users, 1, np.int32),
             movie_ids=ids,
             actions=to_numpy(movies["action"])[rows] * is_known,
@@ -166,6 +167,8 @@ class Holdout(StoredEpisodes):
             files=tuple(files),
             uses=self.encoders.versions,
             observation_names=self.observation_names,
+            allows_repeats=self.allows_repeats,
+            has_propensities=self.has_propensities,
             as_of=self.as_of,
             until=self.until,
             episodes_version=self.snapshot.version,
@@ -191,7 +194,8 @@ class Holdout(StoredEpisodes):
             new_users=int((whole.timestamps[first_steps] >= self.first_time).sum()),
             unseen_steps=int(batch.actions.counts()[batch.actions.values == 0].sum()),
         )
-        span = {"first_user": int(users[0]), "last_user": int(users[-1]), "bucket": number}
+        first, last = id_column(users[[0, -1]], batch.user_texts).to_pylist()
+        span = {"first_user": first, "last_user": last, "bucket": number}
         return HoldoutFile(key=name, size=len(data), checksum=checksum(data), **span), counts
 
     def read_bytes(self, file: StoredFile) -> bytes | pa.Buffer:
@@ -228,7 +232,9 @@ def _from_time(batch: EpisodeBatch, first_time: int) -> EpisodeBatch:
 
     def cut(name: str) -> Any:
         column = getattr(batch, name)
-        rows = states if name == "obs" else is_later if pa.types.is_list(SCHEMA.field(name).type) else kept
+        rows = (
+            states if name == "obs" else is_later if pa.types.is_list(batch.schema.field(name).type) else kept
+        )
         return column.take(rows) if isinstance(column, Coded) else column[rows]
 
-    return replace(batch, lengths=lengths[kept], **{name: cut(name) for name in SCHEMA.names})
+    return replace(batch, lengths=lengths[kept], **{name: cut(name) for name in batch.schema.names})

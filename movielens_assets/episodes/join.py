@@ -1,15 +1,18 @@
 """The joins: one bucket of ratings and the broadcast tables in, its episodes out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from movielens_assets.arrays import Array
 from movielens_assets.encoders import RatingScaler
 from movielens_assets.episodes.observations import candidate_rows, history_rows
+from movielens_assets.episodes.schema import episode_schema
 from movielens_assets.errors import StoreError
+from movielens_assets.ids import IdTexts, mix
 from movielens_assets.ratings.bucket import Bucket, Coded
-from movielens_assets.ratings.ordering import find_sorted, mix, stable_order
+from movielens_assets.ratings.ordering import find_sorted, stable_order
 from movielens_assets.recipe import Recipe
 
 
@@ -27,7 +30,7 @@ class Tables:
 
 @dataclass(frozen=True)
 class EpisodeBatch:
-    """Episodes end to end: the first four have a value for each episode, the rest for each step or state."""
+    """Episodes end to end: the first four have a value for each episode, the next for each step or state."""
 
     episode_id: Array
     user_id: Array
@@ -39,6 +42,15 @@ class EpisodeBatch:
     ratings: Coded
     rewards: Coded
     timestamps: Array
+    nanoseconds: Coded | Array
+    propensities: Array | None
+    # `user_id` and `movie_ids` are keys. Where the ids are text, these give it.
+    user_texts: IdTexts | None
+    movie_texts: IdTexts | None
+
+    @property
+    def schema(self) -> pa.Schema:
+        return episode_schema(bool(self.user_texts), bool(self.movie_texts), self.propensities is not None)
 
 
 def join_bucket(bucket: Bucket, tables: Tables, recipe: Recipe) -> EpisodeBatch:
@@ -64,7 +76,7 @@ def join_bucket(bucket: Bucket, tables: Tables, recipe: Recipe) -> EpisodeBatch:
         actions = Coded(tables.actions[movie_rows], bucket.movies.index)
     else:
         obs = candidate_rows(codes, genres, lengths)
-        actions = Coded(np.ones(1, np.int32), np.zeros(len(bucket), np.uint8))
+        actions = _same(1, len(bucket))
     return EpisodeBatch(
         episode_id=user_ids ^ (mix(sessions.astype(np.uint64)) >> np.uint64(1)).view(np.int64),
         user_id=user_ids,
@@ -76,21 +88,40 @@ def join_bucket(bucket: Bucket, tables: Tables, recipe: Recipe) -> EpisodeBatch:
         ratings=bucket.ratings,
         rewards=Coded(tables.scaler.encode(bucket.ratings.values), bucket.ratings.index),
         timestamps=bucket.timestamps.astype(np.int64),
+        nanoseconds=_same(0, len(bucket))
+        if bucket.nanoseconds is None
+        else bucket.nanoseconds.view(np.int32),
+        propensities=bucket.propensities,
+        user_texts=bucket.user_texts,
+        movie_texts=bucket.movie_texts,
     )
 
 
+def _same(value: int, count: int) -> Coded:
+    return Coded(np.full(1, value, np.int32), np.zeros(count, np.uint8))
+
+
 def order_ties(bucket: Bucket, recipe: Recipe) -> Bucket:
-    """Order the ratings that one user gave in one second."""
-    if recipe.ties == "file":
+    """Order the ratings that one user gave at one time."""
+    tied, movies = bucket.tied_with_next(), bucket.movies.values
+    if recipe.ties == "file" or not tied.any():
         return bucket
-    keys = bucket.movies.values.astype(np.uint64).take(bucket.movies.index)
+    if recipe.ties == "movie_id" and bucket.movie_texts:
+        movies = bucket.movie_texts.ranks(movies)
+    keys = movies.astype(np.uint64).take(bucket.movies.index)
     if recipe.ties == "hash":
         salts = mix(bucket.user_ids.astype(np.uint64) + mix(np.array([recipe.seed + 1], np.uint64)))
         keys = mix(keys ^ bucket.per_rating(salts))
-    seconds = np.zeros(len(bucket), np.int64)
-    np.cumsum(~bucket.tied_with_next(), out=seconds[1:])
-    order = stable_order(seconds, keys)
-    return replace(bucket, movies=bucket.movies.take(order), ratings=bucket.ratings.take(order))
+    moments = np.zeros(len(bucket), np.int64)
+    np.cumsum(~tied, out=moments[1:])
+    ordered = bucket.take(stable_order(moments, keys))
+    # Events on one movie at one time go by their rating, so a view comes before its purchase.
+    tied &= ordered.movies.index[1:] == ordered.movies.index[:-1]
+    if not tied.any():
+        return ordered
+    np.cumsum(~tied, out=moments[1:])
+    ranks = [ordered.propensities, ordered.ratings.decode(), moments]
+    return ordered.take(np.lexsort([each for each in ranks if each is not None]))
 
 
 def _sessions(bucket: Bucket, gap_minutes: float | None) -> tuple[Array, Array, Array]:
@@ -98,8 +129,8 @@ def _sessions(bucket: Bucket, gap_minutes: float | None) -> tuple[Array, Array, 
     if gap_minutes is None:
         return np.arange(len(bucket.lengths)), np.zeros_like(bucket.lengths), bucket.lengths
     # Rounded, because 4.1 minutes times 60 falls just short of 246 seconds.
-    pauses: Array = np.diff(bucket.timestamps.astype(np.int64), prepend=0)
-    is_start = pauses > round(gap_minutes * 60, 6)
+    pauses: Array = np.diff(bucket.times(), prepend=0)
+    is_start = pauses > round(gap_minutes * 60e6) * 1000
     is_start[bucket.starts] = True
     starts = np.flatnonzero(is_start)
     users = np.searchsorted(bucket.starts, starts, side="right") - 1

@@ -14,11 +14,12 @@ import pyarrow as pa
 
 from movielens_assets.arrays import Array
 from movielens_assets.episodes.join import EpisodeBatch
-from movielens_assets.episodes.schema import SCHEMA
 from movielens_assets.episodes.thrift import I64, Value, encode, varint
+from movielens_assets.ids import IdTexts, id_column
 from movielens_assets.ratings.bucket import Coded
 
-_PHYSICAL_TYPES = {"bool": 0, "int32": 1, "int64": 2, "float32": 4}
+_PHYSICAL_TYPES = {"bool": 0, "int32": 1, "int64": 2, "float32": 4, "float64": 5}
+_BYTE_ARRAY, _UTF8, _STRING = 6, 0, 1
 _PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8
 _DATA_PAGE, _DICTIONARY_PAGE = 0, 2
 _REQUIRED, _REPEATED, _LIST, _ZSTD = 0, 2, 3, 6
@@ -29,18 +30,21 @@ _CODEC = pa.Codec("zstd", compression_level=1)
 
 def parquet_file(batch: EpisodeBatch) -> bytes:
     parts: list[bytes | pa.Buffer] = [_MAGIC]
-    schema: list[Value] = [{4: b"schema", 5: len(SCHEMA)}]
+    schema: list[Value] = [{4: b"schema", 5: len(batch.schema)}]
     chunks: list[Value] = []
     offset, unpacked_total = len(_MAGIC), 0
-    for name in SCHEMA.names:
+    for name, column_type in zip(batch.schema.names, batch.schema.types, strict=True):
         column: Coded | Array = getattr(batch, name)
         values, cells = (column.values, column.index) if isinstance(column, Coded) else (column, column)
-        depth = 2 if name == "obs" else int(pa.types.is_list(SCHEMA.field(name).type))
-        kind = _PHYSICAL_TYPES[values.dtype.name]
+        depth = 2 if name == "obs" else int(pa.types.is_list(column_type))
+        texts = {"user_id": batch.user_texts, "movie_ids": batch.movie_texts}.get(name)
+        kind = _BYTE_ARRAY if texts else _PHYSICAL_TYPES[values.dtype.name]
+        if texts and not isinstance(column, Coded):
+            column = Coded.of(column)
         rows_of_episode = (np.ones_like(batch.lengths), batch.lengths, batch.lengths + 1)[depth]
 
         page_offsets, unpacked = [], 0
-        for page_type, details, body in _pages(column, rows_of_episode, depth):
+        for page_type, details, body in _pages(column, rows_of_episode, depth, texts):
             packed = _CODEC.compress(body)
             header = encode({1: page_type, 2: len(body), 3: len(packed), **details})
             parts += [header, packed]
@@ -60,7 +64,7 @@ def parquet_file(batch: EpisodeBatch) -> bytes:
         }
         if isinstance(column, Coded):
             metadata[11] = I64(page_offsets[0])
-        if name in ("episode_id", "user_id"):  # so that a query for one user skips the other files
+        if name in ("episode_id", "user_id") and not texts:  # so that a query for one user skips other files
             metadata[12] = {3: I64(0), 5: values.max().tobytes(), 6: values.min().tobytes()}
         chunks.append({2: I64(0), 3: metadata})
         schema += _schema_elements(name, kind, depth)
@@ -75,7 +79,8 @@ def parquet_file(batch: EpisodeBatch) -> bytes:
 
 def _schema_elements(name: str, kind: int, depth: int) -> list[Value]:
     if depth == 0:
-        return [{1: kind, 3: _REQUIRED, 4: name.encode()}]
+        as_text: dict[int, Value] = {6: _UTF8, 10: {_STRING: {}}} if kind == _BYTE_ARRAY else {}
+        return [{1: kind, 3: _REQUIRED, 4: name.encode(), **as_text}]
     return [
         {3: _REQUIRED, 4: name.encode(), 5: 1, 6: _LIST, 10: {_LIST: {}}},
         {3: _REPEATED, 4: b"list", 5: 1},
@@ -84,12 +89,13 @@ def _schema_elements(name: str, kind: int, depth: int) -> list[Value]:
 
 
 def _pages(
-    column: Coded | Array, rows_of_episode: Array, depth: int
+    column: Coded | Array, rows_of_episode: Array, depth: int, texts: IdTexts | None
 ) -> Iterator[tuple[int, dict[int, Value], bytes]]:
     """Each page's type, the header fields of that type, and its body. A page holds whole episodes."""
     cells, encoding = (column.index, _RLE_DICTIONARY) if isinstance(column, Coded) else (column, _PLAIN)
     if isinstance(column, Coded):
-        yield _DICTIONARY_PAGE, {7: {1: len(column.values), 2: _PLAIN}}, column.values.tobytes()
+        plain = _byte_arrays(id_column(column.values, texts)) if texts else column.values.tobytes()
+        yield _DICTIONARY_PAGE, {7: {1: len(column.values), 2: _PLAIN}}, plain
     width = cells.size // len(cells)
     edges = np.concatenate([[0], np.cumsum(rows_of_episode)])
     firsts = np.flatnonzero(np.diff(edges[:-1] * width // _PAGE_VALUES, prepend=-1))
@@ -106,6 +112,14 @@ def _pages(
         else:
             body.append(page)
         yield _DATA_PAGE, {5: {1: count, 2: encoding, 3: _RLE, 4: _RLE}}, b"".join(body)
+
+
+def _byte_arrays(texts: pa.Array) -> bytes:
+    """Each text after its length in four bytes."""
+    _, offsets, data = texts.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(texts) + 1)
+    lengths = np.diff(edges).astype("<u4").view(np.uint8)
+    return np.insert(np.frombuffer(data, np.uint8, edges[-1]), np.repeat(edges[:-1], 4), lengths).tobytes()
 
 
 def _rows_as_bytes(cells: Array) -> bytes:

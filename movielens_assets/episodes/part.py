@@ -12,8 +12,8 @@ from movielens_assets.arrays import Array
 from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
 from movielens_assets.episodes.parquet import parquet_file
 from movielens_assets.episodes.records import ASSET, EpisodeFile
-from movielens_assets.episodes.schema import SCHEMA
 from movielens_assets.errors import StoreError
+from movielens_assets.ids import id_column
 from movielens_assets.ratings.minimums import without
 from movielens_assets.ratings.raw import read_bucket
 from movielens_assets.recipe import Recipe
@@ -56,13 +56,14 @@ def write_part(job: Job, numbered: tuple[int, StoredFile]) -> Part | None:
     users = batch.user_id
     name = f"{job.raw_version}/part-{number:05}.parquet"  # other buckets' leftovers must not mix with these
     stored = job.store.put_file(ASSET, job.version, name, data)
-    file = EpisodeFile(**vars(stored), first_user=int(users[0]), last_user=int(users[-1]))
+    first, last = id_column(users[[0, -1]], batch.user_texts).to_pylist()
+    file = EpisodeFile(**vars(stored), first_user=first, last_user=last)
     steps_by_reward = batch.rewards.counts()
     rewards = batch.rewards.values.astype(np.float64)
     is_backwards = np.diff(batch.timestamps) < 0
     is_backwards[np.cumsum(batch.lengths)[:-1] - 1] = False
     counts = Counter(
-        **_written_counts(data),
+        **_written_counts(data, batch.schema),
         users=len(np.unique(users)),
         rewards_out_of_range=int(steps_by_reward[~((rewards >= 0) & (rewards <= 1))].sum()),
         steps_backwards=int(is_backwards.sum()),
@@ -71,13 +72,13 @@ def write_part(job: Job, numbered: tuple[int, StoredFile]) -> Part | None:
     return Part(file, counts, _tally(powers, np.ones_like(powers)), _tally(rewards.round(2), steps_by_reward))
 
 
-def _written_counts(data: bytes) -> dict[str, int]:
+def _written_counts(data: bytes, schema: pa.Schema) -> dict[str, int]:
     """Counts as pyarrow reads them from the file's footer, so that they vouch for what was written."""
     written = pq.ParquetFile(pa.BufferReader(data))
-    if not written.schema_arrow.equals(SCHEMA):
+    if not written.schema_arrow.equals(schema):
         raise StoreError(f"The episodes were written with the wrong columns:\n{written.schema_arrow}")
     group = written.metadata.row_group(0)
-    values = {name: group.column(position).num_values for position, name in enumerate(SCHEMA.names)}
+    values = {name: group.column(position).num_values for position, name in enumerate(schema.names)}
     return {"episodes": group.num_rows, "steps": values["actions"], "obs_values": values["obs"]}
 
 

@@ -14,13 +14,17 @@ from movielens_assets.episodes.join import Tables
 from movielens_assets.episodes.part import Job, Part
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
 from movielens_assets.errors import StoreError
+from movielens_assets.ids import id_keys
 from movielens_assets.recipe import Recipe
 from movielens_assets.store import StoredFile, TableArtifact, table_digest, version_of
 
+# In a log with more repeats than this, coming back to a movie is no accident.
+_SHARE_OF_REPEATS = 0.01
+
 
 def rows_of(table: pa.Table, ids: Array) -> pa.Table:
-    """The rows whose first column is among `ids`."""
-    return table.filter(to_arrow(np.isin(to_numpy(table.column(0)), ids)))
+    """The rows whose first column has a key among `ids`."""
+    return table.filter(to_arrow(np.isin(id_keys(table.column(0)), ids)))
 
 
 @dataclass(frozen=True)
@@ -49,12 +53,19 @@ class EpisodePlan:
             "rating_scaler": self.ratings.scaler.version,
         }
 
+    @property
+    def allows_repeats(self) -> bool:
+        snapshot = self.ratings.snapshot
+        if self.recipe.repeats == "fitted":
+            return snapshot.repeats > _SHARE_OF_REPEATS * snapshot.count
+        return self.recipe.repeats == "allow"
+
     @cached_property
     def version(self) -> str:
         tables = [table_digest(table) for table in self._named]
-        return version_of(
-            ASSET, self.ratings.version, tables, self.encoder_versions, self.recipe.episode_keys()
-        )
+        # Repeats change no file, but they change every policy and score that goes by this version.
+        keys = self.recipe.episode_keys() | {"repeats": self.allows_repeats}
+        return version_of(ASSET, self.ratings.version, tables, self.encoder_versions, keys)
 
     @property
     def observation_names(self) -> list[str]:
@@ -66,9 +77,9 @@ class EpisodePlan:
         snapshot, selection = self.ratings.snapshot, self.ratings.selection
         actions = to_numpy(movies["action"])
         tables = Tables(
-            user_ids=to_numpy(users["user_id"]),
+            user_ids=id_keys(users["user_id"]),
             user_codes=matrix_of(users, 1, np.int32),
-            movie_ids=to_numpy(movies["movie_id"])[actions > 0],
+            movie_ids=id_keys(movies["movie_id"])[actions > 0],
             actions=actions[actions > 0],
             genres=matrix_of(movies, 3, np.uint8)[actions > 0],
             scaler=self.ratings.scaler,
@@ -90,6 +101,7 @@ class EpisodePlan:
         parts = [part for part in results if part]
         counts = sum((part.counts for part in parts), Counter[str]())
         selection, names = self.ratings.selection, self.observation_names
+        raw = self.ratings.snapshot.raw.manifest
         expected = {
             "steps": selection.ratings,
             "users": selection.users,
@@ -114,6 +126,8 @@ class EpisodePlan:
             rewards_out_of_range=counts["rewards_out_of_range"],
             steps_backwards=counts["steps_backwards"],
             episode_lengths=_histogram([part.lengths for part in parts]),
+            allows_repeats=self.allows_repeats,
+            has_propensities=any("propensity" in file.roles for file in raw.columns),
             rewards=_histogram([part.rewards for part in parts]),
         )
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from movielens_assets.ids import Id
 from movielens_assets.recipe import Recipe
 from movielens_assets.store import Manifest, Pointer, StoredFile
 
@@ -9,8 +10,8 @@ ASSET = "episodes"
 
 
 class EpisodeFile(StoredFile):
-    first_user: int
-    last_user: int
+    first_user: Id
+    last_user: Id
 
 
 class EpisodeListing(Manifest):
@@ -21,14 +22,16 @@ class EpisodeListing(Manifest):
     users: int
     steps: int
     observation_names: list[str]
+    allows_repeats: bool = False
+    has_propensities: bool = False
 
     @property
-    def first_user(self) -> int:
-        return min(file.first_user for file in self.files)
+    def first_user(self) -> Id:
+        return self.files[0].first_user
 
     @property
-    def last_user(self) -> int:
-        return max(file.last_user for file in self.files)
+    def last_user(self) -> Id:
+        return self.files[-1].last_user
 
 
 class EpisodesManifest(EpisodeListing):

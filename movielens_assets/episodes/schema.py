@@ -5,28 +5,54 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from movielens_assets.arrays import Array, list_lengths, list_values, spans, table_of, to_arrow, to_numpy
+from movielens_assets.arrays import (
+    Array,
+    list_lengths,
+    list_values,
+    lists_of,
+    spans,
+    table_of,
+    to_arrow,
+    to_numpy,
+)
+from movielens_assets.ids import Id
 
 
 def _list_of(item: pa.DataType) -> pa.DataType:
     return pa.list_(pa.field("element", item, nullable=False))
 
 
-SCHEMA = pa.schema(
-    pa.field(name, kind, nullable=False)
-    for name, kind in {
+def episode_schema(text_users: bool, text_movies: bool, has_propensities: bool) -> pa.Schema:
+    kinds = {
         "episode_id": pa.int64(),
-        "user_id": pa.int64(),
+        "user_id": pa.string() if text_users else pa.int64(),
         "obs": _list_of(_list_of(pa.float32())),
-        "movie_ids": _list_of(pa.int64()),
+        "movie_ids": _list_of(pa.string() if text_movies else pa.int64()),
         "actions": _list_of(pa.int32()),
         "ratings": _list_of(pa.float32()),
         "rewards": _list_of(pa.float32()),
         "timestamps": _list_of(pa.int64()),
         "terminated": pa.bool_(),
-    }.items()
-)
+        "nanoseconds": _list_of(pa.int32()),
+    } | ({"propensities": _list_of(pa.float64())} if has_propensities else {})
+    return pa.schema(pa.field(name, kind, nullable=False) for name, kind in kinds.items())
+
+
+def read_parquet(
+    data: bytes | pa.Buffer, columns: list[str] | None = None, *, stored_obs: bool = True
+) -> pa.Table:
+    """A file of episodes. Without the stored `obs`, which is most of it, this is several times faster."""
+    file = pq.ParquetFile(pa.BufferReader(data))
+    table = file.read(columns if stored_obs else [name for name in file.schema_arrow.names if name != "obs"])
+    if "nanoseconds" in table.column_names or "nanoseconds" not in (columns or ["nanoseconds"]):
+        return table
+    # Format 1 had whole seconds only.
+    lengths = list_lengths(file.read(["actions"])["actions"])
+    zeros = lists_of(np.zeros(lengths.sum(), np.int32), lengths).cast(_list_of(pa.int32()))
+    table = table.append_column(pa.field("nanoseconds", zeros.type, nullable=False), zeros)
+    return table.select(columns) if columns else table
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +60,7 @@ class Episode:
     """`obs` has T+1 rows: row t is the state before step t, and the last row is the final state."""
 
     episode_id: int
-    user_id: int
+    user_id: Id
     obs: Array
     movie_ids: Array
     actions: Array
@@ -42,6 +68,8 @@ class Episode:
     rewards: Array
     timestamps: Array
     terminated: bool
+    nanoseconds: Array  # after each of the timestamps
+    propensities: Array | None = None
 
     def __len__(self) -> int:
         return len(self.actions)

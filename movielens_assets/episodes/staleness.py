@@ -59,6 +59,7 @@ def require_fresh_inputs(plan: EpisodePlan) -> None:
     movies = TableArtifact.open(store, "raw_movies", plan.movies.uses["raw_movies"])
     scaled = scale_ratings(snapshot, fit_scaler(snapshot, recipe), recipe)
     is_fresh = {
+        "raw_ratings": snapshot.raw.manifest.read_with == recipe.log_schema().ratings_keys(),
         "ratings_as_of": snapshot.keeps_file_order == (recipe.ties == "file"),
         "encoded_users": fit_users(users.table, snapshot, recipe).version == plan.users.uses["user_encoder"],
         "encoded_movies": fit_movies(movies.table, snapshot, recipe).version

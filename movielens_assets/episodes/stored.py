@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from movielens_assets.arrays import Array, lists_of, table_of, to_arrow, to_numpy
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
-from movielens_assets.episodes.schema import Episode, step_table
+from movielens_assets.episodes.schema import Episode, episode_schema, read_parquet, step_table
 from movielens_assets.errors import StoreError
+from movielens_assets.ids import Id, id_keys
 from movielens_assets.months import parse_month
+from movielens_assets.ratings.ordering import find_sorted
 from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store, StoredFile, TableArtifact
@@ -63,6 +64,8 @@ class StoredEpisodes:
         self.version: str = pointer.version
         self.as_of: str = pointer.partition
         self.steps: int = self.manifest.steps
+        self.allows_repeats: bool = self.manifest.allows_repeats
+        self.has_propensities: bool = self.manifest.has_propensities
         self.observation_names: list[str] = self.manifest.observation_names
         self._decoded: dict[int, pa.Table] = {}
 
@@ -128,6 +131,15 @@ class StoredEpisodes:
     def synthetic(self) -> bool:
         return self.store.info().synthetic
 
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns of `tables`."""
+        text_users, text_movies = (
+            isinstance(self.manifest.first_user, str),
+            self.encoders.movie_encoder.has_text_ids,
+        )
+        return episode_schema(text_users, text_movies, self.has_propensities)
+
     @cached_property
     def recipe(self) -> Recipe:
         return self.pointer.built_with()
@@ -150,15 +162,18 @@ class StoredEpisodes:
         """The whole catalogue: `movie_id`, `title`, `genres`, and `action`, which is 0 if unrated."""
         import pandas as pd
 
-        listed, encoder = self.listed_movies, self.encoders.movie_encoder
-        unlisted = np.setdiff1d(encoder.movie_ids, to_numpy(listed["movie_id"]))
-        ids = np.concatenate([to_numpy(listed["movie_id"]), unlisted])
+        listed = self.listed_movies
+        encoder = self.encoders.movie_encoder
+        keys, ids = encoder.catalogue_ids(listed)
+        rows, is_listed = find_sorted(id_keys(listed["movie_id"]), keys)
+        described = listed.take(to_arrow(rows[is_listed]))
+        titles, genres = iter(described["title"].to_pylist()), iter(described["genres"].to_pylist())
         frame = pd.DataFrame(
             {
-                "movie_id": ids,
-                "title": listed["title"].to_pylist() + [""] * len(unlisted),
-                "genres": listed["genres"].to_pylist() + [[] for _ in unlisted],
-                "action": encoder.encode(ids),
+                "movie_id": to_numpy(ids),
+                "title": [next(titles) if known else "" for known in is_listed],
+                "genres": [next(genres) if known else [] for known in is_listed],
+                "action": encoder.encode(keys),
             }
         )
         return frame.sort_values("movie_id", ignore_index=True)
@@ -194,24 +209,20 @@ class StoredEpisodes:
             }
         )
 
-    def of_user(self, user_id: int) -> list[Episode]:
+    def of_user(self, user_id: Id) -> list[Episode]:
         return list(split_episodes(self.table_of_user(user_id)))
 
-    def table_of_user(self, user_id: int) -> pa.Table:
-        listed = self.manifest
-        for file in listed.files:
-            if file.first_user <= user_id <= file.last_user:
+    def table_of_user(self, user_id: Id) -> pa.Table:
+        key = id_keys(str(user_id))
+        for file in self.manifest.files:
+            if id_keys(file.first_user) <= key <= id_keys(file.last_user):
                 table = self.read_table(file)
-                if (is_user := to_numpy(table["user_id"]) == user_id).any():
+                if (is_user := id_keys(table["user_id"]) == key).any():
                     return table.filter(to_arrow(is_user))
-        raise StoreError(
-            f"User {user_id} has no episode {self.span}."
-            + (
-                f" Its user ids lie between {listed.first_user} and {listed.last_user}."
-                if listed.files
-                else ""
-            )
-        )
+        hint = f" One that has is {self.manifest.first_user}." if self.manifest.files else ""
+        if hint and isinstance(self.manifest.first_user, int):
+            hint = f" Its user ids lie between {self.manifest.first_user} and {self.manifest.last_user}."
+        raise StoreError(f"User {user_id} has no episode {self.span}.{hint}")
 
     def to_ray(self, **read_options: Any) -> "ray.data.Dataset":
         """A lazy read, a row for each episode. Starts a quiet embedded Ray if none is running."""
@@ -230,20 +241,12 @@ class StoredEpisodes:
         return ray.data.read_parquet(urls, **read_options)
 
 
-def read_parquet(
-    data: bytes | pa.Buffer, columns: list[str] | None = None, *, stored_obs: bool = True
-) -> pa.Table:
-    """Without the stored `obs`, which is most of a file, this is several times faster."""
-    file = pq.ParquetFile(pa.BufferReader(data))
-    return file.read(columns if stored_obs else [name for name in file.schema_arrow.names if name != "obs"])
-
-
 def split_episodes(table: pa.Table) -> Iterator[Episode]:
     """Episodes whose arrays are read-only views of the table."""
     for batch in table.to_batches():
         lengths = to_numpy(batch["actions"].value_lengths())
-        names = ("movie_ids", "actions", "ratings", "rewards", "timestamps")
-        steps = [to_numpy(batch[name].flatten()) for name in names]
+        names = [each.name for each in batch.schema if pa.types.is_list(each.type) and each.name != "obs"]
+        steps = {name: to_numpy(batch[name].flatten()) for name in names if name in Episode.__annotations__}
         obs = to_numpy(batch["obs"].flatten().flatten()).reshape(lengths.sum() + len(lengths), -1)
         scalars = (to_numpy(batch[name]) for name in ("episode_id", "user_id", "terminated"))
         start = 0
@@ -251,9 +254,7 @@ def split_episodes(table: pa.Table) -> Iterator[Episode]:
             zip(lengths.tolist(), *scalars, strict=True)
         ):
             stop = start + length
-            movie_ids, actions, ratings, rewards, timestamps = (column[start:stop] for column in steps)
             states = obs[start + row : stop + row + 1]
-            yield Episode(
-                episode_id, user_id, states, movie_ids, actions, ratings, rewards, timestamps, terminated
-            )
+            own = {name: column[start:stop] for name, column in steps.items()}
+            yield Episode(episode_id, user_id, states, terminated=terminated, **own)
             start = stop

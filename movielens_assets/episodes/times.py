@@ -11,6 +11,7 @@ VISIT_GAP_SECONDS = 30 * 60
 def pauses(episodes: pa.Table, user_starts: Array) -> Array:
     """The seconds since the user's previous step: 0 at the same time, and infinite at the user's first."""
     seconds: Array = np.diff(list_values(episodes["timestamps"]), prepend=0).astype(np.float64)
+    seconds += np.diff(list_values(episodes["nanoseconds"]), prepend=0) / 1e9
     seconds[user_starts] = np.inf
     return seconds
 

@@ -29,7 +29,7 @@ class SnapshotFits:
         self.episodes, self.snapshot = episodes, episodes.snapshot
         self.encoders, recipe = episodes.encoders, episodes.recipe
         self.hides_same_time = recipe.same_time == "hidden"
-        self.repeats = False  # whether a movie that the user has seen may be recommended
+        self.repeats = episodes.allows_repeats  # whether a movie that the user has seen may be recommended
         self.chooses_movies = recipe.observation == "history"
         self.action_count = len(self.encoders.movie_encoder.movie_ids) + 1 if self.chooses_movies else 2
         self.profile_names = list(self.encoders.user_encoder.vocabularies)

@@ -8,8 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from movielens_assets.arrays import Array, table_of, to_arrow, to_numpy
+from movielens_assets.ids import IdTexts, id_column, keys_and_texts
+from movielens_assets.ratings.ordering import distinct_and_index
 from movielens_assets.store.artifacts import arrow_file, read_arrow_file
 
+NANO = np.int64(10**9)  # typed, so that a product with uint32 seconds can't overflow
+_ALL = slice(None)
 _LARGEST_TABLED = 1 << 22  # up to here, a table over all values beats a sort
 
 
@@ -24,7 +28,7 @@ class Coded:
     def of(cls, column: Array) -> Self:
         """Of non-negative integers. The values come out sorted."""
         if column.max() > _LARGEST_TABLED:
-            values, index = np.unique(column, return_inverse=True)
+            values, index = distinct_and_index(column)
             return cls(values.astype(np.int64), index.astype(np.min_scalar_type(len(values) - 1)))
         positions = column.astype(np.intp)
         present = np.zeros(positions.max() + 1, bool)
@@ -52,13 +56,17 @@ class Coded:
 
 @dataclass(frozen=True)
 class Bucket:
-    """Ratings by user id, then time, then position in the source."""
+    """Ratings by user, then time, then position in the source. Ids are their keys, as `ids` defines them."""
 
     user_ids: Array
     lengths: Array  # ratings of each user
     movies: Coded  # with sorted values
     ratings: Coded
     timestamps: Array  # uint32
+    nanoseconds: Array | None = None  # None where all are 0
+    propensities: Array | None = None
+    user_texts: IdTexts | None = None  # None where the ids are whole numbers
+    movie_texts: IdTexts | None = None
 
     def __len__(self) -> int:
         return len(self.timestamps)
@@ -70,9 +78,16 @@ class Bucket:
     def per_rating(self, per_user: Array) -> Array:
         return np.repeat(per_user, self.lengths)
 
+    def times(self, rows: Array | slice = _ALL) -> Array:
+        """Nanoseconds since 1970."""
+        times: Array = self.timestamps[rows] * NANO
+        return times if self.nanoseconds is None else times + self.nanoseconds[rows]
+
     def tied_with_next(self) -> Array:
-        """Whether the next row is by the same user in the same second."""
+        """Whether the next row is by the same user at the same time."""
         tied: Array = self.timestamps[1:] == self.timestamps[:-1]
+        if self.nanoseconds is not None:
+            tied &= self.nanoseconds[1:] == self.nanoseconds[:-1]
         tied[self.starts[1:] - 1] = False
         return tied
 
@@ -80,41 +95,60 @@ class Bucket:
         if keep.all():
             return self
         lengths = np.add.reduceat(keep, self.starts, dtype=np.int64)
-        return Bucket(
-            self.user_ids[lengths > 0],
-            lengths[lengths > 0],
-            self.movies.take(keep).compacted(),
-            self.ratings.take(keep).compacted(),
-            self.timestamps[keep],
+        kept = self.take(keep)
+        return replace(
+            kept,
+            user_ids=self.user_ids[lengths > 0],
+            lengths=lengths[lengths > 0],
+            movies=kept.movies.compacted(),
+            ratings=kept.ratings.compacted(),
+        )
+
+    def take(self, rows: Array) -> "Bucket":
+        """With these rows of each column that has a value for each rating. The users stay as they are."""
+        return replace(
+            self,
+            movies=self.movies.take(rows),
+            ratings=self.ratings.take(rows),
+            timestamps=self.timestamps[rows],
+            nanoseconds=None if self.nanoseconds is None else self.nanoseconds[rows],
+            propensities=None if self.propensities is None else self.propensities[rows],
         )
 
     def to_file(self) -> pa.Buffer:
-        def dictionary(column: Coded) -> pa.Array:
-            return pa.DictionaryArray.from_arrays(to_arrow(column.index), to_arrow(column.values), safe=False)
+        """It holds the ids themselves, and so needs no other file."""
 
-        ends = to_arrow(np.cumsum(self.lengths))
-        users = pa.Array.from_buffers(
-            pa.run_end_encoded(pa.int64(), pa.int64()),
-            len(self),
-            [None],
-            children=[ends, to_arrow(self.user_ids)],
-        )
+        def dictionary(column: Coded, values: pa.Array) -> pa.Array:
+            return pa.DictionaryArray.from_arrays(to_arrow(column.index), values, safe=False)
+
+        ends, ids = to_arrow(np.cumsum(self.lengths)), id_column(self.user_ids, self.user_texts)
+        runs = pa.run_end_encoded(pa.int64(), ids.type)
+        optional = {"nanoseconds": self.nanoseconds, "propensity": self.propensities}
         return arrow_file(
             table_of(
-                user_id=users,
-                movie_id=dictionary(self.movies),
-                rating=dictionary(self.ratings),
+                user_id=pa.Array.from_buffers(runs, len(self), [None], children=[ends, ids]),
+                movie_id=dictionary(self.movies, id_column(self.movies.values, self.movie_texts)),
+                rating=dictionary(self.ratings, to_arrow(self.ratings.values)),
                 timestamp=self.timestamps,
+                **{name: values for name, values in optional.items() if values is not None},
             )
         )
 
     @classmethod
     def from_file(cls, data: pa.Buffer) -> Self:
-        users, movies, ratings, timestamps = (column.chunk(0) for column in read_arrow_file(data).columns)
+        table = read_arrow_file(data)
+        users, movies, ratings = (table[name].chunk(0) for name in ("user_id", "movie_id", "rating"))
+        user_ids, user_texts = keys_and_texts(users.values)
+        movie_ids, movie_texts = keys_and_texts(movies.dictionary)
+        plain = {name: to_numpy(table[name]) for name in table.column_names[3:]}
         return cls(
-            to_numpy(users.values),
+            user_ids,
             np.diff(to_numpy(users.run_ends), prepend=0),
-            Coded(to_numpy(movies.dictionary), to_numpy(movies.indices)),
+            Coded(movie_ids, to_numpy(movies.indices)),
             Coded(to_numpy(ratings.dictionary), to_numpy(ratings.indices)),
-            to_numpy(timestamps),
+            plain["timestamp"],
+            plain.get("nanoseconds"),
+            plain.get("propensity"),
+            user_texts,
+            movie_texts,
         )

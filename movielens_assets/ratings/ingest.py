@@ -1,36 +1,48 @@
 """From a source's ratings files to sorted buckets in the store, in flat memory."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from movielens_assets import progress
-from movielens_assets.arrays import Array, table_of
-from movielens_assets.errors import SourceError
-from movielens_assets.ratings.bucket import Bucket, Coded
-from movielens_assets.ratings.ordering import run_starts, stable_order
-from movielens_assets.ratings.raw import ASSET, RawFile, RawManifest, RawRatings
+from movielens_assets.months import Period
+from movielens_assets.ratings.cleaning import clean_bucket
+from movielens_assets.ratings.raw import ASSET, Overlap, RawFile, RawManifest, RawRatings
 from movielens_assets.ratings.spill import SortedRun, Spill
+from movielens_assets.ratings.strays import MOST_VALUES, stray_ratings
 from movielens_assets.ratings.summary import FirstSeen, MonthlyTotals, first_seen, monthly_totals
 from movielens_assets.ratings.threads import map_in_threads
-from movielens_assets.sources import RatingBlock, Source, rating_blocks
+from movielens_assets.sources import LogSchema, RatingLog, Source, read_ratings
 from movielens_assets.store import Store, version_of
 from movielens_assets.store.artifacts import arrow_file
 
 BUCKET_ROWS = 250_000
-READING = "Reading ratings"
+
+
+class _Written(NamedTuple):
+    file: RawFile
+    users: FirstSeen
+    movies: FirstSeen
+    totals: MonthlyTotals
+    overlap: Counter[tuple[int, int]]
+    ratings: dict[float, int]  # rows by value, of a few more values than a scale can have
 
 
 def ingest_ratings(
     store: Store,
     source: Source,
+    schema: LogSchema,
+    period: Period = "month",
     *,
     before_commit: Callable[[], None] = lambda: None,
     bucket_rows: int = BUCKET_ROWS,
 ) -> RawRatings:
     """Reuses the stored version when the files hold the same bytes. `before_commit` may veto by raising."""
-    version = version_of(ASSET, [file.digest() for file in source.ratings], bucket_rows)
+    read_with = schema.ratings_keys()
+    version = version_of(ASSET, [file.digest() for file in source.ratings], bucket_rows, read_with, period)
     if manifest := store.find(ASSET, version, RawManifest):
         return RawRatings(store, manifest)
     if store.folder:
@@ -38,98 +50,68 @@ def ingest_ratings(
     # Beside the store, because /tmp is often memory. The file has no name, so it ends with the process.
     with tempfile.TemporaryFile(dir=store.folder) as scratch:
         spill = Spill(scratch, bucket_rows)
-        runs = _spill_blocks(source, spill)
+        log = read_ratings(source, schema, spill.add, map_in_threads)
         before_commit()
-        return RawRatings(store, store.commit(_write_buckets(store, version, spill, runs)))
+        return RawRatings(store, store.commit(_write_buckets(store, version, spill, log, schema, period)))
 
 
-def _spill_blocks(source: Source, spill: Spill) -> list[SortedRun]:
-    def parse(block: RatingBlock) -> tuple[SortedRun, float]:
-        return spill.add(block.parse()), block.fraction
-
-    runs = []
-    for run, fraction in map_in_threads(parse, rating_blocks(source)):
-        runs.append(run)
-        progress.report(READING, fraction, 1)
-    progress.report(READING, 1, 1)
-    if not any(run.rows for run in runs):
-        raise SourceError(f"Expected ratings in {source.location}, and found none.")
-    return runs
+def refuse_stray_ratings(raw: RawRatings, source: Source, schema: LogSchema) -> None:
+    """Reads the source again if it has any, to name the line."""
+    if strays := raw.manifest.stray_ratings:
+        cause = (
+            "lies far from all other ratings, and would squeeze their rewards. Correct it, or keep it by "
+            "naming the ratings that are worth 0 and 1, as in --set rating_range=1,5"
+        )
+        read_ratings(source, schema, lambda _: None, map_in_threads, (strays, cause))
 
 
-def _write_buckets(store: Store, version: str, spill: Spill, runs: list[SortedRun]) -> RawManifest:
-    plan = spill.plan_buckets(runs)
+def _write_buckets(
+    store: Store, version: str, spill: Spill, log: RatingLog[SortedRun], schema: LogSchema, period: Period
+) -> RawManifest:
+    plan = spill.plan_buckets([run for _, run in log.blocks])
+    file_of_run = np.array([file for file, _ in log.blocks])
 
-    def write(number: int) -> tuple[RawFile, FirstSeen, FirstSeen, MonthlyTotals]:
-        bucket, duplicate_times = _clean_bucket(*spill.read(plan[number]))
-        name, first_time = f"bucket-{number:05}.arrow", int(bucket.timestamps.min())
-        file = RawFile(**vars(store.put_file(ASSET, version, name, bucket.to_file())), first_time=first_time)
-        return file, *first_seen(bucket), monthly_totals(bucket, duplicate_times)
+    def write(number: int) -> _Written:
+        pieces = plan[number]
+        files = None
+        if len(log.files) > 1:
+            files = np.repeat(file_of_run[[p.number for p in pieces]], [p.stop - p.start for p in pieces])
+        cleaned = clean_bucket(spill.read(pieces), files, log.texts, schema.has_users)
+        bucket = cleaned.bucket
+        stored = store.put_file(ASSET, version, f"bucket-{number:05}.arrow", bucket.to_file())
+        values, counts = (
+            each[: MOST_VALUES + 1] for each in (bucket.ratings.values, bucket.ratings.counts())
+        )
+        return _Written(
+            RawFile(**vars(stored), first_time=int(bucket.timestamps.min())),
+            *first_seen(bucket),
+            monthly_totals(cleaned, period),
+            cleaned.overlap,
+            dict(zip(values.tolist(), counts.tolist(), strict=True)),
+        )
 
     results = map_in_threads(write, range(len(plan)))
-    file, bucket_users, movies, totals = next(results)
-    files, users = [file], [bucket_users]
-    for file, bucket_users, bucket_movies, bucket_totals in results:
-        files.append(file)
-        users.append(bucket_users)
-        movies, totals = movies.merged(bucket_movies), totals.merged(bucket_totals)
+    file, first_users, movies, totals, overlap, first_ratings = next(results)
+    files, users, ratings = [file], [first_users], Counter(first_ratings)
+    for each in results:
+        files.append(each.file)
+        users.append(each.users)
+        movies, totals = movies.merged(each.movies), totals.merged(each.totals)
+        overlap.update(each.overlap)
+        ratings.update(each.ratings)
         progress.report("Sorting ratings", len(files), len(plan))
-    indexes = {
-        "users.arrow": table_of(
-            user_id=np.concatenate([part.ids for part in users]),
-            first_time=np.concatenate([part.times for part in users]),
-        ),
-        "movies.arrow": table_of(movie_id=movies.ids, first_time=movies.times),
-    }
-    index_files = [store.put_file(ASSET, version, name, arrow_file(table)) for name, table in indexes.items()]
-    files += [RawFile(**vars(file)) for file in index_files]
-    return RawManifest(version=version, files=tuple(files), months=totals.by_month())
-
-
-def _clean_bucket(users: Array, movies: Array, ratings: Array, timestamps: Array) -> tuple[Bucket, Array]:
-    """The sorted bucket, and the times of the duplicates that it leaves out."""
-    # The large editions come sorted by user and movie, which proves at a glance that nothing repeats.
-    cannot_repeat = ((users[1:] > users[:-1]) | (users[1:] == users[:-1]) & (movies[1:] > movies[:-1])).all()
-    order = stable_order(users, timestamps)
-    users = users.take(order)
-    starts = run_starts(users)
-    bucket = Bucket(
-        users[starts].astype(np.int64),
-        np.diff(starts, append=len(users)),
-        Coded.of(movies.take(order)),
-        _coded_ratings(ratings.take(order)),
-        timestamps.take(order),
+    for name, seen in {"user": FirstSeen.joined(users), "movie": movies}.items():
+        stored = store.put_file(ASSET, version, f"{name}s.arrow", arrow_file(seen.to_table(f"{name}_id")))
+        files.append(RawFile(**vars(stored)))
+    is_scale = len(ratings) <= MOST_VALUES and schema.events is None
+    return RawManifest(
+        version=version,
+        files=tuple(files),
+        months=totals.by_month(period),
+        read_with=schema.ratings_keys(),
+        text_ids=tuple(log.texts),
+        columns=tuple(log.files),
+        overlaps=tuple(Overlap(earlier=a, later=b, ratings=n) for (a, b), n in overlap.most_common(20)),
+        overlapping=overlap.total(),
+        stray_ratings=tuple(stray_ratings(ratings) if is_scale else ()),
     )
-    return (bucket, timestamps[:0]) if cannot_repeat else _without_duplicates(bucket)
-
-
-def _coded_ratings(ratings: Array) -> Coded:
-    bits = (ratings + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
-    unused = 0 if (bits & 0xFFFF).any() else 16  # stars need only a float's upper half
-    coded = Coded.of(bits >> unused)
-    return Coded((coded.values.astype(np.uint32) << unused).view(np.float32), coded.index)
-
-
-def _without_duplicates(bucket: Bucket) -> tuple[Bucket, Array]:
-    """Keep the first of identical ratings, and return the dropped ones' times. Refuse contradictions."""
-    keys = np.zeros(len(bucket), np.int64)
-    np.cumsum(~bucket.tied_with_next(), out=keys[1:])
-    keys *= len(bucket.movies.values)
-    keys += bucket.movies.index
-    in_order = np.sort(keys)
-    repeats = np.flatnonzero(in_order[1:] == in_order[:-1])
-    if len(repeats) == 0:
-        return bucket, bucket.timestamps[:0]
-    order = stable_order(keys)
-    earlier, later = order[repeats], order[repeats + 1]
-    ratings = bucket.ratings.decode()
-    for conflict in np.flatnonzero(ratings[earlier] != ratings[later])[:1]:
-        first, second = earlier[conflict], later[conflict]
-        raise SourceError(
-            f"User {bucket.per_rating(bucket.user_ids)[first]} gave movie {bucket.movies.decode()[first]} "
-            f"two different ratings, {ratings[first]:g} and {ratings[second]:g}, in the same second "
-            f"({bucket.timestamps[first]}). Remove the wrong one from the ratings files."
-        )
-    keep = np.ones(len(bucket), bool)
-    keep[later] = False
-    return bucket.where(keep), bucket.timestamps[later]

@@ -1,18 +1,18 @@
-"""Sorting and hashing kernels."""
+"""Sorting kernels."""
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.arrays import Array, to_arrow, to_numpy
 
 
-def mix(values: Array) -> Array:
-    """SplitMix64's finaliser: a one-to-one scramble of uint64 values that leaves 0 at 0."""
-    mixed: Array = values ^ (values >> np.uint64(30))
-    mixed *= np.uint64(0xBF58476D1CE4E5B9)
-    mixed ^= mixed >> np.uint64(27)
-    mixed *= np.uint64(0x94D049BB133111EB)
-    mixed ^= mixed >> np.uint64(31)
-    return mixed
+def distinct_and_index(values: Array) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse, but only the distinct values are sorted."""
+    encoded = to_arrow(values).dictionary_encode()
+    distinct = to_numpy(encoded.dictionary)
+    order = np.argsort(distinct)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return distinct[order], ranks.take(to_numpy(encoded.indices))
 
 
 def stable_order(major: Array, minor: Array | None = None) -> Array:
@@ -26,10 +26,10 @@ def stable_order(major: Array, minor: Array | None = None) -> Array:
         return np.arange(0)
     row_bits = (count - 1).bit_length()
     major = (major - major.min()).astype(np.uint64)
+    if major.max() >> np.uint64(32):  # hashes, which would leave no room
+        major = distinct_and_index(major)[1].astype(np.uint64)
     minor = np.zeros(1, np.uint64) if minor is None else (minor - minor.min()).astype(np.uint64)
     room = 64 - row_bits - int(major.max()).bit_length()
-    if room < 1:
-        return np.lexsort((np.broadcast_to(minor, count), major))
     minor_bits = int(minor.max()).bit_length()
     lost_bits = max(0, minor_bits - room)
     packed = major << np.uint64(minor_bits - lost_bits)

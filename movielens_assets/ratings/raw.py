@@ -1,11 +1,15 @@
 """The stored form of a source's ratings."""
 
 from functools import cached_property
+from typing import Any
 
-from movielens_assets.arrays import to_numpy
+from pydantic import Field
+
+from movielens_assets.months import Period, period_of
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.summary import FirstSeen, Totals
-from movielens_assets.store import Committed, Manifest, Store, StoredFile
+from movielens_assets.sources import FileColumns
+from movielens_assets.store import Committed, Manifest, Record, Store, StoredFile
 from movielens_assets.store.artifacts import read_arrow_file
 
 ASSET = "raw_ratings"
@@ -15,10 +19,24 @@ class RawFile(StoredFile):
     first_time: int = 0  # of a bucket's earliest rating
 
 
+class Overlap(Record):
+    """How many of a file's ratings have a user and movie that an earlier file has too. Files by position."""
+
+    earlier: int
+    later: int
+    ratings: int
+
+
 class RawManifest(Manifest):
     asset: str = ASSET
     files: tuple[RawFile, ...]
     months: dict[str, Totals]
+    read_with: dict[str, Any] = Field(default_factory=dict)  # the recipe's keys
+    text_ids: tuple[str, ...] = ()  # which of `user_id` and `movie_id` are text
+    columns: tuple[FileColumns, ...] = ()  # of each ratings file, in order
+    overlaps: tuple[Overlap, ...] = ()  # the largest
+    overlapping: int = 0  # ratings, in all overlaps
+    stray_ratings: tuple[float, ...] = ()
 
 
 class RawRatings(Committed[RawManifest]):
@@ -39,6 +57,10 @@ class RawRatings(Committed[RawManifest]):
     def last_month(self) -> str:
         return max(self.months)
 
+    @property
+    def period(self) -> Period:
+        return period_of(self.first_month)
+
     @cached_property
     def buckets(self) -> list[RawFile]:
         return [file for file in self.manifest.files if file.name.startswith("bucket-")]
@@ -52,7 +74,7 @@ class RawRatings(Committed[RawManifest]):
         return self._first_seen(self.manifest.file("movies.arrow"))
 
     def _first_seen(self, file: StoredFile) -> FirstSeen:
-        return FirstSeen(*map(to_numpy, read_arrow_file(self.store.read_file(file)).columns))
+        return FirstSeen.from_table(read_arrow_file(self.store.read_file(file)))
 
 
 def read_bucket(store: Store, file: StoredFile) -> Bucket:

@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import strings, table_of
+from movielens_assets.arrays import one_array, strings, table_of, to_arrow
 from movielens_assets.errors import SourceError, StoreError
-from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings
+from movielens_assets.ids import id_keys
+from movielens_assets.log_schema import LogSchema
+from movielens_assets.months import Period, period_of
+from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings, refuse_stray_ratings
 from movielens_assets.ratings.raw import RawRatings
+from movielens_assets.recipe import Recipe
 from movielens_assets.sources import Source, open_source, read_movies, read_users
 from movielens_assets.store import Record, Store, TableArtifact
 from movielens_assets.store.choice import check_source
@@ -39,6 +44,17 @@ def last_read(store: Store, asset: str) -> LastRead | None:
     return None
 
 
+def _period_for(store: Store, asked: Period | None) -> Period:
+    built = [period_of(name) for name in store.partitions("episodes")[:1]]
+    if asked and built and asked != built[0]:
+        raise StoreError(
+            f"{store.url} has a snapshot for each {built[0]}. For --period {asked}, build into a new --store."
+        )
+    with suppress(StoreError):
+        return asked or next(iter(built), None) or store.info().period
+    return "month"
+
+
 class SourceReading:
     """Reads each file at most once, and refuses to go on if any has changed since the first was opened.
 
@@ -46,8 +62,19 @@ class SourceReading:
     """
 
     def __init__(
-        self, store: Store, location: str, *, has_moved: bool = False, bucket_rows: int = BUCKET_ROWS
+        self,
+        store: Store,
+        location: str,
+        recipe: Recipe,
+        *,
+        period: Period | None = None,
+        has_moved: bool = False,
+        bucket_rows: int = BUCKET_ROWS,
     ) -> None:
+        """`period` is for a new store. One that has episodes keeps its own."""
+        self.recipe = recipe
+        self._schema = recipe.log_schema()
+        self._period = _period_for(store, period)
         self._store = store
         self._has_moved = has_moved
         self._bucket_rows = bucket_rows
@@ -69,9 +96,17 @@ class SourceReading:
     @cached_property
     def ratings(self) -> RawRatings:
         with self._unchanged():
-            return ingest_ratings(
-                self._store, self.source, before_commit=self._check, bucket_rows=self._bucket_rows
+            raw = ingest_ratings(
+                self._store,
+                self.source,
+                self._schema,
+                self._period,
+                before_commit=self._check,
+                bucket_rows=self._bucket_rows,
             )
+            if self.recipe.rating_range is None:
+                refuse_stray_ratings(raw, self.source, self._schema)
+        return raw
 
     def note(self, asset: str, version: str) -> None:
         """Remember which state of the files gave this version."""
@@ -93,10 +128,18 @@ class SourceReading:
         if not self._has_moved:
             check_source(self._store, location)
 
-    def _table(self, read: Callable[[Source], pa.Table | None], absent: pa.Table) -> TableArtifact:
+    def _table(self, read: Callable[[Source, LogSchema], pa.Table | None], absent: pa.Table) -> TableArtifact:
         with self._unchanged():
-            table = read(self.source)
-        return TableArtifact(absent if table is None else table)
+            table = read(self.source, replace(self._schema, ids="text"))
+            if table is None:
+                return TableArtifact(absent)
+            numbers = to_arrow(id_keys(table.column(0)))
+            if numbers.cast(pa.string()).equals(one_array(table.column(0))):
+                return TableArtifact(table.set_column(0, table.column_names[0], numbers))
+            # Only the ratings can tell whether an id such as `0132` is a number or text.
+            return TableArtifact(
+                read(self.source, replace(self._schema, text_ids=self.ratings.manifest.text_ids))
+            )
 
     @contextmanager
     def _unchanged(self) -> Iterator[None]:

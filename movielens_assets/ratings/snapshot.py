@@ -1,4 +1,4 @@
-"""A snapshot: every rating up to the end of a month. It names ratings, and copies none."""
+"""A snapshot: every rating up to the end of a month, or of a day. It names ratings, and copies none."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self, TypeVar
 
 from movielens_assets.errors import StoreError
-from movielens_assets.months import month_end
+from movielens_assets.months import month_end, parse_month
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.raw import RawRatings, read_bucket
 from movielens_assets.ratings.summary import FirstSeen, Totals
@@ -29,6 +29,9 @@ class Snapshot:
     month: str
     keeps_file_order: bool = False  # only then does the order of rows belong to the content
 
+    def __post_init__(self) -> None:
+        parse_month(self.month, self.raw.period)
+
     @cached_property
     def months(self) -> dict[str, Totals]:
         return {month: totals for month, totals in self.raw.months.items() if month <= self.month}
@@ -36,9 +39,8 @@ class Snapshot:
     @cached_property
     def version(self) -> str:
         keys = ["ratings", "content"] + ["tie_order"] * self.keeps_file_order
-        return version_of(
-            "ratings_as_of", {m: [getattr(totals, k) for k in keys] for m, totals in self.months.items()}
-        )
+        content = {month: [getattr(totals, key) for key in keys] for month, totals in self.months.items()}
+        return version_of("ratings_as_of", content, *self.raw.manifest.text_ids)
 
     @property
     def end(self) -> int:
@@ -51,6 +53,10 @@ class Snapshot:
     @property
     def duplicates(self) -> int:
         return sum(totals.duplicates for totals in self.months.values())
+
+    @property
+    def repeats(self) -> int:
+        return sum(totals.repeats for totals in self.months.values())
 
     @property
     def rating_range(self) -> tuple[float, float]:

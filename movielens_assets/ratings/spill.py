@@ -3,7 +3,7 @@
 import os
 import threading
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,18 @@ _SAMPLES_PER_BUCKET = 256
 class SortedRun:
     """One block's ratings on disk, sorted by user."""
 
-    columns: list[tuple[int, np.dtype[np.generic]]]  # offset and type of user, movie, rating and time
+    columns: dict[str, tuple[int, np.dtype[np.generic]]]  # each one's offset and type
     rows: int
     sampled_users: Array
+
+
+class Piece(NamedTuple):
+    """The rows that one bucket takes from a run."""
+
+    number: int  # of the run
+    run: SortedRun
+    start: int
+    stop: int
 
 
 class Spill:
@@ -36,31 +45,38 @@ class Spill:
 
     def add(self, ratings: Ratings) -> SortedRun:
         users = _narrowed(ratings.user_id)
-        columns = [users, _narrowed(ratings.movie_id), ratings.rating, ratings.timestamp.astype(np.uint32)]
+        columns = ratings.columns() | {
+            "user_id": users,
+            "movie_id": _narrowed(ratings.movie_id),
+            "timestamp": ratings.timestamp.astype(np.uint32),
+        }
         if (users[1:] < users[:-1]).any():
             order = stable_order(users)
-            columns = [column.take(order) for column in columns]
-        placed = [(self._write(column), column.dtype) for column in columns]
-        return SortedRun(placed, len(users), columns[0][:: self._stride].astype(np.int64))
+            columns = {name: column.take(order) for name, column in columns.items()}
+        placed = {name: (self._write(column), column.dtype) for name, column in columns.items()}
+        return SortedRun(placed, len(users), columns["user_id"][:: self._stride].astype(np.int64))
 
-    def plan_buckets(self, runs: list[SortedRun]) -> list[list[tuple[SortedRun, int, int]]]:
+    def plan_buckets(self, runs: list[SortedRun]) -> list[list[Piece]]:
         """For each bucket, in order of user id, the rows that it takes from each run."""
         samples = np.sort(np.concatenate([run.sampled_users for run in runs]))
         count = -(-sum(run.rows for run in runs) // self._bucket_rows)
         first_users = np.unique(samples[np.arange(1, count) * len(samples) // count])
-        buckets: list[list[tuple[SortedRun, int, int]]] = [[] for _ in range(len(first_users) + 1)]
-        for run in runs:
-            users = self._read(run.columns[0], 0, run.rows)
+        buckets: list[list[Piece]] = [[] for _ in range(len(first_users) + 1)]
+        for number, run in enumerate(runs):
+            users = self._read(run.columns["user_id"], 0, run.rows)
             edges = np.concatenate([[0], np.searchsorted(users, first_users), [run.rows]])
             for bucket in np.flatnonzero(np.diff(edges)):
-                buckets[bucket].append((run, int(edges[bucket]), int(edges[bucket + 1])))
+                buckets[bucket].append(Piece(number, run, int(edges[bucket]), int(edges[bucket + 1])))
         return [pieces for pieces in buckets if pieces]
 
-    def read(self, pieces: list[tuple[SortedRun, int, int]]) -> list[Array]:
-        return [
-            np.concatenate([self._read(run.columns[column], start, stop) for run, start, stop in pieces])
-            for column in range(4)
-        ]
+    def read(self, pieces: list[Piece]) -> Ratings:
+        def column(name: str, piece: Piece) -> Array:
+            if name not in piece.run.columns:  # a block of whole seconds, among others with fractions
+                return np.zeros(piece.stop - piece.start, np.uint32)
+            return self._read(piece.run.columns[name], piece.start, piece.stop)
+
+        names = {name for piece in pieces for name in piece.run.columns}
+        return Ratings(**{name: np.concatenate([column(name, piece) for piece in pieces]) for name in names})
 
     def _write(self, column: Array) -> int:
         with self._lock:

@@ -1,44 +1,65 @@
 """What every snapshot needs to know of the ratings, gathered once, so that no fit reads them again."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
-from movielens_assets.arrays import Array
-from movielens_assets.ratings.bucket import Bucket
-from movielens_assets.ratings.ordering import mix, run_starts
+from movielens_assets.arrays import Array, one_array, table_of, to_numpy
+from movielens_assets.ids import IdTexts, id_column, keys_and_texts, mix
+from movielens_assets.months import Period, period_name, period_numbers
+from movielens_assets.ratings.bucket import NANO, Bucket
+from movielens_assets.ratings.cleaning import Cleaned
+from movielens_assets.ratings.ordering import run_starts
 from movielens_assets.store import Record
 
-# Months since 1970 for each day that a uint32 time can fall on.
-_MONTH_OF_DAY = np.arange(2**32 // 86400 + 1).astype("datetime64[D]").astype("datetime64[M]").astype(np.intp)
-_MONTHS = int(_MONTH_OF_DAY[-1]) + 1
 _RATING_SALT = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
 class FirstSeen:
-    """Sorted ids, and the time of each one's first rating."""
+    """Sorted ids, as keys, and the time of each one's first rating, in nanoseconds since 1970."""
 
     ids: Array
     times: Array
+    texts: IdTexts | None = None
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        """Of consecutive ranges of ids."""
+        ids, times = np.concatenate([part.ids for part in parts]), np.concatenate([p.times for p in parts])
+        return cls(ids, times, parts[0].texts)
 
     def merged(self, other: "FirstSeen") -> "FirstSeen":
-        ids = np.concatenate([self.ids, other.ids])
-        order = np.argsort(ids, kind="stable")  # two sorted runs, which this sort merges in one pass
-        starts = run_starts(ids[order])
-        times = np.concatenate([self.times, other.times])[order]
-        return FirstSeen(ids[order[starts]], np.minimum.reduceat(times, starts))
+        both = self.joined([self, other])
+        order = np.argsort(both.ids, kind="stable")  # two sorted runs, which this sort merges in one pass
+        starts = run_starts(both.ids[order])
+        return FirstSeen(both.ids[order[starts]], np.minimum.reduceat(both.times[order], starts), self.texts)
 
     def before(self, end: int) -> "FirstSeen":
-        seen = self.times < end
-        return FirstSeen(self.ids[seen], self.times[seen])
+        seen = self.times < end * NANO
+        return FirstSeen(self.ids[seen], self.times[seen], self.texts)
+
+    def to_table(self, name: str) -> pa.Table:
+        seconds, nanoseconds = np.divmod(self.times, NANO)
+        return table_of(
+            **{name: id_column(self.ids, self.texts)}, first_time=seconds, nanoseconds=nanoseconds
+        )
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> Self:
+        ids, texts = keys_and_texts(one_array(table.column(0)))
+        fractions = to_numpy(table["nanoseconds"]) if "nanoseconds" in table.column_names else 0
+        return cls(ids, to_numpy(table["first_time"]) * NANO + fractions, texts)
 
 
 class Totals(Record):
-    """One month's ratings, in sum."""
+    """One month's or day's ratings, in sum."""
 
     ratings: int
     duplicates: int
+    repeats: int = 0  # ratings of a movie that the user had rated before
     content: str  # a hash of the ratings
     tie_order: str  # a hash of the file's order within ties
     lowest: float
@@ -47,9 +68,9 @@ class Totals(Record):
 
 @dataclass(frozen=True)
 class MonthlyTotals:
-    """Arrays over all months. The hashes are sums, so they don't depend on row order or on the buckets."""
+    """Arrays over all months or days. The hashes are sums, so they depend on no order of rows or buckets."""
 
-    sums: Array  # rows: ratings, duplicates, content hash, hash of the file's order within ties
+    sums: Array  # rows: ratings, duplicates, content hash, hash of the file's order within ties, repeats
     lowest: Array
     highest: Array
 
@@ -60,11 +81,12 @@ class MonthlyTotals:
             np.maximum(self.highest, other.highest),
         )
 
-    def by_month(self) -> dict[str, Totals]:
+    def by_month(self, period: Period) -> dict[str, Totals]:
         return {
-            str(np.datetime64(int(month), "M")): Totals(
+            period_name(int(month), period): Totals(
                 ratings=int(self.sums[0, month]),
                 duplicates=int(self.sums[1, month]),
+                repeats=int(self.sums[4, month]),
                 content=f"{self.sums[2, month]:016x}",
                 tie_order=f"{self.sums[3, month]:016x}",
                 lowest=float(self.lowest[month]),
@@ -76,20 +98,25 @@ class MonthlyTotals:
 
 def first_seen(bucket: Bucket) -> tuple[FirstSeen, FirstSeen]:
     """Of the users, and of the movies."""
-    times = np.full(len(bucket.movies.values), 2**32 - 1, np.uint32)
-    np.minimum.at(times, bucket.movies.index, bucket.timestamps)
+    times, first = bucket.times(), np.full(len(bucket.movies.values), 2**63 - 1)
+    np.minimum.at(first, bucket.movies.index, times)
     return (
-        FirstSeen(bucket.user_ids, bucket.timestamps[bucket.starts].astype(np.int64)),
-        FirstSeen(bucket.movies.values, times.astype(np.int64)),
+        FirstSeen(bucket.user_ids, times[bucket.starts], bucket.user_texts),
+        FirstSeen(bucket.movies.values, first, bucket.movie_texts),
     )
 
 
-def monthly_totals(bucket: Bucket, duplicate_times: Array) -> MonthlyTotals:
+def monthly_totals(cleaned: Cleaned, period: Period) -> MonthlyTotals:
+    bucket = cleaned.bucket
     rating_bits = mix(bucket.ratings.values.view(np.uint32).astype(np.uint64) + _RATING_SALT)
     hashes = bucket.per_rating(mix(mix(bucket.user_ids.astype(np.uint64)) + _RATING_SALT))
     hashes += mix(bucket.movies.values.astype(np.uint64)).take(bucket.movies.index)
     hashes ^= rating_bits.take(bucket.ratings.index)
     hashes += bucket.timestamps
+    if bucket.nanoseconds is not None:
+        hashes += bucket.nanoseconds.astype(np.uint64) << np.uint64(32)
+    if bucket.propensities is not None:
+        hashes ^= mix(bucket.propensities.view(np.uint64))
     hashes = mix(hashes)
     # Which row follows which fixes the order within a tie.
     successions = np.zeros_like(hashes)
@@ -97,16 +124,18 @@ def monthly_totals(bucket: Bucket, duplicate_times: Array) -> MonthlyTotals:
     successions[:-1] *= bucket.tied_with_next()
 
     # A user's ratings are in time order, so months come in runs.
-    months = _MONTH_OF_DAY.take(bucket.timestamps // 86400)
+    months = period_numbers(bucket.timestamps, period)
     starts = run_starts(months)
     months = months[starts]
-    sums = np.zeros((4, _MONTHS), np.uint64)
+    size = 1 + int(period_numbers(np.array(2**32 - 1), period))
+    sums = np.zeros((5, size), np.uint64)
     np.add.at(sums[0], months, np.diff(starts, append=len(bucket)).astype(np.uint64))
-    np.add.at(sums[1], _MONTH_OF_DAY[duplicate_times // 86400], np.uint64(1))
+    sums[1] = np.bincount(period_numbers(cleaned.duplicate_times, period), minlength=size)
+    sums[4] = np.bincount(period_numbers(cleaned.repeat_times, period), minlength=size)
     np.add.at(sums[2], months, np.add.reduceat(hashes, starts))
     np.add.at(sums[3], months, np.add.reduceat(successions, starts))
     ratings = bucket.ratings.decode()
-    lowest, highest = np.full(_MONTHS, np.inf, np.float32), np.full(_MONTHS, -np.inf, np.float32)
+    lowest, highest = np.full(size, np.inf, np.float32), np.full(size, -np.inf, np.float32)
     np.minimum.at(lowest, months, np.minimum.reduceat(ratings, starts))
     np.maximum.at(highest, months, np.maximum.reduceat(ratings, starts))
     return MonthlyTotals(sums, lowest, highest)

@@ -5,13 +5,13 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
-from movielens_assets.sources.files import SourceFile, reading
+from movielens_assets.sources.files import CellError, SourceFile, reading
 from movielens_assets.sources.formats import foreign_format
 from movielens_assets.tabular.delimited import Convert, T, read_rows
 from movielens_assets.tabular.lines import last_line_end, outside_quotes
@@ -21,6 +21,8 @@ from movielens_assets.text import decoded
 CHUNK_BYTES = 8 * limits.MIB
 # Accented letters and typographic marks in UTF-8. As Latin-1 these bytes spell nothing.
 _UTF8_LETTER = re.compile(rb"\xc3[\x80-\xbf]|\xe2\x80[\x80-\xbf]")
+# A word of nothing but accented letters is Cyrillic, Greek or the like in a one-byte encoding.
+_OTHER_ALPHABET = re.compile(rb"[\xc0-\xff]{4,}|(?<![A-Za-z])[\xc0-\xff]{3}(?![A-Za-z])")
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,27 @@ class Chunk:
         try:
             return list(read_rows(self.data, self.start, layout, convert, types))
         except BadLineError as error:
-            raise self.error(error.position, str(error)) from None
+            raise self.error(error.position, str(error), error.column) from None
 
-    def error(self, position: int, cause: str) -> SourceError:
+    def as_utf8(self) -> "Chunk":
+        """The same lines in UTF-8, and in Unicode's composed form."""
+        rows = self.data[self.start :]
+        if rows.isascii():
+            return self
+        advice = "Save it as UTF-8, or name its codec, as in --set encoding=cp1251."
+        if (text := decoded(rows)) is None:
+            raise SourceError(f"{self.file} is not text in UTF-8, UTF-16 or Latin-1. {advice}")
+        if not rows.endswith(text.encode()):
+            if mixed := _UTF8_LETTER.search(self.data, self.start):
+                cause = "this line is UTF-8 and others are not, so accents would be garbled"
+                raise self.error(mixed.start(), f"{cause}. Save it all as UTF-8.")
+            if word := _OTHER_ALPHABET.search(self.data, self.start):
+                raise self.error(
+                    word.start(), f"as Latin-1 this reads {word[0].decode('latin-1')!r}. {advice}"
+                )
+        return replace(self, data=self.data[: self.start] + unicodedata.normalize("NFC", text).encode())
+
+    def error(self, position: int, cause: str, column: str | None = None) -> CellError:
         """Counting lines is left until now, because a good file never needs it."""
         line = 1 + _line_ends(self.data[:position])
         remaining, last = self.offset, b""
@@ -47,7 +67,7 @@ class Chunk:
             text = piece[0][:remaining]
             line += _line_ends(last + text) - _line_ends(last)
             remaining, last = remaining - len(text), text[-1:]
-        return SourceError(f"{self.file}, line {line}: {cause}")
+        return CellError(f"{self.file}, line {line}: {cause}", column)
 
 
 def chunks(file: SourceFile, size: int, limit: int) -> Iterator[tuple[Chunk, float]]:
@@ -77,21 +97,16 @@ def whole_text(file: SourceFile) -> Chunk:
     data = b"".join([chunk.data for chunk, _ in chunks(file, CHUNK_BYTES, limits.TABLE_BYTES)])
     if len(data) > limits.TABLE_ROWS and _line_ends(data) > limits.TABLE_ROWS:
         raise SourceError(f"{file} has more than the limit of {limits.TABLE_ROWS:,} lines.")
-    if (text := decoded(data)) is None:
-        raise SourceError(f"{file} is not text in UTF-8, UTF-16 or Latin-1. Save it as UTF-8.")
-    if not data.endswith(text.encode()) and (mixed := _UTF8_LETTER.search(data)):
-        cause = "this line is UTF-8 and others are not, so accents would be garbled. Save it all as UTF-8."
-        raise Chunk(file, data).error(mixed.start(), cause)
-    return Chunk(file, unicodedata.normalize("NFC", text).encode())
+    return Chunk(file, data).as_utf8()
 
 
 def _text_pieces(file: SourceFile, size: int, limit: int) -> Iterator[tuple[bytes, float]]:
     """The file's bytes, with no byte-order mark and with ASCII characters one byte wide."""
     encoding = json.detect_encoding(file.head())
-    if encoding == "utf-8":
+    if encoding == "utf-8" and file.encoding is None:
         yield from file.pieces(size, limit)
         return
-    decoder = codecs.getincrementaldecoder(encoding)()
+    decoder = codecs.getincrementaldecoder((encoding == "utf-8" and file.encoding) or encoding)()
     with reading(file):
         for piece, share in file.pieces(size, limit):
             yield decoder.decode(piece).encode(), share

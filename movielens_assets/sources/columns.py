@@ -3,12 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from movielens_assets.text import quoted
 
-USER_ID = ("userid", "uid", "user", "customerid")
-MOVIE_ID = ("movieid", "itemid", "filmid", "mid", "iid", "movie", "item", "film")
+USER_ID = ("userid", "uid", "user", "customerid", "visitorid", "reviewerid", "clientid")
+MOVIE_ID = (
+    *("movieid", "itemid", "filmid", "mid", "iid", "productid", "asin", "parentasin", "sku", "articleid"),
+    *("stockcode", "bookid", "isbn", "songid", "trackid", "videoid", "movie", "item", "film", "product"),
+)
 
 
 class BadHeaderError(Exception):
@@ -28,7 +31,8 @@ class Kind:
     reorder: Callable[[Sequence[str], list[list[str]]], Sequence[str]] | None = None
     # Without this column, the columns that have no known name are read too, as "other:<name>".
     others_unless: str | None = None
-    numeric: bool = False
+    # A log's cells may be parted by spaces, and its rows end in a time.
+    is_log: bool = False
 
     def known(self, header: Sequence[str]) -> set[str]:
         keys = set(map(header_key, header))
@@ -47,16 +51,25 @@ class Kind:
                     raise BadHeaderError(f"{keys.count(key)} columns are called {column}.")
                 found[column] = keys.index(key)
         if missing := [column for column in self.required if column not in found]:
-            raise BadHeaderError(
-                f"no column is called {' or '.join(missing)}. Expected the columns {', '.join(self.names)}, "
-                f"but found {quoted(', '.join(header))}."
-            )
+            raise BadHeaderError(self.missing(missing, header))
         if self.others_unless and self.others_unless not in found:
             taken = set(found.values())
             found |= {
                 f"other:{name.strip()}": i for i, name in enumerate(header) if keys[i] and i not in taken
             }
         return found
+
+    def missing(self, columns: list[str], header: Sequence[str]) -> str:
+        return (
+            f"no column is called {' or '.join(columns)}. Expected the columns {', '.join(self.names)}, "
+            f"but found {quoted(', '.join(header))}."
+        )
+
+    def with_columns(self, further: Sequence[str]) -> "Kind":
+        """Requiring these columns too, unless one of its own goes by that name."""
+        own = {key for keys in self.names.values() for key in keys}
+        added = {name: (header_key(name),) for name in further if header_key(name) not in own}
+        return replace(self, names={**self.names, **added}, required=(*self.required, *added))
 
 
 def header_key(name: str) -> str:

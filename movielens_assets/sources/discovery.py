@@ -13,18 +13,23 @@ from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile, SourceFiles, archive, reading
 from movielens_assets.sources.formats import foreign_format
 from movielens_assets.sources.locations import what_a_source_is
-from movielens_assets.text import natural_order
+from movielens_assets.text import natural_order, some
 
 _READ = r"(\.(csv|tsv|tab|dat|txt|parquet|pq))+(\.gz)?|\.gz"
 # These count as a source's files so that they are refused, and not left out unnoticed.
 _UNREAD = r"(\.\w+)?\.(zip|bz2|xz|zst|7z|xlsx?|ods|jsonl?|ndjson|feather|arrow)(\.gz)?"
 _ENDING = rf"({_READ}|{_UNREAD})"
 _COPY = r"[\W\d_]*(copy[\W\d]*)?"
-_RATINGS = re.compile(rf"rating.*{_ENDING}|u\.data{_ENDING}?|ratings?", re.IGNORECASE)
+_RATINGS = re.compile(rf"rating.*{_ENDING}|u\.data{_ENDING}?|ratings?|.*\.inter(\.gz)?", re.IGNORECASE)
+# Read only where no file has one of the names above.
+_OTHER_LOG = re.compile(rf".*(rating|event|interaction|click).*({_READ})", re.IGNORECASE)
+_TABLE = re.compile(rf".*{_ENDING}", re.IGNORECASE)
 _RATINGS_FOLDER = re.compile(r"ratings?(\.csv)?|rating.*\.parquet", re.IGNORECASE)
 _TABLE_FOLDER = re.compile(rf"{_RATINGS_FOLDER.pattern}|(users|movies)\.(parquet|csv)", re.IGNORECASE)
-_USERS = re.compile(rf"users?{_COPY}{_ENDING}|u\.user{_ENDING}?", re.IGNORECASE)
-_MOVIES = re.compile(rf"(movie|item)s?{_COPY}{_ENDING}|u\.item{_ENDING}?", re.IGNORECASE)
+_USERS = re.compile(rf"(user|customer)s?{_COPY}{_ENDING}|u\.user{_ENDING}|.*\.user", re.IGNORECASE)
+_MOVIES = re.compile(
+    rf"((movie|item|product)s?|item_context){_COPY}{_ENDING}|u\.item{_ENDING}|.*\.item", re.IGNORECASE
+)
 # Hidden files, writers' markers, files still being written, backups and notes.
 _IGNORED = re.compile(
     r"[._~].*|.*(~|\.(tmp|temp|part|partial|crdownload|bak|swp|crc|md5?|sha256|dvc))"
@@ -56,11 +61,11 @@ def _find_in_folder(path: Path) -> SourceFiles:
             return found
     # Unpacking a zip often leaves the files one folder down.
     inner = {
-        entry.name: files
+        entry.name: below
         for entry in _entries(path)
-        if entry.is_dir() and os.access(entry, os.R_OK) and (files := _folder_files(Path(entry)))
+        if entry.is_dir() and os.access(entry, os.R_OK) and (below := _folder_files(Path(entry)))
     }
-    return _assign_only_folder(path, inner, [entry.name for entry in _entries(path)])
+    return _assign_only_folder(path, {"": files} | inner, [entry.name for entry in _entries(path)])
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -74,7 +79,7 @@ def _folder_files(folder: Path) -> list[SourceFile]:
         if entry.is_dir():
             if _TABLE_FOLDER.fullmatch(entry.name):
                 files += _files_below(Path(entry), f"{entry.name}/")
-        elif _has_role(entry.name):
+        elif _has_role(entry.name) or (_TABLE.fullmatch(entry.name) and entry.is_file()):
             files.append(_disk_file(Path(entry), entry.name))
     return files
 
@@ -118,9 +123,9 @@ def _find_in_zip(file: SourceFile, path: Path) -> SourceFiles:
     for member, parts in listed:
         # A member's name starts at the folder that holds its table's parts, if there is one.
         depth = next((i for i, part in enumerate(parts[:-1]) if _TABLE_FOLDER.fullmatch(part)), -1)
-        if depth >= 0 or _has_role(parts[-1]):
+        if depth >= 0 or _has_role(parts[-1]) or _TABLE.fullmatch(parts[-1]):
             folders["/".join(parts[:depth])].append(_zip_file(path, member, "/".join(parts[depth:])))
-    if not folders and len(listed) == 1:
+    if len(listed) == 1 and not _has_role(listed[0][1][-1]):
         return SourceFiles((_zip_file(path, listed[0][0], listed[0][1][-1]),))
     return _assign_only_folder(path, folders, ["/".join(parts) for _, parts in listed])
 
@@ -153,16 +158,24 @@ def _is_ratings(name: str) -> bool:
     return bool((_RATINGS_FOLDER if slash else _RATINGS).fullmatch(first))
 
 
+def _ratings_among(files: list[SourceFile]) -> list[SourceFile]:
+    usual = [file for file in files if _is_ratings(file.name)]
+    return usual or [file for file in files if _OTHER_LOG.fullmatch(file.name)]
+
+
 def _assign_only_folder(path: Path, folders: dict[str, list[SourceFile]], names: list[str]) -> SourceFiles:
     rated = [name for name, files in folders.items() if any(_is_ratings(file.name) for file in files)]
+    rated = rated or [name for name, files in folders.items() if _ratings_among(files)]
     least = min((len(PurePosixPath(name).parts) for name in rated), default=0)
     outermost = [name for name in rated if len(PurePosixPath(name).parts) == least]
     if len(outermost) > 1:
-        raise SourceError(f"{path} holds several sources: {_some(outermost)}. Pass one of these folders.")
+        raise SourceError(
+            f"{path} holds several sources: {some(sorted(outermost))}. Pass one of these folders."
+        )
     if not outermost:
         raise SourceError(
             f"{path} holds no ratings file. Expected ratings.csv, ratings.dat, u.data, another ratings* file "
-            f"or a ratings/ folder, but found {_some(names) or 'nothing'}. "
+            f"or a ratings/ folder, but found {some(sorted(names)) or 'nothing'}. "
             "To read a zip or a file of another name, pass its own path."
         )
     return _assign(path, folders[outermost[0]])
@@ -173,22 +186,24 @@ def _assign(path: Path, files: list[SourceFile]) -> SourceFiles:
         raise SourceError(f"{path} has two members of one name. Unpack it, and pass the folder.")
     # A workbook or an archive beside the file that was saved or unpacked from it is no further input.
     readable = {_stem(file) for file in files if not _is_unread(file)}
+    names = sorted((file.name for file in files), key=natural_order)
     files = [file for file in files if not (_is_unread(file) and _stem(file) in readable)]
     users, movies = (_only(path, files, role) for role in (_USERS, _MOVIES))
-    ratings = _in_order([file for file in files if _is_ratings(file.name) and file not in (users, movies)])
+    ratings = _in_order([file for file in _ratings_among(files) if file not in (users, movies)])
     if {"ratings", "ratings_small"} <= set(map(_stem, ratings)):
         raise SourceError(
             f"{path} holds both ratings and ratings_small, which on Kaggle number their users differently. "
             "Pass one of the two files."
         )
-    return SourceFiles(ratings, users, movies)
+    read = {file.name for file in (*ratings, users, movies) if file}
+    return SourceFiles(ratings, users, movies, tuple(name for name in names if name not in read))
 
 
 def _only(path: Path, files: list[SourceFile], role: re.Pattern[str]) -> SourceFile | None:
     # The file may be the one part of a Parquet folder, or lie with the ratings in a folder called ratings.
     matches = [file for file in files if any(map(role.fullmatch, file.name.split("/")[:2]))]
     if len(matches) > 1:
-        names = _some([file.name for file in matches])
+        names = some(sorted(file.name for file in matches))
         raise SourceError(f"{path} holds several files for one table: {names}. Keep one of them.")
     return matches[0] if matches else None
 
@@ -204,8 +219,3 @@ def _is_unread(file: SourceFile) -> bool:
 def _in_order(files: list[SourceFile]) -> tuple[SourceFile, ...]:
     """Natural order: ratings.csv, ratings-2.csv, ratings-10.csv."""
     return tuple(sorted(files, key=lambda file: (natural_order(_stem(file)), file.name)))
-
-
-def _some(names: list[str]) -> str:
-    rest = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
-    return ", ".join(sorted(names)[:8]) + rest

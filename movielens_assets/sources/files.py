@@ -22,11 +22,21 @@ from movielens_assets.sources import limits
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError, OverflowError)
 
 
+class CellError(SourceError):
+    """A place in a file can't be read. `column` is the role whose value is at fault, if one is."""
+
+    def __init__(self, message: str, column: str | None = None) -> None:
+        super().__init__(message)
+        self.column = column
+
+
 @contextmanager
 def reading(what: object) -> Iterator[None]:
     """Turn a failure to read or unpack `what` into a SourceError."""
     try:
         yield
+    except UnicodeDecodeError as error:
+        raise SourceError(f"{what} is damaged or cut short, or has another encoding: {error}") from error
     except (gzip.BadGzipFile, *_DAMAGE) as error:
         raise SourceError(f"{what} is damaged or cut short: {error or 'it ends too early'}") from error
     except OSError as error:
@@ -58,6 +68,7 @@ class SourceFile:
     member: str | None = None
     packed_size: int | None = None
     content: bytes = field(default=b"", repr=False)
+    encoding: str | None = None  # of text without a byte-order mark, where the recipe gives it
 
     def __str__(self) -> str:
         return f"{self.member} in {self.path}" if self.member else str(self.path or self.name)
@@ -114,3 +125,4 @@ class SourceFiles:
     ratings: tuple[SourceFile, ...]
     users: SourceFile | None = None
     movies: SourceFile | None = None
+    passed_over: tuple[str, ...] = ()  # the names of other tables that lie with them

@@ -11,7 +11,7 @@ from movielens_assets.arrays import strings, to_arrow, to_numpy
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits, numbers
 from movielens_assets.sources.files import SourceFile
-from movielens_assets.sources.labels import label_key, usual_spellings
+from movielens_assets.sources.labels import MISSING, label_key, usual_spellings
 from movielens_assets.tabular.delimited import BadValueError, Columns
 from movielens_assets.text import quoted
 
@@ -22,18 +22,7 @@ FLAGS = re.split(
     "Musical Mystery Romance Sci-Fi Thriller War Western",
 )
 _KNOWN = {name.lower() for name in FLAGS[1:]} | {"children", "imax"}
-_NO_GENRE = {
-    "",
-    "(no genres listed)",
-    "no genres listed",
-    "unknown",
-    "na",
-    "n/a",
-    "nan",
-    "null",
-    "none",
-    "\\n",
-}
+_NO_GENRE = MISSING | {"(no genres listed)", "no genres listed", "unknown", "none"}
 _LIST_ITEM = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^,\s][^,]*)""")
 
 

@@ -1,6 +1,7 @@
 """Works out a text table's separator, header and first row from its opening lines."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -15,6 +16,7 @@ _SEPARATORS = ("::", "\t", ";", "|", ",")
 _OPENING_LINES = 100
 _WIDEST_HEADER = 2_000
 _ID = re.compile(r"[-+]?\d+([.,'\s]\d{3}){0,6}([.,]\d+)?([eE][-+]?\d+)?")
+_TIME = re.compile(r"\d{9}|\d{4}-\d\d-\d\d")
 
 
 def find_layout(chunk: Chunk, kind: Kind) -> tuple[TextLayout, Chunk] | None:
@@ -22,17 +24,24 @@ def find_layout(chunk: Chunk, kind: Kind) -> tuple[TextLayout, Chunk] | None:
     opening = list(islice(filled_lines(chunk.data, chunk.start), _OPENING_LINES))
     if not opening:
         return None
-    separators = (*_SEPARATORS, " ") if kind.numeric else _SEPARATORS
+    separators = (*_SEPARATORS, " ") if kind.is_log else _SEPARATORS
     line, separator, header = _likeliest_header(opening, separators, kind)
-    if not kind.known(header).issuperset(kind.required):
+    known = kind.known(header)
+    # Two words of a title may happen to be columns' names, but two cells hardly are.
+    if not known.issuperset(kind.required) and (len(known) < 2 or separator == " "):
         return _without_header(chunk, opening, separators, kind)
-    while not header[-1]:
+    rest = opening[opening.index(line) + 1 :]
+    while not header[-1] and len(header) > len(cells(rest[0].text, separator) if rest else ()):
         header.pop()
+    layout = TextLayout(separator, tuple(header), _located(chunk, line.start, kind, header))
+    return _with_sample(layout, rest), replace(chunk, start=line.end)
+
+
+def _located(chunk: Chunk, position: int, kind: Kind, header: Sequence[str]) -> dict[str, int]:
     try:
-        layout = TextLayout(separator, tuple(header), kind.locate(header))
+        return kind.locate(header)
     except BadHeaderError as error:
-        raise chunk.error(line.start, str(error)) from None
-    return _with_sample(layout, opening[opening.index(line) + 1 :]), replace(chunk, start=line.end)
+        raise chunk.error(position, str(error)) from None
 
 
 def _starts_with_id(fields: list[str]) -> bool:
@@ -48,7 +57,8 @@ def _likeliest_header(
     for line in opening:
         splits = {separator: cells(line.text, separator) for separator in separators}
         if not line.text.startswith(COMMENT) and any(
-            len(fields) > 2 and _starts_with_id(fields) and (separator != " " or _ID.fullmatch(fields[1]))
+            (len(fields) > 2 and _starts_with_id(fields) and (separator != " " or _ID.fullmatch(fields[1])))
+            or (most > 1 and len(fields) > 2 and any(map(_TIME.match, fields)))
             for separator, fields in splits.items()
         ):
             break
@@ -62,13 +72,16 @@ def _without_header(
     chunk: Chunk, opening: list[Line], separators: tuple[str, ...], kind: Kind
 ) -> tuple[TextLayout, Chunk]:
     opening = [line for line in opening if not line.text.startswith(COMMENT)] or opening[:1]
-    separator = likeliest_separator(opening, _SEPARATORS, _starts_with_id)
-    if not any(_starts_with_id(cells(line.text, separator)) for line in opening):
-        separator = separators[
-            -1
-        ]  # spaces come last, since they also pad cells and part a date from its time
+
+    def is_data(fields: list[str]) -> bool:
+        return _starts_with_id(fields) or (kind.is_log and len(fields) > 2 and bool(_TIME.match(fields[-1])))
+
+    separator = likeliest_separator(opening, _SEPARATORS, is_data)
+    if not any(is_data(cells(line.text, separator)) for line in opening):
+        # Spaces come last, since they also pad cells and part a date from its time.
+        separator = separators[-1]
     table = [cells(line.text, separator) for line in opening]
-    rows = list(filter(_starts_with_id, table))
+    rows = list(filter(is_data, table))
     if not rows or opening[0].text.startswith(COMMENT):
         raise _no_table(chunk, opening, separators, kind)
     width = max(kind.unnamed, key=lambda size: sum(len(row) >= size and not any(row[size:]) for row in rows))
@@ -85,14 +98,15 @@ def _without_header(
     if kind.reorder:
         header = kind.reorder(header, [fields[len(index) :] for fields in table[first:]])
     header = (*index, *header)
-    layout = TextLayout(separator, header, kind.locate(header), named=False)
+    layout = TextLayout(separator, header, _located(chunk, start, kind, header), named=False)
     return _with_sample(layout, opening[first:]), replace(chunk, start=start)
 
 
 def _is_row(line: Line, fields: list[str]) -> bool:
     """Whether the line is a row, even a damaged one, and so must not be skipped as a title."""
     return (
-        bool(re.match(r"\W*\d|.*\d{9}", line.text)) or sum(bool(_ID.fullmatch(each)) for each in fields) > 1
+        bool(re.match(r"\W*\d|.*(\d{9}|[,;:|\t]\d{4}-\d\d-\d\d)", line.text))
+        or sum(bool(_ID.fullmatch(each)) for each in fields) > 1
     )
 
 
@@ -104,12 +118,9 @@ def _is_title(fields: list[str], separator: str) -> bool:
 
 def _no_table(chunk: Chunk, opening: list[Line], separators: tuple[str, ...], kind: Kind) -> SourceError:
     line, _, header = _likeliest_header(opening, separators, kind)
-    try:
-        if header:
-            kind.locate(header)
-    except BadHeaderError as error:
-        return chunk.error(line.start, str(error))
-    expected = f"a header with the columns {', '.join(kind.names)}, or rows that start with a number as id"
+    if header:
+        _located(chunk, line.start, kind, header)
+    expected = f"a header with the columns {', '.join(kind.required)}, or rows that start with a number as id"
     return chunk.error(line.start, f"expected {expected}, but found {quoted(line.text)}.")
 
 

@@ -1,4 +1,4 @@
-"""Ids and ratings from a column of any type. A spelling is read only if it has one meaning."""
+"""Ids, ratings and propensities from a column of any type. A spelling is read only if it has one meaning."""
 
 import re
 from collections.abc import Callable
@@ -9,26 +9,67 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import Array, to_numpy
+from movielens_assets.arrays import Array, to_arrow, to_numpy
 from movielens_assets.tabular.delimited import BadValueError
 from movielens_assets.tabular.spelling import DECIMAL, as_ascii, plain_number
 from movielens_assets.text import quoted
 
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _LARGEST = np.iinfo(np.int64).max
+_OR_TEXT = "If the ids are text, use --set ids=text"
+_WHOLE_NUMBER = r"^\+?(0*(\d{1,18}|[1-8]\d{18})([.,]0*)?|\d{1,3}([.,' \x{a0}\x{202f}]\d{3})+|\de\+\d\d)$"
+# What programs write where an id is missing, and what a spreadsheet leaves of a long one.
+_NO_ID = r"^(?i:#[a-z/0]+[!?]?|n/a|na|nan|null|none|<na>|\\n|undefined|total)$"
+_ROUNDED = r"^\d([.,]\d+)?E\+\d\d$"
 
 
 def ids(column: pa.Array, name: str) -> Array:
     refuse_nulls(column, name)
     if pa.types.is_floating(column.type):
         values = whole_floats(column, name)
-        refuse(values != to_numpy(column), column, name, "is not a whole number")
+        refuse(values != to_numpy(column), column, name, f"is not a whole number. {_OR_TEXT}")
     elif pa.types.is_integer(column.type):
         values = to_numpy(column).astype(np.int64, copy=False)
     else:
         values = _ids_from_text(as_text(column), name)
     if len(values) and values.min() < 0:
-        refuse(values < 0, column, name, f"is not between 0 and {_LARGEST}")
+        refuse(values < 0, column, name, f"is not between 0 and {_LARGEST}. {_OR_TEXT}")
+    return values
+
+
+def text_ids(column: pa.Array, name: str, take_any: bool) -> tuple[pa.Array, Array]:
+    """The distinct ids, and each row's position among them."""
+    refuse_nulls(column, name)
+    if pa.types.is_floating(column.type):
+        column = to_arrow(ids(column, name))
+    encoded = as_text(column).dictionary_encode()
+    distinct, index = encoded.dictionary, to_numpy(encoded.indices)
+    if (lengths := to_numpy(pc.binary_length(distinct))).min(initial=1) == 0:
+        raise BadValueError(int((lengths == 0).take(index).argmax()), f"{name} is empty.", name)
+    causes = {
+        _NO_ID: "is not a whole number, and hardly an id. Remove the row, or keep it with --set ids=text",
+        _ROUNDED: "has lost digits, as long ids do in a spreadsheet. Save the column as text",
+    }
+    if not take_any and lengths.min(initial=99) < 24:  # a longer text is neither
+        for pattern, cause in causes.items():
+            refuse(to_numpy(pc.match_substring_regex(distinct, pattern)).take(index), column, name, cause)
+    return distinct, index
+
+
+def are_numbers_with_strays(distinct: pa.Array) -> bool:
+    """Whether a column's ids are whole numbers but for a few mistakes: under 1%, or one beside several."""
+    is_number = pc.match_substring_regex(distinct, _WHOLE_NUMBER)
+    unpadded = pc.match_substring_regex(distinct.filter(is_number), r"^0\d").false_count
+    return bool(100 * is_number.false_count < len(distinct) or (is_number.false_count == 1 and unpadded >= 3))
+
+
+def propensities(column: pa.Array) -> Array:
+    refuse_nulls(column, "propensity")
+    try:
+        values = to_numpy(column.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        values = each_distinct(as_text(column), "propensity", _rating, np.float64)
+    refuse(~((values > 0) & (values <= 1)), column, "propensity", "is not above 0 and at most 1")
     return values
 
 
@@ -52,12 +93,12 @@ def as_text(column: pa.Array) -> pa.Array:
 def refuse(is_bad: Array, column: pa.Array, name: str, cause: str) -> None:
     if is_bad.any():
         row = int(is_bad.argmax())
-        raise BadValueError(row, f"{name} {quoted(str(as_text(column.slice(row, 1))[0]))} {cause}.")
+        raise BadValueError(row, f"{name} {quoted(str(as_text(column.slice(row, 1))[0]))} {cause}.", name)
 
 
 def refuse_nulls(column: pa.Array, name: str) -> None:
     if column.null_count:
-        raise BadValueError(int(to_numpy(column.is_null()).argmax()), f"{name} is empty.")
+        raise BadValueError(int(to_numpy(column.is_null()).argmax()), f"{name} is empty.", name)
 
 
 def whole_floats(column: pa.Array, name: str) -> Array:
@@ -89,7 +130,7 @@ def each_distinct(texts: pa.Array, name: str, parse: Callable[[str], float], dty
     for code, text in enumerate(encoded.dictionary.to_pylist()):
         try:
             if not text:
-                raise BadValueError(int((codes == code).argmax()), f"{name} is empty.")
+                raise BadValueError(int((codes == code).argmax()), f"{name} is empty.", name)
             values.append(parse(as_ascii(text)))
         except ValueError as error:
             refuse(codes == code, texts, name, str(error))
@@ -123,9 +164,11 @@ def _ids_from_text(texts: pa.Array, name: str) -> Array:
     def parse(text: str) -> int:
         if not is_grouped and _THOUSANDS_OR_DECIMALS.fullmatch(text):
             raise ValueError("is ambiguous: its mark may set off thousands or decimals. Write only digits")
+        if re.fullmatch(r"\d{19,}", text) and int(text[:30]) > _LARGEST:
+            raise ValueError(f"is too large for a number. {_OR_TEXT}")
         number = exact_number(text)
         if number is None or number != int(number):
-            raise ValueError("is not a whole number")
+            raise ValueError(f"is not a whole number. {_OR_TEXT}")
         return int(number)
 
     return each_distinct(texts, name, parse, np.int64)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.columns import BadHeaderError, Kind
-from movielens_assets.sources.files import SourceFile, reading
+from movielens_assets.sources.files import CellError, SourceFile, reading
 from movielens_assets.tabular.delimited import BadValueError, Columns, Convert
 
 T = TypeVar("T")
@@ -21,14 +21,22 @@ _BATCH_ROWS = 1 << 18
 @dataclass(frozen=True)
 class Batch:
     file: SourceFile
+    header: list[str]
+    positions: dict[str, int]
     columns: Columns
     first_row: int
 
-    def convert(self, convert: Convert[T]) -> T:
+    @property
+    def opening(self) -> Columns:
+        return {name: column.slice(0, 20) for name, column in self.columns.items()}
+
+    def convert(self, convert: Convert[T]) -> list[T]:
         try:
-            return convert(self.columns)
+            return [convert(self.columns)]
         except BadValueError as error:
-            raise SourceError(f"{self.file}, row {self.first_row + error.row + 1}: {error}") from None
+            raise CellError(
+                f"{self.file}, row {self.first_row + error.row + 1}: {error}", error.column
+            ) from None
         except pa.ArrowException as error:
             raise SourceError(f"{self.file} has a column that can't be used: {error}") from error
 
@@ -55,7 +63,8 @@ def batches(file: SourceFile, kind: Kind, most_bytes: int) -> Iterator[tuple[Bat
                 page_checksum_verification=True,
             )
             names, total = reader.schema_arrow.names, metadata.num_rows
-            columns = {column: names[position] for column, position in kind.locate(names).items()}
+            positions = kind.locate(names)
+            columns = {column: names[position] for column, position in positions.items()}
             # A run of equal values packs to nothing, so rows count as well as bytes.
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             if limits.is_bomb(max(total, sum(group.total_byte_size for group in groups)), stream.size()):
@@ -71,7 +80,10 @@ def batches(file: SourceFile, kind: Kind, most_bytes: int) -> Iterator[tuple[Bat
                     raise SourceError(f"{file} holds more than the limit of {most_bytes >> 20:,} MiB.")
                 if batch.num_rows:
                     arrays = {column: _plain(batch[name]) for column, name in columns.items()}
-                    yield Batch(file, arrays, done), min(1.0, (done + batch.num_rows) / max(1, total))
+                    yield (
+                        Batch(file, names, positions, arrays, done),
+                        min(1.0, (done + batch.num_rows) / max(1, total)),
+                    )
                     done += batch.num_rows
             if done != total:
                 raise SourceError(

@@ -1,123 +1,204 @@
-"""Streams a source's ratings as blocks that any thread can parse."""
+"""Cuts a ratings file into blocks that any thread can parse into ratings."""
 
-import logging
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array
+from movielens_assets.arrays import Array, strings
 from movielens_assets.errors import SourceError
+from movielens_assets.ids import id_keys
+from movielens_assets.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers, times
 from movielens_assets.sources.chunks import CHUNK_BYTES, Chunk, chunks
-from movielens_assets.sources.columns import MOVIE_ID, USER_ID, Kind
-from movielens_assets.sources.files import SourceFile, SourceFiles
+from movielens_assets.sources.files import SourceFile
+from movielens_assets.sources.labels import label_key
 from movielens_assets.sources.layout import find_layout
-from movielens_assets.sources.parquet import batches, is_parquet
-from movielens_assets.tabular.delimited import Columns
+from movielens_assets.sources.parquet import Batch, batches, is_parquet
+from movielens_assets.sources.roles import RatingsKind
+from movielens_assets.tabular.delimited import Columns, Convert, T
 from movielens_assets.tabular.lines import COMMENT, cells, filled_lines
 from movielens_assets.tabular.rows import TextLayout
 
-_TIME = ("timestamp", "unixtimestamp", "unixtime", "ratingtimestamp", "tstamp", "ts", "datetime", "ratedat")
-_NAMES = {
-    "user_id": USER_ID,
-    "movie_id": MOVIE_ID,
-    "rating": ("rating", "ratings", "stars", "score", "rate"),
-    "timestamp": (*_TIME, "createdat", "time", "ratingdate", "date"),
-}
-_KIND = Kind(_NAMES, required=tuple(_NAMES), unnamed={4: tuple(_NAMES)}, numeric=True)
+ID_ROLES = ("user_id", "movie_id")
 _TYPES = {"user_id": pa.int64(), "movie_id": pa.int64(), "rating": pa.float32(), "timestamp": pa.int64()}
 
 
 @dataclass(frozen=True)
 class Ratings:
-    """Valid ratings in file order. The arrays may be read-only."""
+    """Valid ratings in file order, with each id as its key. The arrays may be read-only."""
 
-    user_id: Array
+    user_id: Array  # in a log without users, the second of the row's time
     movie_id: Array
     rating: Array
     timestamp: Array
+    nanoseconds: Array | None = None  # None if all are 0
+    propensity: Array | None = None
+    event: Array | None = None  # the label's position among the recipe's sorted events
+
+    def columns(self) -> dict[str, Array]:
+        return {
+            each.name: values for each in fields(self) if (values := getattr(self, each.name)) is not None
+        }
+
+
+# Ratings, and the distinct ids of each role that is text.
+Parsed = tuple[Ratings, dict[str, pa.Array]]
 
 
 @dataclass(frozen=True)
-class RatingBlock:
-    # The share of all ratings input that has been read, this block included.
-    fraction: float
-    _parse: Callable[[], Ratings] = field(repr=False)
+class _TextBlock:
+    chunk: Chunk
+    layout: TextLayout
+    schema: LogSchema
 
-    def parse(self) -> Ratings:
-        """Safe on any thread. A block of blank lines gives empty arrays."""
-        return self._parse()
+    @property
+    def header(self) -> Sequence[str]:
+        return self.layout.header
+
+    @property
+    def positions(self) -> dict[str, int]:
+        return self.layout.columns
+
+    @property
+    def opening(self) -> Columns:
+        sample = [row for row in self.layout.sample if len(row) > max(self.positions.values())]
+        return {role: strings([row[i] for row in sample]) for role, i in self.positions.items()}
+
+    def convert(self, convert: Convert[T]) -> list[T]:
+        has_text = "event" in self.positions or any(map(self.schema.is_text, ID_ROLES))
+        chunk = self.chunk.as_utf8() if has_text else self.chunk
+        parts = chunk.read(self.layout, convert, self._likely_types())
+        if not chunk.data.endswith((b"\n", b"\r")):
+            _refuse_cut_date(chunk, self.layout)
+        return parts
+
+    def _likely_types(self) -> dict[str, pa.DataType]:
+        """The columns whose first values are plain numbers, which Arrow converts as it splits."""
+        return {
+            role: _TYPES[role]
+            for role, texts in self.opening.items()
+            if role in _TYPES
+            and not (role in ID_ROLES and self.schema.is_text(role))
+            and all(re.fullmatch("[-0-9.]+" if role == "rating" else "[0-9]+", t) for t in texts.to_pylist())
+        }
 
 
-def rating_blocks(source: SourceFiles) -> Iterator[RatingBlock]:
-    total, done = max(1, sum(file.size for file in source.ratings)), 0
-    empty = []
-    for file in source.ratings:
-        share = None
-        for parse, share in _parsers(file, CHUNK_BYTES):
-            yield RatingBlock((done + share * file.size) / total, parse)
-        done += file.size
-        if share is None:
-            empty.append(file)
-    if len(empty) == len(source.ratings):
-        what = empty[0] if len(empty) == 1 else f"{empty[0]}, like every other ratings file,"
-        raise SourceError(f"{what} is empty: expected rows of {', '.join(_NAMES)}, but found no rating.")
-    for file in empty:
-        logging.getLogger("movielens_assets").info("%s holds no rating.", file)
+class RatingsFile:
+    """One file under a schema. How it is read depends on no other file."""
+
+    def __init__(self, file: SourceFile, schema: LogSchema) -> None:
+        self.file = replace(file, encoding=schema.encoding)
+        self.schema = schema
+
+    def parsers(
+        self, size: int | None = None, refused: tuple[Sequence[float], str] | None = None
+    ) -> Iterator[tuple[Callable[[], list[Parsed]], float]]:
+        """A parser for each block, and the share of the file read. `refused` is ratings, and the cause."""
+        for block, share in self._blocks(size or CHUNK_BYTES):
+            if "event" in block.positions and self.schema.events is None:
+                raise self._no_events(block.header[block.positions["event"]])
+            yield partial(block.convert, partial(self._convert, refused=refused)), share
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The name of the column that plays each role."""
+        roles = {role: self._first.header[i] for role, i in self._first.positions.items()}
+        if not times.is_time_of_day(self._first.opening["timestamp"]):
+            roles.pop("date", None)
+        return dict(sorted(roles.items(), key=lambda item: self._first.positions[item[0]]))
+
+    @property
+    def ignored(self) -> list[str]:
+        used = {self._first.positions[role] for role in self.roles}
+        return [name or f"column {i + 1}" for i, name in enumerate(self._first.header) if i not in used]
+
+    def _blocks(self, size: int) -> Iterator[tuple[_TextBlock | Batch, float]]:
+        """Nothing if the file has no row."""
+        kind = RatingsKind.of(self.schema)
+        if is_parquet(self.file):
+            yield from batches(self.file, kind, limits.RATINGS_BYTES)
+            return
+        layout, has_rows = None, False
+        for chunk, share in chunks(self.file, size, limits.RATINGS_BYTES):
+            if layout is None:
+                if not (found := find_layout(chunk, kind)):
+                    continue
+                layout, chunk = found
+            if has_rows := has_rows or _has_rows(chunk, layout):
+                yield _TextBlock(chunk, layout, self.schema), share
+
+    @cached_property
+    def _first(self) -> _TextBlock | Batch:
+        return next(self._blocks(limits.LINE_BYTES))[0]
+
+    @cached_property
+    def _clock(self) -> times.Clock:
+        return times.Clock(self._first.opening["timestamp"], lambda: self._whole_column(_times))
+
+    def _whole_column(self, pick: Convert[pa.Array]) -> Iterator[pa.Array]:
+        return (column for block, _ in self._blocks(CHUNK_BYTES) for column in block.convert(pick))
+
+    def _no_events(self, name: str) -> SourceError:
+        found = self._whole_column(lambda columns: numbers.as_text(columns["event"]).drop_null().unique())
+        labels = sorted({label for part in found for label in part.slice(0, 20).to_pylist()})[:20]
+        table = ",".join(
+            f"{label}=?" if re.fullmatch(r"[\w-]+", label) else f"{label!r}=?" for label in labels
+        )
+        return SourceError(
+            f"{self.file}: the column {name!r} has the events {', '.join(labels)}. Give each a rating with "
+            f'--set "events={{{table}}}", or make every row worth 1 with --set columns.rating=none.'
+        )
+
+    def _convert(self, columns: Columns, refused: tuple[Sequence[float], str] | None) -> Parsed:
+        keys, texts = {}, {}
+        for role in ID_ROLES:
+            if role in columns and self.schema.is_text(role):
+                texts[role], index = numbers.text_ids(columns[role], role, self.schema.ids == "text")
+                keys[role] = id_keys(texts[role]).take(index)
+            elif role in columns:
+                keys[role] = numbers.ids(columns[role], role)
+        rating, event = self._ratings(columns)
+        if refused:
+            numbers.refuse(
+                np.isin(rating, np.array(refused[0], np.float32)), columns["rating"], "rating", refused[1]
+            )
+        seconds, nanoseconds = self._clock.read(_times(columns))
+        propensity = numbers.propensities(columns["propensity"]) if "propensity" in columns else None
+        users = keys.get("user_id", seconds)
+        return Ratings(users, keys["movie_id"], rating, seconds, nanoseconds, propensity, event), texts
+
+    def _ratings(self, columns: Columns) -> tuple[Array, Array | None]:
+        """The ratings, and the events that they stand for."""
+        if "rating" in columns:
+            return numbers.stars(columns["rating"]), None
+        if not (events := self.schema.events):
+            return np.ones(len(columns["movie_id"]), np.float32), None
+        labels = sorted(events)
+        codes = {label_key(label): code for code, label in enumerate(labels)}
+
+        def code_of(label: str) -> int:
+            if label_key(label) not in codes:
+                raise ValueError(f"is not among the recipe's events, which are {', '.join(labels)}")
+            return codes[label_key(label)]
+
+        numbers.refuse_nulls(columns["event"], "event")
+        event = numbers.each_distinct(numbers.as_text(columns["event"]), "event", code_of, np.uint16)
+        return np.array([events[label] for label in labels], np.float32).take(event), event
 
 
-def first_ratings(file: SourceFile) -> Ratings | None:
-    return next((parse() for parse, _ in _parsers(file, limits.LINE_BYTES)), None)
-
-
-def _parsers(file: SourceFile, size: int) -> Iterator[tuple[Callable[[], Ratings], float]]:
-    """Nothing if the file has no row."""
-    if is_parquet(file):
-        for batch, share in batches(file, _KIND, limits.RATINGS_BYTES):
-            yield partial(batch.convert, _convert), share
-        return
-    layout, has_rows = None, False
-    for chunk, share in chunks(file, size, limits.RATINGS_BYTES):
-        if layout is None:
-            if not (found := find_layout(chunk, _KIND)):
-                continue
-            layout, chunk = found
-        if has_rows := has_rows or _has_rows(chunk, layout):
-            yield partial(_parse_text, chunk, layout), share
+def _times(columns: Columns) -> pa.Array:
+    if "date" in columns and times.is_time_of_day(columns["timestamp"]):
+        return times.with_date(columns["date"], columns["timestamp"])
+    return columns["timestamp"]
 
 
 def _has_rows(chunk: Chunk, layout: TextLayout) -> bool:
     texts = (line.text for line in filled_lines(chunk.data, chunk.start) if not line.text.startswith(COMMENT))
     return any(tuple(cells(text, layout.separator)) != layout.header for text in texts)
-
-
-def _parse_text(chunk: Chunk, layout: TextLayout) -> Ratings:
-    parts = chunk.read(layout, _convert, _likely_types(layout))
-    if not chunk.data.endswith((b"\n", b"\r")):
-        _refuse_cut_date(chunk, layout)
-    if len(parts) == 1:
-        return parts[0]
-    empty = {name: np.empty(0, np.float32 if name == "rating" else np.int64) for name in _NAMES}
-    return Ratings(
-        *(np.concatenate([empty[name], *(getattr(part, name) for part in parts)]) for name in _NAMES)
-    )
-
-
-def _likely_types(layout: TextLayout) -> dict[str, pa.DataType]:
-    """The columns whose first values are plain numbers, which Arrow converts as it splits."""
-    sample = [row for row in layout.sample if len(row) >= len(layout.header)]
-    return {
-        name: kind
-        for name, kind in _TYPES.items()
-        if all(
-            re.fullmatch(r"[-0-9.]+" if name == "rating" else "[0-9]+", row[layout.columns[name]])
-            for row in sample
-        )
-    }
 
 
 def _refuse_cut_date(chunk: Chunk, layout: TextLayout) -> None:
@@ -130,12 +211,3 @@ def _refuse_cut_date(chunk: Chunk, layout: TextLayout) -> None:
         whole = rb".{19,}([-+]\d\d:?\d\d|Z)\W*" if has_zone else rb".{19,}"
         if is_iso and re.match(rb"\d{4}-", last) and not re.fullmatch(whole, last):
             raise chunk.error(len(chunk.data), f"timestamp {last.decode(errors='replace')!r} is cut short.")
-
-
-def _convert(columns: Columns) -> Ratings:
-    return Ratings(
-        numbers.ids(columns["user_id"], "user_id"),
-        numbers.ids(columns["movie_id"], "movie_id"),
-        numbers.stars(columns["rating"]),
-        times.seconds(columns["timestamp"]),
-    )

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from movielens_assets.errors import DamagedFileError, StoreError
+from movielens_assets.months import Period, period_of
 from movielens_assets.store.versions import digest
 
 FORMAT_VERSION = 2
@@ -62,6 +63,10 @@ class StoreInfo(Record):
     label: str
     synthetic: bool
     first_month: str
+
+    @property
+    def period(self) -> Period:
+        return period_of(self.first_month)
 
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)

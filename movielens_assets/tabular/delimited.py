@@ -18,16 +18,18 @@ T = TypeVar("T")
 Columns = dict[str, pa.Array]
 Convert = Callable[[Columns], T]
 
-_ROWS_AT_ONCE = 50_000
+# The first batch is small, because a column of the wrong kind shows in it.
+_FIRST_ROWS, _ROWS_AT_ONCE = 2_000, 50_000
 _UNIT_SEPARATOR = "\x1f"
 
 
 class BadValueError(Exception):
     """The value in row `row` of a batch can't be used; the caller knows where that row stands."""
 
-    def __init__(self, row: int, cause: str) -> None:
+    def __init__(self, row: int, cause: str, column: str | None = None) -> None:
         super().__init__(cause)
         self.row = row
+        self.column = column
 
 
 def read_rows(
@@ -39,13 +41,14 @@ def read_rows(
             with suppress(pa.ArrowInvalid, BadValueError):
                 yield convert(_arrow_columns(data, start, layout, attempt))
                 return
-    remaining = rows(data, start, layout)
-    while batch := list(islice(remaining, _ROWS_AT_ONCE)):
+    remaining, size = rows(data, start, layout), _FIRST_ROWS
+    while batch := list(islice(remaining, size)):
+        size = _ROWS_AT_ONCE
         columns = {name: strings([fields[i] for _, fields in batch]) for name, i in layout.columns.items()}
         try:
             yield convert(columns)
         except BadValueError as error:
-            raise BadLineError(batch[error.row][0], str(error)) from None
+            raise BadLineError(batch[error.row][0], str(error), error.column) from None
 
 
 def _is_regular(data: bytes, start: int, layout: TextLayout) -> bool:

@@ -13,9 +13,10 @@ from movielens_assets.text import quoted
 class BadLineError(Exception):
     """The line at byte `position` of the text can't be used; the caller knows the file."""
 
-    def __init__(self, position: int, cause: str) -> None:
+    def __init__(self, position: int, cause: str, column: str | None = None) -> None:
         super().__init__(cause)
         self.position = position
+        self.column = column
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ def rows(data: bytes, start: int, layout: TextLayout) -> Iterator[tuple[int, lis
             fields = split_line(line.text, layout.separator)
         except csv.Error:
             fields, resume = _oddly_quoted(data, line, layout)
+        if not any(header[len(fields) :]):  # a row may end before the columns that have no name
+            fields += [""] * (width - len(fields))
         if len(fields) != width and not (has_trailing_separator and _fits(fields, width)):
             fields = _with_whole_title(fields, line, layout)
             if not _fits(fields, width):

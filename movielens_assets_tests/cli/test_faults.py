@@ -15,6 +15,7 @@ from movielens_assets import load_episodes, progress
 from movielens_assets.errors import DamagedFileError, SourceError
 from movielens_assets.ratings.ingest import READING
 from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store
 from movielens_assets_tests.building import (
     COMMAND,
@@ -153,7 +154,7 @@ def test_a_source_that_changes_while_it_is_read(tmp_path):
 
     append()
     with progress.listening(append), pytest.raises(SourceError, match="changed while it was being read"):
-        _ = SourceReading(Store(tmp_path / "store"), str(log)).ratings
+        _ = SourceReading(Store(tmp_path / "store"), str(log), Recipe()).ratings
     assert len(list(tmp_path.glob("store/assets/raw_ratings/*"))) == 1
     assert load_episodes(tmp_path / "store").version == old
     assert build_plain(tmp_path / "store", log).steps == 2

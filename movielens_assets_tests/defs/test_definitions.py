@@ -19,9 +19,9 @@ from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, writ
 
 PARENTS = {
     "recipe": "",
-    "raw_users": "",
-    "raw_movies": "",
-    "raw_ratings": "",
+    "raw_users": "recipe",
+    "raw_movies": "recipe",
+    "raw_ratings": "recipe",
     "ratings_as_of": "raw_ratings recipe",
     "user_encoder": "raw_users ratings_as_of recipe",
     "movie_encoder": "raw_movies ratings_as_of recipe",
@@ -48,7 +48,7 @@ def test_the_graph_loads_with_no_settings(tmp_path, monkeypatch):
         node = graph.get(dg.AssetKey(name))
         assert {key.path[0] for key in node.parent_keys} == set(parents.split())
         assert node.description.startswith("Synthetic demo data. ")
-        assert (bool(node.code_version), node.is_partitioned) == (True, bool(parents))
+        assert (bool(node.code_version), node.is_partitioned) == (True, parents not in ("", "recipe"))
     months = graph.get(dg.AssetKey("episodes")).partitions_def.get_partition_keys()
     assert (months[0], months[-1]) == ("2023-01", current_month())
     assert list(tmp_path.iterdir()) == []

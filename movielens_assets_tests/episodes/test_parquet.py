@@ -7,19 +7,18 @@ import pyarrow.parquet as pq
 import pytest
 
 from movielens_assets.episodes import parquet, publish
-from movielens_assets.episodes.schema import SCHEMA
 from movielens_assets_tests.building import JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference
 
 
 def assert_readers_agree(episodes):
     expected = as_lists(episodes)
-    assert pq.read_table(episodes.files).schema == SCHEMA
+    assert pq.read_table(episodes.files).schema == episodes.schema
     assert pq.read_table(episodes.files).to_pylist() == expected
     assert pq.read_table(episodes.folder).num_rows == len(expected)
     assert pl.read_parquet(episodes.files).to_dicts() == expected
     rows = duckdb.read_parquet(episodes.files).fetchall()
-    assert [dict(zip(SCHEMA.names, row, strict=True)) for row in rows] == expected
+    assert [dict(zip(episodes.schema.names, row, strict=True)) for row in rows] == expected
 
 
 @pytest.mark.parametrize(

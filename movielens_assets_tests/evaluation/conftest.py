@@ -9,4 +9,7 @@ def tangled(tmp_path_factory):
     """January's episodes and the whole log's, in several files."""
     folder = tmp_path_factory.mktemp("tangled")
     source = write_tangled(folder / "log", tangled_ratings())
-    return [build_plain(folder / "store", source, month, bucket_rows=300) for month in ("2001-01", None)]
+    return [
+        build_plain(folder / "store", source, month, bucket_rows=300, repeats="exclude")
+        for month in ("2001-01", None)
+    ]

@@ -71,7 +71,7 @@ def test_every_metric_and_slice_equals_a_plain_computation(tangled, until, stop)
 
 @pytest.mark.parametrize("same_time", ["hidden", "visible"])
 def test_leave_last_out_against_all_movies_equals_a_plain_computation(tangled, tmp_path, same_time):
-    episodes = build_plain(tmp_path, tangled[0].store.info().source, same_time=same_time)
+    episodes = build_plain(tmp_path, tangled[0].store.info().source, same_time=same_time, repeats="exclude")
     movies = episodes.encoders.movie_encoder.movie_ids
     steps = [step for step in plain_steps(episodes, hidden=same_time == "hidden") if step.is_last]
     expected = plain_metrics(steps, plain_baselines(histories(episodes, -1), movies)["markov"], movies, [10])
@@ -84,7 +84,9 @@ def test_leave_last_out_against_all_movies_equals_a_plain_computation(tangled, t
     )
     assert result.scores["markov"]["leaks_future"]
     # The holdout hides ratings of the same time, whatever the recipe.
-    january = build_plain(tmp_path, tangled[0].store.info().source, "2001-01", same_time=same_time)
+    january = build_plain(
+        tmp_path, tangled[0].store.info().source, "2001-01", same_time=same_time, repeats="exclude"
+    )
     assert evaluate(january).scores == evaluate(tangled[0]).scores
 
 

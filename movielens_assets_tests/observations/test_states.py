@@ -25,7 +25,13 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=RECIPES)
 def episodes(request, source, tmp_path_factory):
-    return build_plain(tmp_path_factory.mktemp("states"), source, bucket_rows=300, **RECIPES[request.param])
+    return build_plain(
+        tmp_path_factory.mktemp("states"),
+        source,
+        bucket_rows=300,
+        repeats="exclude",
+        **RECIPES[request.param],
+    )
 
 
 def rows_of(batch):

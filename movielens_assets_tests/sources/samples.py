@@ -2,8 +2,17 @@
 
 import zipfile
 
-from movielens_assets.sources import open_source, rating_blocks, read_movies, read_users, source_location
+from movielens_assets.ids import id_column
+from movielens_assets.sources import (
+    LogSchema,
+    open_source,
+    read_movies,
+    read_ratings,
+    read_users,
+    source_location,
+)
 
+COLUMNS = ("user_id", "movie_id", "rating", "timestamp")
 HEADER = "userId,movieId,rating,timestamp"
 RATINGS = [
     (1, 9, 4.0, 964_982_703),
@@ -37,25 +46,40 @@ def opened(path):
     return open_source(source_location(str(path)))
 
 
-def ratings_in(path):
-    blocks = [block.parse() for block in rating_blocks(opened(path))]
-    columns = ("user_id", "movie_id", "rating", "timestamp")
-    for block in blocks:
-        assert [getattr(block, name).dtype for name in columns] == ["int64", "int64", "float32", "int64"]
-    return [row for b in blocks for row in zip(*(getattr(b, name).tolist() for name in columns), strict=True)]
+def log_in(path, **schema):
+    """Each rating as a dict, with its ids as the log has them."""
+    log, rows = read_ratings(opened(path), LogSchema(**schema), lambda block: block), []
+    for _, block in log.blocks:
+        assert [getattr(block, name).dtype for name in COLUMNS] == ["int64", "int64", "float32", "int64"]
+        columns = {name: values.tolist() for name, values in block.columns().items()}
+        columns |= {role: id_column(getattr(block, role), ids).to_pylist() for role, ids in log.texts.items()}
+        rows += [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return rows
 
 
-def ratings_of(folder, content):
-    return ratings_in(write(folder, {"ratings.csv": content}))
+def ratings_in(path, **schema):
+    return [tuple(row[name] for name in COLUMNS) for row in log_in(path, **schema)]
 
 
-def movies_of(folder, content):
-    table = read_movies(opened(write(folder, {"ratings.csv": text(), "movies.csv": content})))
+def ratings_of(folder, content, **schema):
+    return ratings_in(write(folder, {"ratings.csv": content}), **schema)
+
+
+def movies_in(path, **schema):
+    return read_movies(opened(path), LogSchema(**schema))
+
+
+def users_in(path, **schema):
+    return read_users(opened(path), LogSchema(**schema))
+
+
+def movies_of(folder, content, **schema):
+    table = movies_in(write(folder, {"ratings.csv": text(), "movies.csv": content}), **schema)
     return [tuple(row.values()) for row in table.to_pylist()]
 
 
-def users_of(folder, content):
-    return read_users(opened(write(folder, {"ratings.csv": text(), "users.csv": content}))).to_pylist()
+def users_of(folder, content, **schema):
+    return users_in(write(folder, {"ratings.csv": text(), "users.csv": content}), **schema).to_pylist()
 
 
 def parquet(table, **options):

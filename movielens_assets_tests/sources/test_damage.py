@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from movielens_assets.errors import SourceError
-from movielens_assets.sources import read_movies, read_users
+from movielens_assets.sources import LogSchema, read_movies, read_users
 from movielens_assets.tabular import delimited
 from movielens_assets_tests.sources import test_movies, test_ratings, test_users
 from movielens_assets_tests.sources.samples import opened, ratings_in, text, write, write_zip
@@ -50,7 +50,11 @@ def damaged(chance, content):
 def outcome(path):
     with suppress(SourceError):
         source = opened(path)
-        tables = [table.to_pylist() for table in (read_users(source), read_movies(source)) if table]
+        tables = [
+            table.to_pylist()
+            for table in (read_users(source, LogSchema()), read_movies(source, LogSchema()))
+            if table
+        ]
         return source.label, ratings_in(path), tables
     return None
 
@@ -62,9 +66,11 @@ def test_damage_gives_valid_data_or_a_source_error(tmp_path, name):
     for _ in range(ROUNDS):
         write(tmp_path, {name: damaged(chance, chance.choice(VALID[name]))})
         outcomes.append(outcome(tmp_path / name if name == "source.zip" else tmp_path))
-    ratings = np.array([row for each in outcomes if each for row in each[1]])
+    rows = [row for each in outcomes if each for row in each[1]]
+    values = np.array([row[2:] for row in rows])
     assert None in outcomes
-    assert np.isfinite(ratings).all() and ratings[:, :2].min() >= 0 and ratings[:, 3].min() >= 631_152_000
+    assert np.isfinite(values).all() and values[:, 1].min() >= 631_152_000
+    assert all(each >= 0 if isinstance(each, int) else each for row in rows for each in row[:2])
 
 
 @pytest.mark.parametrize("name", ["ratings.csv", "movies.csv", "users.csv"])

@@ -5,7 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from movielens_assets.sources import known_first_month, open_source, read_movies, read_users, write_demo
+from movielens_assets.sources import (
+    LogSchema,
+    known_first_month,
+    open_source,
+    read_movies,
+    read_users,
+    write_demo,
+)
 from movielens_assets_tests.sources.samples import opened, parquet, rating_columns, ratings_in, write
 
 
@@ -18,13 +25,13 @@ def log():
 def test_it_says_that_it_is_synthetic():
     demo = open_source("demo")
     assert demo.synthetic and demo.label == "demo (synthetic)"
-    assert all("(synthetic)" in title for title in read_movies(demo)["title"].to_pylist())
+    assert all("(synthetic)" in title for title in read_movies(demo, LogSchema())["title"].to_pylist())
 
 
 def test_it_is_shaped_like_a_real_log(log):
     demo = open_source("demo")
-    assert set(log.user) == set(read_users(demo)["user_id"].to_pylist())
-    assert set(log.movie) <= set(read_movies(demo)["movie_id"].to_pylist())
+    assert set(log.user) == set(read_users(demo, LogSchema())["user_id"].to_pylist())
+    assert set(log.movie) <= set(read_movies(demo, LogSchema())["movie_id"].to_pylist())
     assert 30_000 < len(log) < 40_000 and set(log.rating) == {1, 2, 3, 4, 5}
     assert not log.duplicated(["user", "movie"]).any()
     assert log.duplicated(["user", "time"]).mean() > 0.2
@@ -57,8 +64,9 @@ def test_another_process_reads_the_same_demo_without_slow_imports(tmp_path):
         from movielens_assets import sources
         for location in ["demo", *sys.argv[1:]]:
             source = sources.open_source(location)
-            [block.parse() for block in sources.rating_blocks(source)]
-            sources.read_users(source), sources.read_movies(source), source.label, source.signature()
+            schema = sources.LogSchema()
+            sources.read_ratings(source, schema, id), source.label, source.signature()
+            sources.read_users(source, schema), sources.read_movies(source, schema)
         print(sources.open_source("demo").ratings[0].digest())
         print(*{"pandas", "pooch", "pydantic", "requests"} & set(sys.modules), end="")
     """

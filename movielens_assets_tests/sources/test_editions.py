@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from movielens_assets.sources import read_movies, read_users
+from movielens_assets.sources import LogSchema, read_movies, read_users
 from movielens_assets_tests.sources.samples import opened, ratings_in, text, write
 
 pytestmark = pytest.mark.realdata
@@ -45,7 +45,7 @@ def test_an_edition_reads_as_the_reference_does(real_data, tmp_path, edition):
     folder = real_data / "movielens" / edition
     path = shutil.copytree(folder, tmp_path / "unnamed")
     source, ratings = opened(path), np.array(ratings_in(path))
-    movies, users = read_movies(source), read_users(source)
+    movies, users = read_movies(source, LogSchema()), read_users(source, LogSchema())
     counts = (
         len(ratings),
         *(len(np.unique(ratings[:, i])) for i in (0, 1)),
@@ -72,8 +72,8 @@ NO_GENRE = ("unknown", "(no genres listed)")
 def test_users_and_accents_of_the_latin_1_editions(real_data, edition, name, separator, order):
     folder = real_data / "movielens" / edition
     expected = [(int(row[0]), *(row[i] for i in order)) for row in lines(folder / name, separator)]
-    assert [tuple(row.values()) for row in read_users(opened(folder)).to_pylist()] == expected
-    assert "Misérables, Les (1995)" in read_movies(opened(folder))["title"].to_pylist()
+    assert [tuple(row.values()) for row in read_users(opened(folder), LogSchema()).to_pylist()] == expected
+    assert "Misérables, Les (1995)" in read_movies(opened(folder), LogSchema())["title"].to_pylist()
 
 
 def test_an_own_log_on_an_editions_catalogue_is_not_that_edition(real_data, tmp_path):

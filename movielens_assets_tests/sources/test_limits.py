@@ -32,8 +32,8 @@ CAPPED = """if True:
     for location in sys.argv[1:]:
         try:
             source = sources.open_source(location)
-            sources.read_movies(source)
-            [block.parse() for block in sources.rating_blocks(source)]
+            sources.read_movies(source, sources.LogSchema())
+            sources.read_ratings(source, sources.LogSchema(), id)
             print("read")
         except errors.SourceError as error:
             print(error)

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from movielens_assets.errors import SourceError
-from movielens_assets.sources import read_movies, read_users
+from movielens_assets.sources import LogSchema, read_movies, read_users
 from movielens_assets_tests.sources.samples import movies_of, opened, parquet, text, write
 
 HEADER = "movieId,title,genres\n"
@@ -91,7 +91,7 @@ def test_a_file_without_genres_has_none(tmp_path):
 
 def test_the_files_are_optional(tmp_path):
     source = opened(write(tmp_path, {"ratings.csv": text()}))
-    assert read_movies(source) is None and read_users(source) is None
+    assert read_movies(source, LogSchema()) is None and read_users(source, LogSchema()) is None
 
 
 BAD = {

@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from movielens_assets import progress
 from movielens_assets.errors import SourceError
-from movielens_assets.sources import rating_blocks, ratings
+from movielens_assets.sources import LogSchema, ratings, read_ratings
 from movielens_assets.tabular import delimited
 from movielens_assets_tests.sources.samples import (
     HEADER,
@@ -249,12 +250,12 @@ def test_blocks_parse_on_threads_and_count_up_to_one(tmp_path, monkeypatch):
         "ratings-1.csv": text(rows=MANY[:200]),
         "ratings-2.csv.gz": gzip.compress(text(rows=MANY[200:]).encode()),
     }
-    blocks = list(rating_blocks(opened(write(tmp_path, files))))
+    fractions = []
+    monkeypatch.setattr(progress, "report", lambda _, done, total: fractions.append(done / total))
     with ThreadPoolExecutor(4) as pool:
-        users = np.concatenate([each.user_id for each in pool.map(lambda block: block.parse(), blocks)])
-    fractions = [block.fraction for block in blocks]
-    assert users.tolist() == list(range(300))
-    assert len(blocks) > 10 and fractions == sorted(fractions) and fractions[0] > 0 and fractions[-1] == 1
+        log = read_ratings(opened(write(tmp_path, files)), LogSchema(), lambda block: block.user_id, pool.map)
+    assert np.concatenate([users for _, users in log.blocks]).tolist() == list(range(300))
+    assert len(log.blocks) > 10 and fractions == sorted(fractions) and fractions[0] > 0 and fractions[-2] == 1
 
 
 def test_a_quiet_day_in_a_growing_log_is_no_error(tmp_path):

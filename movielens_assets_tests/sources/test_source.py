@@ -6,7 +6,14 @@ import pytest
 import xxhash
 
 from movielens_assets.errors import SourceError
-from movielens_assets.sources import known_first_month, read_movies, read_users, source_location, source_name
+from movielens_assets.sources import (
+    LogSchema,
+    known_first_month,
+    read_movies,
+    read_users,
+    source_location,
+    source_name,
+)
 from movielens_assets_tests.sources.samples import (
     RATINGS,
     opened,
@@ -50,8 +57,8 @@ LAYOUTS = {
 def test_a_folder_and_its_zip_give_the_same_source(tmp_path, layout, save):
     path = save(tmp_path / "a café", LAYOUTS[layout])
     assert ratings_in(path) == RATINGS
-    assert read_movies(opened(path))["title"].to_pylist() == ["Été"]
-    assert read_users(opened(path))["zipcode"].to_pylist() == ["02460"]
+    assert read_movies(opened(path), LogSchema())["title"].to_pylist() == ["Été"]
+    assert read_users(opened(path), LogSchema())["zipcode"].to_pylist() == ["02460"]
     assert opened(path).label == "own log" and not opened(path).synthetic
 
 

@@ -12,6 +12,7 @@ from movielens_assets.defs.metadata import preview, table_metadata
 from movielens_assets.defs.previews import first_ratings
 from movielens_assets.defs.resources import SourceResource
 from movielens_assets.episodes.accepted import accepted_recipe
+from movielens_assets.ratings.description import describe_reading
 from movielens_assets.ratings.raw import RawRatings, read_bucket
 from movielens_assets.recipe import Recipe
 from movielens_assets.settings import Settings
@@ -45,27 +46,27 @@ def recipe(config: RecipeConfig, store: Store) -> Made[Recipe]:
 
 
 @asset("inputs", per_snapshot=False)
-def raw_users(store: Store, source: SourceResource) -> Made[TableArtifact]:
+def raw_users(store: Store, source: SourceResource, recipe: Recipe) -> Made[TableArtifact]:
     """The users file, validated. It has no rows if the source has no such file."""
-    reading = source.reading(store)
+    reading = source.reading(store, recipe)
     users = reading.users
     reading.note("raw_users", users.version)
     return Made(users, table_metadata(users.table) | _origin(reading.source, reading.source.users))
 
 
 @asset("inputs", per_snapshot=False)
-def raw_movies(store: Store, source: SourceResource) -> Made[TableArtifact]:
+def raw_movies(store: Store, source: SourceResource, recipe: Recipe) -> Made[TableArtifact]:
     """The movies file, validated. It has no rows if the source has no such file."""
-    reading = source.reading(store)
+    reading = source.reading(store, recipe)
     movies = reading.movies
     reading.note("raw_movies", movies.version)
     return Made(movies, table_metadata(movies.table) | _origin(reading.source, reading.source.movies))
 
 
 @asset("inputs", per_snapshot=False)
-def raw_ratings(store: Store, source: SourceResource) -> Made[RawRatings]:
+def raw_ratings(store: Store, source: SourceResource, recipe: Recipe) -> Made[RawRatings]:
     """Every rating, validated, without exact duplicates, in buckets of whole user histories."""
-    reading = source.reading(store)
+    reading = source.reading(store, recipe)
     raw = reading.ratings
     reading.claim_store()
     reading.note("raw_ratings", raw.version)
@@ -74,6 +75,7 @@ def raw_ratings(store: Store, source: SourceResource) -> Made[RawRatings]:
     )
     first = first_ratings(read_bucket(raw.store, raw.buckets[0]))
     facts = {"duplicates_dropped": duplicates, "first_month": raw.first_month, "last_month": raw.last_month}
+    facts |= describe_reading(reading.source, raw)
     return Made(raw, table_metadata(first, rows) | _origin(reading.source, *reading.source.ratings) | facts)
 
 

@@ -1,0 +1,111 @@
+"""From a range of users' rows to their bucket: sorted, without duplicates, and with its repeats counted."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from movielens_assets.arrays import Array
+from movielens_assets.errors import SourceError
+from movielens_assets.ids import IdTexts, id_column
+from movielens_assets.ratings.bucket import NANO, Bucket, Coded
+from movielens_assets.ratings.ordering import in_runs, run_starts, stable_order
+from movielens_assets.sources import Ratings
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    bucket: Bucket
+    duplicate_times: Array  # of the rows that were left out
+    repeat_times: Array  # of the ratings whose user had rated the movie before
+    # Rows whose user and movie an earlier file has too, by the positions of that file and their own.
+    overlap: Counter[tuple[int, int]] = field(default_factory=Counter)
+
+
+def clean_bucket(
+    rows: Ratings, files: Array | None, texts: Mapping[str, IdTexts], has_users: bool
+) -> Cleaned:
+    """`files` is each row's file, where there are several."""
+    users, movies, none = rows.user_id, rows.movie_id, rows.timestamp[:0]
+    # The large editions come sorted by user and movie, which proves at a glance that nothing repeats.
+    cannot_repeat = ((users[1:] > users[:-1]) | (users[1:] == users[:-1]) & (movies[1:] > movies[:-1])).all()
+    times = rows.timestamp if rows.nanoseconds is None else rows.timestamp * NANO + rows.nanoseconds
+    order = stable_order(users, times)
+    rows = Ratings(**{name: values.take(order) for name, values in rows.columns().items()})
+    starts = run_starts(rows.user_id)
+    bucket = Bucket(
+        rows.user_id[starts].astype(np.int64),
+        np.diff(starts, append=len(order)),
+        Coded.of(rows.movie_id),
+        _coded_ratings(rows.rating),
+        rows.timestamp,
+        rows.nanoseconds,
+        rows.propensity,
+        texts.get("user_id"),
+        texts.get("movie_id"),
+    )
+    if cannot_repeat:
+        return Cleaned(bucket if has_users else _row_by_row(bucket), none, none)
+
+    pairs = bucket.per_rating(np.arange(len(starts)) * len(bucket.movies.values)) + bucket.movies.index
+    by_pair = stable_order(pairs)
+    pairs = pairs.take(by_pair)
+    shared = np.flatnonzero(in_runs(pairs[1:] == pairs[:-1]))
+    # The rows that share their user and movie with another, by that pair and then by time.
+    related, pairs = by_pair[shared], pairs[shared]
+    overlap = Counter[tuple[int, int]]() if files is None else _overlap(files[order[related]], pairs)
+    if not has_users:
+        return Cleaned(_row_by_row(bucket), none, none, overlap)
+    keep = np.ones(len(bucket), bool)
+    keep[_duplicates(bucket, rows, related, pairs)] = False
+    again = related[1:][pairs[1:] == pairs[:-1]]
+    return Cleaned(bucket.where(keep), rows.timestamp[~keep], rows.timestamp[again[keep[again]]], overlap)
+
+
+def _coded_ratings(ratings: Array) -> Coded:
+    bits = (ratings + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
+    unused = 0 if (bits & 0xFFFF).any() else 16  # stars need only a float's upper half
+    coded = Coded.of(bits >> unused)
+    return Coded((coded.values.astype(np.uint32) << unused).view(np.float32), coded.index)
+
+
+def _overlap(files: Array, pairs: Array) -> Counter[tuple[int, int]]:
+    starts = run_starts(pairs)
+    earliest = np.repeat(np.minimum.reduceat(files, starts), np.diff(starts, append=len(pairs)))
+    both, counts = np.unique((earliest << 32 | files)[files != earliest], return_counts=True)
+    return Counter({divmod(key, 1 << 32): n for key, n in zip(both.tolist(), counts.tolist(), strict=True)})
+
+
+def _duplicates(bucket: Bucket, rows: Ratings, related: Array, pairs: Array) -> Array:
+    """The rows that say what an earlier row says. Refuses rows that differ in their rating alone."""
+    times = bucket.times(related)
+    tied = in_runs((pairs[1:] == pairs[:-1]) & (times[1:] == times[:-1]))[: len(related)]
+    related = related[tied]
+    further = [column[related] for column in (rows.event, rows.propensity) if column is not None]
+    identity = [*further, times[tied], pairs[tied]]
+    order = np.lexsort(identity)
+    same = np.all([column[order[1:]] == column[order[:-1]] for column in identity], axis=0)
+    earlier, later = related[order[:-1]][same], related[order[1:]][same]
+    for conflict in np.flatnonzero(rows.rating[earlier] != rows.rating[later])[:1]:
+        both = np.array([earlier[conflict], later[conflict]])
+        user = id_column(rows.user_id[both], bucket.user_texts)[0]
+        movie = id_column(rows.movie_id[both], bucket.movie_texts)[0]
+        first, second = rows.rating[both]
+        raise SourceError(
+            f"User {user} gave movie {movie} two different ratings, {first:g} and {second:g}, in the same "
+            f"second ({rows.timestamp[both[0]]}). Remove the wrong one from the ratings files."
+        )
+    found: Array = later
+    return found
+
+
+def _row_by_row(bucket: Bucket) -> Bucket:
+    """A user for each row: its second times 10**9, plus its place in that second, in any order of rows."""
+    keys = [bucket.propensities, bucket.ratings.decode(), bucket.movies.index, bucket.times()]
+    places = np.arange(len(bucket)) - bucket.per_rating(bucket.starts)
+    return replace(
+        bucket.take(np.lexsort([key for key in keys if key is not None])),
+        user_ids=bucket.timestamps * NANO + places,
+        lengths=np.ones_like(places),
+    )
