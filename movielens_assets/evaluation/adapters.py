@@ -46,9 +46,16 @@ def from_d3rlpy(algorithm: Any) -> Policy:
     return policy
 
 
-def from_rllib(module: Any) -> Policy:
-    """An RLlib `RLModule`, as `algorithm.get_module()` gives it, which scores by its action logits."""
+def from_rllib(model: Any) -> Policy:
+    """An RLlib `RLModule`, or an algorithm's, which scores the actions by its logits."""
     import torch
+
+    module = model
+    if hasattr(model, "learner_group"):  # `get_module` needs an env runner, and offline training has none
+        modules = model.learner_group.foreach_learner(
+            lambda learner: learner.module["default_policy"].unwrapped()
+        )
+        module = next(iter(modules)).get()
 
     def policy(batch: Batch) -> Array:
         _check_width(batch, module.observation_space.shape)

@@ -1,14 +1,23 @@
+import json
+import os
+import shlex
+import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
+from movielens_assets import evaluate
 from movielens_assets.errors import DamagedFileError
+from movielens_assets.exports import destination
 from movielens_assets.exports.build import build_export
 from movielens_assets.exports.destination import copy_export, free_folder
 from movielens_assets.exports.options import ExportError, ExportOptions
 from movielens_assets.extras import MissingExtraError
-from movielens_assets_tests.building import build_plain, run_command
+from movielens_assets.store.prune import plan_removals, remove
+from movielens_assets_tests.building import COMMAND, build_plain, run_command
 from movielens_assets_tests.exports.exporting import export, run_without
+from movielens_assets_tests.processes import wait_for
 
 
 def run_export(dataset, *arguments, **options):
@@ -59,6 +68,7 @@ def test_a_failed_copy_leaves_nothing_and_the_next_export_mends_it(tmp_path):
         (["rllib", "s3://bucket/out"], "local folder"),
         (["rllib", "."], "a subfolder of the current folder"),
         (["rllib", "out", "--gamma", "2"], "gamma must be from 0 to 1"),
+        (["rllib", "out", "--until", "2023-02"], "needs --holdout"),
         (["minari", "out", "--gamma", "0.9"], "Only the rllib format"),
     ],
 )
@@ -73,3 +83,92 @@ def test_a_missing_extra_gives_its_install_command(january, tmp_path, monkeypatc
     assert "pip install 'movielens-assets[minari]'" in result.stderr
     with pytest.raises(MissingExtraError, match=r"movielens-assets\[d3rlpy\]"):
         january.to_d3rlpy()
+
+
+def test_the_first_export_shares_the_stores_file_and_later_ones_are_copies(january, tmp_path, monkeypatch):
+    monkeypatch.setattr(destination, "_SMALLEST_LINKED", 0)
+    manifest = export("rllib", january, tmp_path / "first", gamma=0.25)
+    export("rllib", january, tmp_path / "second", gamma=0.25)
+    stored, (first, second) = (
+        january.store.folder / manifest.files[0].key,
+        tmp_path.glob("*/part-00000.parquet"),
+    )
+    assert sorted([first.samefile(stored), second.samefile(stored)]) == [False, True]
+
+    sound = stored.read_bytes()
+    (tmp_path / "first" / "part-00000.parquet").write_text("edited")
+    export("rllib", january, tmp_path / "third", gamma=0.25)
+    assert [path.read_bytes() for path in sorted(tmp_path.glob("*/part-00000.parquet"))] == [
+        b"edited",
+        sound,
+        sound,
+    ]
+
+
+def mounted(mount, *command, **options):
+    """Run a command where `mount` has been run, in a mount namespace of its own."""
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("needs root, to mount a folder")
+    script = f'{shlex.join(map(str, ["mount", *mount]))} && exec "$@"'
+    arguments = ["unshare", "--mount", "sh", "-c", script, "sh", *map(str, command)]
+    return subprocess.run(arguments, capture_output=True, text=True, timeout=300, **options)
+
+
+@pytest.mark.slow
+def test_a_read_only_store_is_exported_and_evaluated(tmp_path):
+    dataset = build_plain(tmp_path / "store", "demo", "2023-01")
+    read_only, store = ["--bind", "-o", "ro", *[dataset.store.folder] * 2], ["--store", dataset.store.url]
+
+    exported = mounted(read_only, COMMAND, "export", "rllib", tmp_path / "out", *store)
+    scored = mounted(read_only, COMMAND, "evaluate", "--until", "2023-02", "--json", *store)
+
+    assert exported.returncode == scored.returncode == 0, exported.stderr + scored.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "store"]
+    export("rllib", dataset, tmp_path / "usual")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out"), pd.read_parquet(tmp_path / "usual"))
+    assert json.loads(scored.stdout) == evaluate(dataset, until="2023-02").scores
+
+
+@pytest.mark.slow
+def test_minari_needs_no_temporary_folder_and_names_a_full_disk(january, tmp_path):
+    pytest.importorskip("minari", reason="needs the minari extra")
+    (small := tmp_path / "small").mkdir()
+    code = f"""
+import movielens_assets as m
+from movielens_assets_tests.exports.exporting import export
+episodes = m.load_episodes({january.store.url!r})
+export("minari", episodes, pathlib.Path({str(tmp_path / "out")!r}), zipcode=True)
+try:
+    episodes.export("minari", {str(small / "out")!r})
+except m.MovieLensError as error:
+    print(error, list(pathlib.Path({str(small)!r}).iterdir()))
+"""
+    tiny = ["-t", "tmpfs", "-o", "size=128k", "tmpfs", small]
+    done = mounted(
+        tiny, sys.executable, "-c", "import pathlib" + code, env=os.environ | {"TMPDIR": str(small)}
+    )
+
+    assert done.returncode == 0, done.stderr
+    assert next((tmp_path / "out").rglob("*.hdf5")).stat().st_size > 128 * 1024
+    assert done.stdout.endswith("No space left on device. []\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("call", ["export('rllib', episodes, out)", "episodes.export('rllib', out)"])
+def test_a_killed_export_leaves_nothing_that_prune_does_not_find(tmp_path, call):
+    dataset = build_plain(tmp_path / "store", "demo", "2023-01", bucket_rows=12_000)
+    _ = dataset.movie_vectors
+    before = {path for path in tmp_path.rglob("*") if path.is_file()}
+    code = f"""
+import os, pathlib, movielens_assets as m
+from movielens_assets.progress import listening
+from movielens_assets_tests.exports.exporting import export
+episodes, out = m.load_episodes({dataset.store.url!r}), pathlib.Path({str(tmp_path / "out")!r})
+with listening(lambda label, done, total: done and os.killpg(0, 9)):
+    {call}
+"""
+    assert subprocess.run([sys.executable, "-c", code], start_new_session=True).returncode == -9
+
+    wait_for(lambda: not list(tmp_path.rglob("*.unfinished")), seconds=20)
+    remove(dataset.store, plan_removals(dataset.store, superseded=False))
+    assert {path for path in tmp_path.rglob("*") if path.is_file()} == before

@@ -1,10 +1,14 @@
 import json
+from pathlib import Path
 
+import dagster as dg
 import numpy as np
 import pandas as pd
 import pytest
 
+from movielens_assets.defs.launch import open_launcher
 from movielens_assets.exports import transitions
+from movielens_assets.exports.options import ASSET_OF_FORMAT
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets_tests.exports.exporting import assert_matches, export, flattened, structured
 
@@ -86,3 +90,59 @@ def test_an_export_describes_its_observation(january, tmp_path, zipcode):
 
     assert saved.feature_names == names
     assert first.get(f"zipcode={next(iter(january)).obs[0, 3]:.0f}") == (1 if zipcode else None)
+
+
+def test_the_holdout_is_exported_with_the_states_that_a_policy_is_given(january, tmp_path):
+    holdout = january.holdout("2023-02")
+    rows = pd.read_parquet(holdout.export("rllib", tmp_path / "out"))
+    for (_, own), episode in zip(rows.groupby("eps_id", sort=False), holdout, strict=True):
+        assert_matches(own, episode, january.preprocessor.transform_batch(holdout.observations(episode)))
+    given = [holdout.state_space.before(steps, steps.rows).flat for steps in holdout.histories()]
+    np.testing.assert_array_equal(np.stack(rows["obs"]), np.concatenate(given))
+
+
+def test_the_flat_observation_holds_means_of_movie_vectors(january):
+    batch, columns = january.states(), january.preprocessor.columns
+    recent = batch.observations["recent_actions"]
+    weights = np.array([0.7 ** np.arange(9, -1, -1), np.ones(10)]) * (recent > 0)[:, None]
+    means = weights / weights.sum(axis=2, keepdims=True) @ january.movie_vectors[recent]
+    np.testing.assert_allclose(
+        batch.flat[:, columns["recent_actions"]], 4 * means.reshape(len(batch), -1), atol=0.02
+    )
+
+    plain = ObservationPreprocessor(january.observation_space)
+    saved = ObservationPreprocessor.from_json(january.preprocessor.to_json())
+    np.testing.assert_array_equal(saved.transform_batch(batch.observations), batch.flat)
+    np.testing.assert_array_equal(
+        np.delete(batch.flat, columns["recent_actions"], axis=1),
+        np.delete(plain.transform_batch(batch.observations), plain.columns["recent_actions"], axis=1),
+    )
+
+
+@pytest.mark.parametrize("kind", ["rllib", "sample-batches", "minari"])
+def test_the_path_that_the_ui_shows_loads_in_the_real_consumer(january, kind, monkeypatch):
+    pytest.importorskip("minari" if kind == "minari" else "tree", reason="needs the extras")
+    asset, config = ASSET_OF_FORMAT[kind], {} if kind == "minari" else {"format": kind}
+    with (
+        dg.DagsterInstance.ephemeral() as instance,
+        open_launcher(january.store, instance=instance) as launcher,
+    ):
+        launcher.materialize(january, [asset], {asset: config})
+        shown = instance.get_latest_materialization_event(dg.AssetKey(asset)).asset_materialization.metadata
+    path = shown["path"].value
+
+    if kind == "minari":
+        import minari
+
+        monkeypatch.setenv("MINARI_DATASETS_PATH", path)
+        steps = sum(map(len, minari.load_dataset(shown["dataset_id"].value).iterate_episodes()))
+    elif kind == "rllib":
+        import ray.data
+
+        steps = ray.data.read_parquet(path).count()
+    else:
+        from ray.rllib.offline.json_reader import JsonReader
+
+        steps = sum(batch.count for batch in JsonReader(path).read_all_files())
+    assert steps == january.steps
+    assert all(Path(path, row.data["file"]).is_file() for row in shown["preview"].records)
