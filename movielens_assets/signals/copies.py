@@ -11,7 +11,7 @@ _UNIX_TIME = re.compile(r"\d{9,}(?:\.\d+)?")
 _CHECKPOINT = re.compile(r"checkpoint-\d+")
 
 
-def _names(log: Log) -> set[str]:
+def _columns_in(log: Log) -> set[str]:
     return {name for table in log.tables for name in [*table.signals, *table.counters]}
 
 
@@ -30,7 +30,7 @@ def _in_run_folders(logs: dict[PurePath, Log]) -> dict[PurePath, Log]:
     states: dict[PurePath, Log] = {}
     for path, log in logs.items():
         if log.kind == "events":
-            tags[path.parent] |= _names(log)
+            tags[path.parent] |= _columns_in(log)
         elif log.kind == "huggingface":  # each checkpoint holds the history so far
             folder = path.parent.parent if _CHECKPOINT.fullmatch(path.parent.name) else path.parent
             states[folder] = max(states.get(folder, log), log, key=_rows)
@@ -59,14 +59,14 @@ def gathered(logs: dict[PurePath, Log]) -> dict[PurePath, Log]:
     in_text: dict[PurePath, set[str]] = defaultdict(set)
     for path, log in logs.items():
         if log.kind != "events":
-            in_text[path.parent] |= _names(log)
+            in_text[path.parent] |= _columns_in(log)
     kept = {}
     for path, log in logs.items():
         if path.name == "progress.csv" and (path.parent, "tune-json") in kinds:
             continue
         if log.kind == "events":
             tune = bool({(path.parent, "tune-json"), (path.parent, "tune-csv")} & kinds)
-            repeated = {tag for tag in _names(log) if tune and tag.startswith("ray/tune/")}
+            repeated = {tag for tag in _columns_in(log) if tune and tag.startswith("ray/tune/")}
             log = _without_tags(log, in_text[path.parent] | repeated)
         if log.tables:
             kept[path] = log

@@ -42,11 +42,11 @@ def _inert(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in "\t\r" else text
 
 
-def _spelled(values: Array) -> list[str]:
+def _number_cells(values: Array) -> list[str]:
     return ["" if text == "nan" else text.removesuffix(".0") for text in map(repr, values.tolist())]
 
 
-def _names(*names: str) -> str:
+def _name_cells(*names: str) -> str:
     """Always quoted, so that a spreadsheet that splits at `;` finds no cell inside a name."""
     return ",".join('"' + _inert(name).replace('"', '""') + '"' for name in names)
 
@@ -56,8 +56,8 @@ def write_csv(curves: Iterable[Curve], path: PathLike) -> None:
     with replacing(path) as stream:
         stream.write(",".join(["group", "signal", *_NUMBERS]) + "\n")
         for curve in curves:
-            names = _names(curve.group, curve.signal)
-            columns = [_spelled(getattr(curve, name)) for name in _NUMBERS]
+            names = _name_cells(curve.group, curve.signal)
+            columns = [_number_cells(getattr(curve, name)) for name in _NUMBERS]
             stream.writelines(f"{names},{','.join(row)}\n" for row in zip(*columns, strict=True))
 
 
@@ -67,13 +67,13 @@ def write_scores(standings: Iterable[Standing], path: PathLike) -> None:
         stream.write(",".join(["group", "signal", *SCORE_COLUMNS, "better", "versus", *_CHANCES]) + "\n")
         for standing in standings:
             score = standing.score
-            numbers = _spelled(np.array([getattr(score, name) for name in SCORE_COLUMNS]))
-            chances = _spelled(np.array([getattr(standing, name) for name in _CHANCES]))
+            numbers = _number_cells(np.array([getattr(score, name) for name in SCORE_COLUMNS]))
+            chances = _number_cells(np.array([getattr(standing, name) for name in _CHANCES]))
             row = [
-                _names(score.group, score.signal),
+                _name_cells(score.group, score.signal),
                 *numbers,
                 standing.better,
-                _names(standing.versus),
+                _name_cells(standing.versus),
                 *chances,
             ]
             stream.write(",".join(row) + "\n")

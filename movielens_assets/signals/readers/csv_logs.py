@@ -110,7 +110,7 @@ def _end_of_whole_rows(
     return end
 
 
-def _kind(names: list[str]) -> str:
+def _trainer_of(names: list[str]) -> str:
     if {"r", "l", "t"} <= set(names):
         return "monitor"
     if is_tune(names):
@@ -134,7 +134,7 @@ def _read(data: bytes, file: pa.NativeFile, omitted: int, path: Path) -> Log:
         return Log("output", [])
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise UnreadableLogError(f"its header repeats the name of column {names.index(repeated[0]) + 1}")
-    kind = _kind(names) if layout.named else "d3rlpy"
+    kind = _trainer_of(names) if layout.named else "d3rlpy"
     warnings: list[str] = []
     end = _end_of_whole_rows(data, start, layout, kind != "plain", warnings)
     if not any(line.start < end for line in filled_lines(data, start)):
