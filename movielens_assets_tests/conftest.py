@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from movielens_assets.sources import write_demo
+from movielens_assets_tests.s3 import bucket, s3_server  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

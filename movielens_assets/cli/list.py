@@ -20,6 +20,8 @@ def command(store: str | None) -> None:
     info = opened.info()
     click.echo(printable(f"{short_path(opened.url)}: {info.label}, from {info.source}"))
     history = opened.history("episodes", EpisodesPointer)
+    for error in opened.damage("episodes").values():
+        click.echo(printable(f"Warning: {error}"), err=True)
     if not history:
         click.echo("No snapshot has been built yet.")
         return

@@ -1,5 +1,7 @@
 """`movielens-assets prune`"""
 
+from contextlib import nullcontext
+
 import click
 from rich.filesize import decimal
 
@@ -26,7 +28,8 @@ def command(store: str | None, superseded: bool, dry_run: bool, yes: bool) -> No
     def plan() -> list[Removal]:
         return plan_removals(opened, superseded=superseded, kept=accepted_records(opened))
 
-    with progress_bars(), lease(opened, alone=True):
+    # A dry run writes nothing, not even a lease, so it works on a read-only store.
+    with progress_bars(), nullcontext() if dry_run else lease(opened, alone=True):
         removals = plan()
     if not removals:
         click.echo("Nothing to remove.")

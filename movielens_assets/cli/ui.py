@@ -44,24 +44,24 @@ def command(source: str | None, store: str | None, period: Period | None, port: 
         raise MovieLensError(f"Port {port} is in use. Choose another with --port.")
     recipe_file = Settings().recipe
     opened = _prepared_store(source, store, Recipe.given(recipe_file, ()), period)
-    home = dagster_home(opened)
-    environment = os.environ | {
-        "DAGSTER_HOME": str(home),
-        "DAGSTER_DISABLE_TELEMETRY": "1",
-        "MOVIELENS_STORE": opened.url,
-        "MOVIELENS_SOURCE": "",  # the store's own
-        "MOVIELENS_RECIPE": str(recipe_file.resolve()) if recipe_file else "",
-    }
-    log = home / "ui.log"
     signal.signal(signal.SIGHUP, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), _dagster(port, environment, log) as server:
-        while server.poll() is None and not _answers(port):
-            time.sleep(0.2)
-        if server.poll() is None:
-            click.echo(printable(f"Dagster UI for {opened.info().label}: http://{_HOST}:{port}"))
-            click.echo(f"Its log is {short_path(str(log))}. Stop it with Ctrl-C.")
-        server.wait()
-        raise MovieLensError(f"Dagster stopped. See {short_path(str(log))}.")
+    with suppress(KeyboardInterrupt), dagster_home(opened) as home:
+        environment = os.environ | {
+            "DAGSTER_HOME": str(home),
+            "DAGSTER_DISABLE_TELEMETRY": "1",
+            "MOVIELENS_STORE": opened.url,
+            "MOVIELENS_SOURCE": "",  # the store's own
+            "MOVIELENS_RECIPE": str(recipe_file.resolve()) if recipe_file else "",
+        }
+        log = (home / "ui.log").resolve()
+        with _dagster(port, environment, log) as server:
+            while server.poll() is None and not _answers(port):
+                time.sleep(0.2)
+            if server.poll() is None:
+                click.echo(printable(f"Dagster UI for {opened.info().label}: http://{_HOST}:{port}"))
+                click.echo(f"Its log is {short_path(str(log))}. Stop it with Ctrl-C.")
+            server.wait()
+            raise MovieLensError(f"Dagster stopped. See {short_path(str(log))}.")
 
 
 def _prepared_store(source: str | None, store: str | None, recipe: Recipe, period: Period | None) -> Store:

@@ -108,7 +108,9 @@ def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
             ]  # the last one counts
             kwargs["env_updates"] = (kwargs.get("env_updates") or {}) | _KEEP_FREED_MEMORY
         # The process inherits the mask. If a SIGTERM to the group ended it first, our stop would wait for it.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        # But the reaper, which ends Ray after a kill -9 where the kernel doesn't, acts from its handler.
+        blocked = set() if kind == ray_constants.PROCESS_TYPE_REAPER else {signal.SIGTERM}
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
         try:
             info = start_process(command, kind, *args, **kwargs)
         finally:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 from movielens_assets.cluster.embedded import embedded_ray
 from movielens_assets.cluster.remote import check_store_is_shared, remote_ray
+from movielens_assets.errors import ClusterError
 from movielens_assets.store import Store
 
 
@@ -38,7 +39,21 @@ def ray_session(
 
 
 def ensure_ray(store: Store | None = None) -> None:
-    """Ray until the program ends, for lazy Datasets that would otherwise start a stock Ray."""
+    """Ray until the program ends."""
     stack = ExitStack()
     stack.enter_context(ray_session(store))
     atexit.register(stack.close)
+
+
+def ensure_ray_data(store: Store) -> None:
+    """For a lazy Dataset, which would otherwise start a stock Ray."""
+    if not (cluster_address() or "").startswith("ray://"):
+        ensure_ray(store)
+        from ray.util.client import ray as client
+
+        if not client.is_connected():
+            return
+    raise ClusterError(
+        "Ray Data doesn't run through a ray:// address. Run this on a node of the cluster with "
+        "RAY_ADDRESS=HOST:PORT, or read the episodes here with load_episodes."
+    )

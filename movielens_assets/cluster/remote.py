@@ -2,18 +2,20 @@
 
 import logging
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from movielens_assets import progress
 from movielens_assets.cluster.embedded import quiet_init
 from movielens_assets.errors import ClusterError, MovieLensError
 from movielens_assets.store import Store
 
 _PACKAGE = Path(__file__).parents[1]
-_WORKER_LIBRARIES = ("numpy", "pyarrow", "xxhash")
+_WAITING = "Waiting for a Ray node with CPUs"
+_WORKER_LIBRARIES = ("numpy", "pyarrow", "pydantic", "xxhash")
 
 
 @contextmanager
@@ -24,7 +26,9 @@ def remote_ray(address: str) -> Iterator[None]:
         with quiet_init():
             ray.init(
                 address=address,
-                runtime_env={"py_modules": [str(_PACKAGE)], "excludes": ["__pycache__"]},
+                runtime_env={
+                    "py_modules": [str(_PACKAGE)]
+                },  # no `excludes`, which a job's own would clash with
                 log_to_driver=False,
                 logging_level=logging.ERROR,
             )
@@ -33,7 +37,7 @@ def remote_ray(address: str) -> Iterator[None]:
         # Ray's own text names both sides of a Ray or Python version mismatch.
         raise ClusterError(f"Can't join the Ray cluster that RAY_ADDRESS names: {error}") from error
     try:
-        _check_libraries()
+        check_libraries(_WORKER_LIBRARIES)
         yield
     finally:
         ray.shutdown()
@@ -61,8 +65,8 @@ def check_store_is_shared(store: Store) -> None:
             )
 
 
-def _check_libraries() -> None:
-    names = _WORKER_LIBRARIES
+def check_libraries(names: Sequence[str]) -> None:
+    """Refuse a cluster whose nodes lack this machine's major version of one of them."""
 
     # Nested, so that it travels by value and runs even where this package can't be imported.
     def versions() -> dict[str, str]:
@@ -94,7 +98,14 @@ def _on_every_node(function: Any) -> list[tuple[str, Any]]:
         task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote()
         for node in nodes
     ]
+    names = [node["NodeManagerAddress"] for node in nodes]
+    if not nodes:  # scaled to zero: asking for a CPU brings the first node up
+        progress.report(_WAITING, 0, None)
+        names, answers = ["that came up first"], [task.options(num_cpus=1).remote()]
     try:
-        return list(zip((node["NodeManagerAddress"] for node in nodes), ray.get(answers), strict=True))
+        return list(zip(names, ray.get(answers), strict=True))
     except ray.exceptions.RayError as error:
         raise ClusterError(f"A Ray node can't run this package: {error}") from error
+    finally:
+        if not nodes:
+            progress.report(_WAITING, 1, 1)

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from movielens_assets import progress
+from movielens_assets.cluster.remote import check_libraries
 from movielens_assets.errors import ClusterError, MovieLensError
 
 Shared = TypeVar("Shared")
@@ -17,14 +18,21 @@ _SECONDS_TO_DRAIN = 10
 
 
 def run_tasks(
-    label: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
+    label: str,
+    function: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Sequence[Item],
+    needs: Sequence[str] = (),
 ) -> list[Result]:
     """Call `function(shared, item)` on a running Ray, and return the results in order.
 
     `shared` is sent to each node once. A task whose worker dies is run again, so it must be safe to repeat.
+    `needs` names the libraries that the workers must have, beyond those of a build.
     """
     import ray
 
+    if needs:
+        check_libraries(needs)
     task: Any = ray.remote(max_retries=5)(function)
     broadcast = ray.put(shared)
     waiting = enumerate(items)

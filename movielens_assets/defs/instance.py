@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -24,20 +24,29 @@ _OVERRIDES = {
 }
 
 
-def dagster_home(store: Store) -> Path:
+@contextmanager
+def dagster_home(store: Store) -> Iterator[Path]:
     """Inside a local store. Dagster's databases can't live on S3, so there they stay on this machine."""
     home = (
         store.folder / "dagster-runs"
         if store.folder
         else (DEFAULT_PARENT / f".dagster-{digest(store.url)}").resolve()
     )
-    if not home.exists():
-        _create(home)
-    return home
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        if set("%?#") & set(str(home)):  # Dagster puts the path into a URL as it is
+            link = Path(stack.enter_context(tempfile.TemporaryDirectory()), "store")
+            link.symlink_to(home.parent)
+            home = link / home.name
+        if not home.exists():
+            _create(home)
+        yield home
 
 
-def open_instance(store: Store) -> AbstractContextManager[dg.DagsterInstance]:
-    return _open(dagster_home(store))
+@contextmanager
+def open_instance(store: Store) -> Iterator[dg.DagsterInstance]:
+    with dagster_home(store) as home, _open(home) as instance:
+        yield instance
 
 
 @contextmanager
@@ -48,7 +57,6 @@ def _open(home: Path) -> Iterator[dg.DagsterInstance]:
 
 def _create(home: Path) -> None:
     """Made aside and renamed, so that neither a kill nor a rival leaves half a database."""
-    home.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=home.parent) as parent:
         draft = Path(parent, "home")
         draft.mkdir()

@@ -18,7 +18,7 @@ from movielens_assets.ratings.ordering import find_sorted
 from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store, StoredFile, TableArtifact
-from movielens_assets.store.files import S3Files
+from movielens_assets.store.s3 import S3Files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,9 +30,9 @@ _DECODED_BYTES = 1 << 30
 def find_episodes(store: Store, as_of: str | None = None, version: str | None = None) -> EpisodesPointer:
     """The newest snapshot's current version, unless a month or a version (or its start) is given."""
     months = store.partitions(ASSET)
-    if not months:
+    if not months and version is None:
         raise StoreError(f"{store.url} has no episodes yet. Build them with `movielens-assets build SOURCE`.")
-    if as_of is not None and parse_month(as_of) not in months:
+    if version is None and as_of is not None and parse_month(as_of) not in months:
         have = ", ".join(months) if len(months) <= 12 else f"{len(months)}, from {months[0]} to {months[-1]}"
         raise StoreError(
             f"{store.url} has no snapshot {as_of} (it has {have}). Build it with --as-of {as_of}."
@@ -41,9 +41,12 @@ def find_episodes(store: Store, as_of: str | None = None, version: str | None = 
         return store.require(ASSET, as_of or months[-1], EpisodesPointer)
     matches = [
         pointer
-        for pointer in store.history(ASSET, EpisodesPointer)
-        if pointer.version.startswith(version) and as_of in (None, pointer.partition)
+        for pointer in store.history(ASSET, EpisodesPointer, as_of or "")
+        if pointer.version.startswith(version)
     ]
+    for key, error in () if matches else store.damage(ASSET).items():
+        if f"/{version}" in key:
+            raise error
     if len({pointer.version for pointer in matches}) != 1:
         raise StoreError(
             f"{store.url} has {'more than one' if matches else 'no'} version {version!r}"
@@ -226,19 +229,20 @@ class StoredEpisodes:
 
     def to_ray(self, **read_options: Any) -> "ray.data.Dataset":
         """A lazy read, a row for each episode. Starts a quiet embedded Ray if none is running."""
-        from movielens_assets.cluster import ensure_ray
+        from movielens_assets.cluster import ensure_ray_data
 
         urls = self.files
         if self.store.folder:
             self.store.verify(self.manifest)  # Ray's reader knows nothing of the checksums
-        ensure_ray(self.store)
+        ensure_ray_data(self.store)
         import ray.data
 
         files = self.store.files
         if isinstance(files, S3Files):
             paths = [url.removeprefix("s3://") for url in urls]
-            return ray.data.read_parquet(paths, filesystem=files.filesystem, **read_options)
-        return ray.data.read_parquet(urls, **read_options)
+            return ray.data.read_parquet(paths, filesystem=files.arrow_filesystem(), **read_options)
+        # Its filter on extensions would cut a path at a question mark.
+        return ray.data.read_parquet(urls, **{"file_extensions": None} | read_options)
 
 
 def split_episodes(table: pa.Table) -> Iterator[Episode]:

@@ -152,7 +152,7 @@ def _part_files(job: _Job, start_ray: Callable[[], None] | None) -> list[StoredF
     items = list(enumerate(episodes.manifest.files))
     if start_ray and episodes.steps >= RAY_FROM_STEPS:
         start_ray()
-        return run_tasks(_LABEL, _write_part, job, items)
+        return run_tasks(_LABEL, _write_part, job, items, needs=["gymnasium"])
     files: list[StoredFile] = []
     report(_LABEL, 0, len(items))
     for file in map_in_threads(lambda item: _write_part(job, item), items):

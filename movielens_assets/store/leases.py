@@ -6,15 +6,16 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 
 from movielens_assets import progress
 from movielens_assets.errors import DamagedFileError, StoreError
-from movielens_assets.store.files import S3Files
+from movielens_assets.store.s3 import S3Files
 from movielens_assets.store.store import Store
 
 _RENEW_SECONDS = 10
-_EXPIRY_SECONDS = 120
+_EXPIRY = timedelta(minutes=2)
 
 
 def lease(store: Store, *, alone: bool = False) -> AbstractContextManager[None]:
@@ -52,8 +53,8 @@ def _object_lease(files: S3Files, alone: bool) -> Iterator[None]:
 
     def rivals() -> bool:
         leases = files.entries("leases")
-        now = leases[key].mtime_ns  # the server's clock, so that the holders' needn't agree
-        live = {name for name, entry in leases.items() if now - entry.mtime_ns < _EXPIRY_SECONDS * 1e9}
+        now = leases[key]["LastModified"]  # the server's clock, so that the holders' needn't agree
+        live = {name for name, entry in leases.items() if now - entry["LastModified"] < _EXPIRY}
         for expired in leases.keys() - live:
             files.delete(expired)
         return any(alone or "prune" in name for name in live - {key})

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from movielens_assets.errors import DamagedFileError
 from movielens_assets.store.records import Manifest, Pointer
-from movielens_assets.store.store import Store, history_key, version_key
+from movielens_assets.store.store import Store, version_key
 from movielens_assets.store.versions import VERSION_LENGTH
 
 DRAFT_PREFIX = ".unfinished-"  # of folders that are made aside and then renamed
@@ -31,11 +32,13 @@ def plan_removals(store: Store, *, superseded: bool, kept: Sequence[Pointer] = (
         if ours := _VERSION_FILE.match(key):
             keys_of.setdefault((ours[1], ours[2]), []).append(key)
     manifests = dict(_sound_manifests(store, keys_of))
-    listed = store.history("episodes", Pointer)
-    needed = _needed(store, manifests, kept) | (
-        set() if superseded else {("episodes", pointer.version) for pointer in listed}
+    assets = sorted(
+        {key.split("/")[1] for folder in ("current", "history") for key in store.files.sizes(folder)}
     )
-
+    listings = _listings(store)
+    needed = _needed(store, assets, manifests, kept)
+    if not superseded:
+        needed |= set(listings.values())
     held = {
         file.key
         for version, manifest in manifests.items()
@@ -43,12 +46,12 @@ def plan_removals(store: Store, *, superseded: bool, kept: Sequence[Pointer] = (
         for file in manifest.files
     }
 
-    removals = []
+    removals = list(_damaged_pointers(store, assets, superseded))
     if superseded:  # unlist first, so that an interrupted prune leaves nothing listed but gone
         removals += [
-            Removal(f"listing of episodes {old.version} under {old.partition}", (history_key(old),), 0)
-            for old in listed
-            if ("episodes", old.version) not in needed
+            Removal(f"listing of episodes {version[1]} under {key.split('/')[2]}", (key,), 0)
+            for key, version in listings.items()
+            if version not in needed
         ]
     for (asset, version), keys in keys_of.items():
         manifest_key = version_key(asset, version)
@@ -82,13 +85,36 @@ def _sound_manifests(
             continue
 
 
-def _needed(store: Store, manifests: dict[_Version, Manifest], kept: Sequence[Pointer]) -> set[_Version]:
+def _listings(store: Store) -> dict[str, _Version]:
+    """By their names, which even a damaged one has."""
+    keys = (key for key in sorted(store.files.sizes("history/episodes")) if key.endswith(".json"))
+    return {key: ("episodes", PurePosixPath(key).stem) for key in keys}
+
+
+def _damaged_pointers(store: Store, assets: list[str], superseded: bool) -> Iterator[Removal]:
+    """Those that only a build or a training can restore stay, so that readers go on naming them."""
+    for asset in assets:
+        for key in store.damage(asset):
+            if key.startswith("history/"):
+                is_removable = superseded and asset != "episodes"
+            else:
+                is_removable = not key.endswith("/all.json") and not store.files.sizes(f"history/{asset}")
+            if is_removable:
+                yield Removal(f"damaged {key}", (key,), 0)
+
+
+def _needed(
+    store: Store, assets: list[str], manifests: dict[_Version, Manifest], kept: Sequence[Pointer]
+) -> set[_Version]:
     pending = [version for version in manifests if version[0] == "policies"]
-    for asset in {key.split("/")[1] for key in store.files.sizes("current")}:
-        for partition in store.partitions(asset):
-            pointer = store.require(asset, partition, Pointer)
-            pending += [(asset, pointer.version), *pointer.uses.items()]
     pending += [use for pointer in kept for use in pointer.uses.items()]
+    for asset in assets:
+        for partition in store.partitions(asset):
+            try:
+                pointer = store.require(asset, partition, Pointer)
+                pending += [(asset, pointer.version), *pointer.uses.items()]
+            except DamagedFileError:  # any version may have been the current one
+                pending += [version for version in manifests if version[0] == asset]
     listed = store.history("episodes", Pointer)
     needed: set[_Version] = set()
     while pending:

@@ -80,20 +80,20 @@ def dump_record(record: Record) -> bytes:
     return json.dumps(sealed, indent=1).encode()
 
 
-def parse_record(data: bytes, url: str, kind: type[AnyRecord]) -> AnyRecord:
+def parse_record(data: bytes, store_url: str, key: str, kind: type[AnyRecord]) -> AnyRecord:
     try:
         content: dict[str, Any] = json.loads(data)
         format_version = content.pop("format_version")
         if format_version > FORMAT_VERSION:
             raise StoreError(
-                f"{url} has format {format_version}, and this release reads up to format {FORMAT_VERSION}. "
-                "A newer movielens-assets wrote it: upgrade to open it."
+                f"{store_url}/{key} has format {format_version}, and this release reads up to format "
+                f"{FORMAT_VERSION}. A newer movielens-assets wrote it: upgrade to open it."
             )
         if content.pop("checksum") == digest(content):
             return kind.model_validate(_from_format_1(content) if format_version == 1 else content)
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
-    raise damaged(url, "is damaged")
+    raise damaged(store_url, key, "is damaged")
 
 
 def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
@@ -103,5 +103,15 @@ def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
     return {**content.get("details", {}), **content}
 
 
-def damaged(url: str, problem: str) -> DamagedFileError:
-    return DamagedFileError(f"{url} {problem}. Build again to restore it.")
+def damaged(store_url: str, key: str, problem: str) -> DamagedFileError:
+    return DamagedFileError(f"{store_url}/{key} {problem}. {_remedy(*key.removesuffix('.json').split('/'))}")
+
+
+def _remedy(folder: str, asset: str = "", partition: str = "", *_: str) -> str:
+    as_of = f" with --as-of {partition}" if folder != "assets" and partition != "all" else ""
+    redo = f"{'Train' if asset == 'policies' else 'Build'} again{as_of if asset else ''}"
+    if folder == "history":
+        return f"{redo} and the same settings to restore it, or remove it with `prune --superseded`."
+    if folder == "current" and as_of and asset not in ("episodes", "policies"):
+        return f"Remove it with `prune`, and make {asset} again."
+    return f"{redo} to restore it."

@@ -44,6 +44,10 @@ def history_key(pointer: Pointer) -> str:
     return f"history/{pointer.asset}/{pointer.partition or 'all'}/{pointer.version}.json"
 
 
+def _withdrawal_key(asset: str, partition: str) -> str:
+    return f"current/{asset}/{partition}.withdrawn"
+
+
 class Store:
     """The versions in one folder or S3 prefix. Cheap to make, and small enough to send to a Ray task."""
 
@@ -72,7 +76,7 @@ class Store:
 
     def get(self, key: str, kind: type[AnyRecord]) -> AnyRecord | None:
         data = self.files.read(key)
-        return None if data is None else parse_record(bytes(data), f"{self.url}/{key}", kind)
+        return None if data is None else parse_record(data, self.url, key, kind)
 
     def put(self, key: str, record: Record) -> None:
         self.files.write(key, dump_record(record))
@@ -104,7 +108,7 @@ class Store:
     def manifest(self, asset: str, version: str, kind: type[AnyManifest]) -> AnyManifest:
         manifest = self.get(version_key(asset, version), kind)
         if manifest is None:
-            raise damaged(f"{self.url}/{version_key(asset, version)}", "is missing")
+            raise damaged(self.url, version_key(asset, version), "is missing")
         return manifest
 
     def find(self, asset: str, version: str, kind: type[AnyManifest]) -> AnyManifest | None:
@@ -128,7 +132,7 @@ class Store:
     def read_file(self, file: StoredFile) -> pa.Buffer:
         data = self.files.read(file.key)
         if data is None or checksum(data) != file.checksum:
-            raise damaged(self.file_url(file), "is missing" if data is None else "is damaged")
+            raise damaged(self.url, file.key, "is missing" if data is None else "is damaged")
         return pa.py_buffer(data)
 
     def file_url(self, file: StoredFile) -> str:
@@ -141,7 +145,7 @@ class Store:
 
     def publish(self, pointer: Pointer, *, keep_history: bool = False) -> None:
         """Make a committed version the current one. With history, it stays listed once superseded."""
-        keys = [history_key(pointer)] * keep_history + [current_key(pointer.asset, pointer.partition)]
+        keys = [current_key(pointer.asset, pointer.partition)] + [history_key(pointer)] * keep_history
         with suppress(DamagedFileError):
             held = [self.get(key, type(pointer)) for key in keys]
             if all(
@@ -150,12 +154,22 @@ class Store:
                 return
         for key in keys:
             self.put(key, pointer)
+        if keep_history and pointer.partition:
+            self.files.delete(_withdrawal_key(pointer.asset, pointer.partition))
+
+    def withdraw(self, asset: str, partition: str) -> None:
+        """Leave a partition without a current version, on purpose. Its versions stay listed."""
+        if partition in self.partitions(asset):
+            self.files.write(_withdrawal_key(asset, partition), b"")
+            self.files.delete(current_key(asset, partition))
 
     def current(self, asset: str, partition: str | None = None) -> Pointer | None:
         return self.get(current_key(asset, partition), Pointer)
 
     def require(self, asset: str, partition: str | None, kind: type[AnyPointer]) -> AnyPointer:
         pointer = self.get(current_key(asset, partition), kind)
+        if pointer is None and partition in self.partitions(asset):
+            raise damaged(self.url, current_key(asset, partition), "is missing")
         if pointer is None:
             raise StoreError(
                 f"{self.url} has no {asset}{f' for {partition}' if partition else ''}. Materialize it first."
@@ -166,21 +180,41 @@ class Store:
         return self.require(asset, partition, Pointer).version
 
     def partitions(self, asset: str) -> list[str]:
-        """The partitions that have a current version, oldest first."""
-        return sorted(PurePosixPath(key).stem for key in self._record_keys(f"current/{asset}"))
+        """The partitions that have a current version, or have lost its pointer. Oldest first."""
+        current = [PurePosixPath(key) for key in self.files.sizes(f"current/{asset}")]
+        listed = {key.split("/")[2] for key in self._record_keys(f"history/{asset}")}
+        listed -= {path.stem for path in current if path.suffix == ".withdrawn"}
+        return sorted(listed | {path.stem for path in current if path.suffix == ".json"})
 
     def partition_before(self, asset: str, partition: str) -> str | None:
         return max((earlier for earlier in self.partitions(asset) if earlier < partition), default=None)
 
     def history(self, asset: str, kind: type[AnyPointer], partition: str = "") -> list[AnyPointer]:
-        """Every listed publication of an asset, by partition and then by time."""
-        pointers = []
-        for key in self._record_keys(f"history/{asset}/{partition}".rstrip("/")):
-            with suppress(DamagedFileError):  # it must not hide the sound ones
-                pointers.append(self.get(key, kind))
-        return sorted(
-            filter(None, pointers), key=lambda pointer: (pointer.partition or "", pointer.published)
-        )
+        """Every sound publication of an asset, by partition and then by time. `damage` names the others."""
+        pointers = {}
+        for key in self._pointer_keys(asset, partition):
+            with suppress(DamagedFileError):
+                if pointer := self.get(key, kind):
+                    pointers[pointer.partition, pointer.version] = pointer
+        return sorted(pointers.values(), key=lambda pointer: (pointer.partition or "", pointer.published))
+
+    def damage(self, asset: str) -> dict[str, DamagedFileError]:
+        """What is wrong with an asset's pointers, by key."""
+        found = {}
+        for key in dict.fromkeys(
+            [*self._pointer_keys(asset), *(current_key(asset, p) for p in self.partitions(asset))]
+        ):
+            try:
+                if self.get(key, Pointer) is None:
+                    found[key] = damaged(self.url, key, "is missing")
+            except DamagedFileError as error:
+                found[key] = error
+        return found
+
+    def _pointer_keys(self, asset: str, partition: str = "") -> list[str]:
+        """With the current ones, since a kill can come between a publication and its listing."""
+        current = [current_key(asset, partition)] if partition else self._record_keys(f"current/{asset}")
+        return [*self._record_keys(f"history/{asset}/{partition}".rstrip("/")), *current]
 
     def _record_keys(self, folder: str) -> Iterable[str]:
         return (key for key in self.files.sizes(folder) if key.endswith(".json"))

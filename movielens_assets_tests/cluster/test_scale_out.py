@@ -1,74 +1,23 @@
 """A two-node Ray cluster that sees neither the driver's files nor this package, and a real S3 server."""
 
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
-import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 import movielens_assets
 from movielens_assets import load_episodes
-from movielens_assets.errors import StoreError
-from movielens_assets.store import Store
-from movielens_assets.store.leases import lease
+from movielens_assets.errors import ClusterError
 from movielens_assets_tests.building import COMMAND, build_plain, run_command, write_large_log
-from movielens_assets_tests.processes import answers, free_port, started, wait_for
+from movielens_assets_tests.processes import free_port, started, wait_for
+from movielens_assets_tests.s3 import KEY, SECRET
 
 pytestmark = pytest.mark.slow
-KEY, SECRET = "test-access-key", "test-secret-that-must-not-leak"
 RAY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_TOKEN": "0" * 32}
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-
-
-@pytest.fixture(scope="module")
-def s3_server(tmp_path_factory):
-    if not shutil.which("weed"):
-        pytest.skip("SeaweedFS (`weed`) is not on PATH")
-    folder, port = tmp_path_factory.mktemp("s3"), free_port()
-    identity = {
-        "name": "test",
-        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
-        "actions": ["Admin"],
-    }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    flags = {"dir": folder, "ip": "127.0.0.1", "master.telemetry": "false", "master.volumeSizeLimitMB": 200}
-    flags |= {"s3": "true", "s3.config": folder / "s3.json", "s3.port": port, "s3.port.iceberg": 0}
-    flags |= {
-        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer") for kind in ("", ".grpc")
-    }
-    flags |= {"s3.port.grpc": free_port(), "volume.max": 50}
-    with started(
-        "weed", "server", *(f"-{name}={value}" for name, value in flags.items()), cwd=folder, **QUIET
-    ):
-        wait_for(lambda: answers(port))
-        yield f"http://127.0.0.1:{port}"
-
-
-@pytest.fixture
-def bucket(s3_server, monkeypatch):
-    settings = {
-        "ACCESS_KEY_ID": KEY,
-        "SECRET_ACCESS_KEY": SECRET,
-        "REGION": "us-east-1",
-        "ENDPOINT_URL": s3_server,
-    }
-    for name, value in (settings | {"EC2_METADATA_DISABLED": "true"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    from pyarrow.fs import S3FileSystem
-
-    def is_writable():
-        with suppress(OSError, StoreError):
-            S3FileSystem(endpoint_override=s3_server, allow_bucket_creation=True).create_dir("episodes")
-            Store("s3://episodes/ready").files.write("ready", b"ready")
-            return True
-
-    wait_for(is_writable, every=0.5)
-    return "s3://episodes"
 
 
 @pytest.fixture(scope="module")
@@ -164,20 +113,33 @@ def test_a_version_mismatch_is_named_before_any_work(cluster, tmp_path):
     assert not (tmp_path / "store" / "assets").exists()
 
 
-def test_prune_on_s3_waits_for_a_build(bucket):
-    store = build_plain(f"{bucket}/pruned", "demo").store
-    pruning = threading.Thread(target=run_command, args=["prune", "--store", store.url])
-    with lease(store):
-        store.put_file("episodes", "0123456789abcdef", "part.parquet", b"unfinished")
-        pruning.start()
-        pruning.join(4)
-        assert store.files.sizes("assets/episodes/0123456789abcdef")
-    pruning.join()
-    assert not store.files.sizes("assets/episodes/0123456789abcdef")
-    assert len(list(load_episodes(store.url))) == 500
+def test_a_ray_job_with_excludes_of_its_own(cluster, tmp_path):
+    job = json.dumps({"runtime_env": {"excludes": ["*.log"]}, "metadata": {}})
+    output = run_command(
+        "build", "demo", "--store", tmp_path, env=cluster[0] | {"RAY_JOB_CONFIG_JSON_ENV_VAR": job}
+    )
+    assert "Built 500 episodes" in output.stdout
 
 
-def test_keys_in_an_address_are_refused_and_not_repeated():
-    with pytest.raises(StoreError, match="AWS_SECRET_ACCESS_KEY") as refusal:
-        Store(f"s3://{KEY}:{SECRET}@bucket/prefix")
-    assert SECRET not in str(refusal.value)
+def test_a_cluster_scaled_to_zero_is_checked_once_a_node_comes_up(cluster, driver_disk):
+    settings, add_node = cluster
+    port, store = free_port(), driver_disk / "unseen"
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+        head = add_node(
+            "--head", f"--port={port}", f"--temp-dir={folder}", "--include-dashboard=false", "--num-cpus=0"
+        )
+        settings = settings | {"RAY_ADDRESS": f"127.0.0.1:{port}"}
+        with started(COMMAND, "build", "demo", "--store", store, env=settings) as build:
+            wait_for(lambda: any(Path(folder).glob("session_*/logs/python-core-driver*")))
+            node = add_node(f"--address=127.0.0.1:{port}")
+            _, errors = build.process.communicate()
+        node.kill()
+        head.kill()
+    assert ("can't see the store" in errors, (store / "assets").exists()) == (True, False)
+
+
+def test_ray_data_is_refused_through_ray_client(tmp_path, monkeypatch):
+    episodes = build_plain(tmp_path, "demo", "2023-01")
+    monkeypatch.setenv("RAY_ADDRESS", f"ray://127.0.0.1:{free_port()}")
+    with pytest.raises(ClusterError, match="RAY_ADDRESS=HOST:PORT"):
+        episodes.to_ray()

@@ -1,0 +1,119 @@
+"""Bytes under keys in an S3 prefix.
+
+boto3 makes one request of each read, write and delete. pyarrow's client would read a size and then a range,
+commit an interrupted write, and leave folder markers.
+"""
+
+import io
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import pyarrow as pa
+
+from movielens_assets.errors import StoreError
+
+_ATTEMPTS = 8  # with back-off, about half a minute of throttling
+_clients: dict[tuple[object, ...], Any] = {}  # each Ray task brings a new copy of its store
+_making_a_client = threading.Lock()
+
+
+def _setting(*names: str) -> str | None:
+    """A blank variable, as Compose files leave them, is an unset one."""
+    return next(filter(None, (os.environ.get(f"AWS_{name}", "").strip() for name in names)), None)
+
+
+class S3Files:
+    """The objects beneath one prefix. It takes the driver's keys along to Ray's workers."""
+
+    def __init__(self, url: str) -> None:
+        if "@" in url or "?" in url:
+            # The address is recorded and shown in many places, so it is not repeated here either.
+            raise StoreError(
+                "An s3:// store takes a bucket and a prefix only. Give keys and server in AWS_ACCESS_KEY_ID, "
+                "AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+            )
+        self.url = url.rstrip("/")
+        self._bucket, _, self._prefix = f"{self.url.removeprefix('s3://')}/".partition("/")
+        self._options = {
+            "aws_access_key_id": _setting("ACCESS_KEY_ID"),
+            "aws_secret_access_key": _setting("SECRET_ACCESS_KEY"),
+            "aws_session_token": _setting("SESSION_TOKEN"),
+            "region_name": _setting("REGION", "DEFAULT_REGION"),
+            "endpoint_url": _setting("ENDPOINT_URL_S3", "ENDPOINT_URL"),
+        }
+
+    def read(self, key: str) -> bytes | None:
+        with self._client("read", key) as client:
+            try:
+                return bytes(client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"].read())
+            except client.exceptions.NoSuchKey:
+                return None
+
+    def write(self, key: str, data: bytes | pa.Buffer) -> None:
+        with self._client("write", key) as client:
+            stream = io.BytesIO(data) if isinstance(data, bytes) else pa.BufferReader(data)
+            from boto3.s3.transfer import TransferConfig
+
+            client.upload_fileobj(
+                stream, self._bucket, self._prefix + key, Config=TransferConfig(use_threads=False)
+            )
+
+    def entries(self, folder: str) -> dict[str, dict[str, Any]]:
+        """What the server lists of every object beneath a folder, by key."""
+        prefix = self._prefix + (folder and f"{folder}/")
+        with self._client("list", folder) as client:
+            pages = client.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=prefix)
+            found = [entry for page in pages for entry in page.get("Contents", ())]
+        return {entry["Key"].removeprefix(self._prefix): entry for entry in found if entry["Key"][-1] != "/"}
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        return {key: entry["Size"] for key, entry in self.entries(folder).items()}
+
+    def delete(self, key: str) -> None:
+        with self._client("delete", key) as client:
+            client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+
+    def arrow_filesystem(self) -> Any:
+        """For Ray Data."""
+        # Left alone, Arrow's client queries the cloud metadata address.
+        os.environ["AWS_EC2_METADATA_DISABLED"] = _setting("EC2_METADATA_DISABLED") or "true"
+        from pyarrow.fs import S3FileSystem
+
+        names = ("access_key", "secret_key", "session_token", "region", "endpoint_override")
+        return S3FileSystem(**dict(zip(names, self._options.values(), strict=True)))
+
+    @contextmanager
+    def _client(self, action: str, key: str) -> Iterator[Any]:
+        try:
+            from boto3.exceptions import Boto3Error
+            from botocore.exceptions import BotoCoreError, ClientError
+        except ImportError:
+            raise StoreError("A store on S3 needs boto3 on every machine.") from None
+        identity = (os.getpid(), *self._options.values())
+        try:
+            with _making_a_client:
+                if identity not in _clients:
+                    _clients[identity] = self._new_client()
+            yield _clients[identity]
+        except (Boto3Error, BotoCoreError, ClientError, ValueError) as error:
+            raise StoreError(f"Can't {action} {self.url}/{key}: {error}") from None
+
+    def _new_client(self) -> Any:
+        import boto3
+        from botocore.config import Config
+
+        config = Config(
+            retries={"mode": "standard", "total_max_attempts": int(_setting("MAX_ATTEMPTS") or _ATTEMPTS)},
+            # Other servers than AWS often lack these, and every stored file has a checksum of its own.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        )
+        with patch.dict(os.environ):
+            for name in [name for name in os.environ if name[:4] == "AWS_" and not _setting(name[4:])]:
+                del os.environ[name]
+            os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")  # else it asks the metadata address
+            return boto3.Session().client("s3", config=config, **self._options)
