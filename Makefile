@@ -2,12 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo install test lint bench
+.PHONY: demo install quick test lint bench
 
 demo: .venv/core-installed
 	$(BIN)/movielens-assets build demo
 
 install: .venv/all-installed
+
+quick: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow and not realdata"
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 12
