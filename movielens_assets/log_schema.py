@@ -28,6 +28,8 @@ class LogSchema:
     movie_columns: Sequence[str] = ()
     # Which of `user_id` and `movie_id` the ratings have shown to be text.
     text_ids: tuple[str, ...] = ()
+    # Those of `user_columns` that the ratings files hold: all, where there is no users file.
+    profile_columns: Sequence[str] = ()
 
     def is_text(self, role: str) -> bool:
         return (self.ids == "text" or role in self.text_ids) and self.given(role) != NONE

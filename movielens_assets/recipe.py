@@ -153,7 +153,9 @@ class Recipe(JsonArtifact):
     def assignments(self) -> list[str]:
         """The keys that differ from their defaults, as `--set` takes them."""
         defaults = Recipe().to_dict()
-        return [f"{key}={_spelled(value)}" for key, value in self.to_dict().items() if value != defaults[key]]
+        changed = {key: value for key, value in self.to_dict().items() if value != defaults[key]}
+        changed.update({f"columns.{role}": name for role, name in changed.pop("columns", {}).items()})
+        return [f"{key}={_spelled(value)}" for key, value in changed.items()]
 
     def changes(self) -> str:
         return " ".join(self.assignments())

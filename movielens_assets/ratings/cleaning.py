@@ -19,6 +19,7 @@ class Cleaned:
     bucket: Bucket
     duplicate_times: Array  # of the rows that were left out
     repeat_times: Array  # of the ratings whose user had rated the movie before
+    profiles: Array | None  # of each user's first row
     # Rows whose user and movie an earlier file has too, by the positions of that file and their own.
     overlap: Counter[tuple[int, int]] = field(default_factory=Counter)
 
@@ -45,8 +46,11 @@ def clean_bucket(
         texts.get("user_id"),
         texts.get("movie_id"),
     )
+    whole = (
+        Cleaned(bucket, none, none, _first_profiles(bucket, rows)) if has_users else _row_by_row(bucket, rows)
+    )
     if cannot_repeat:
-        return Cleaned(bucket if has_users else _row_by_row(bucket), none, none)
+        return whole
 
     pairs = bucket.per_rating(np.arange(len(starts)) * len(bucket.movies.values)) + bucket.movies.index
     by_pair = stable_order(pairs)
@@ -56,11 +60,12 @@ def clean_bucket(
     related, pairs = by_pair[shared], pairs[shared]
     overlap = Counter[tuple[int, int]]() if files is None else _overlap(files[order[related]], pairs)
     if not has_users:
-        return Cleaned(_row_by_row(bucket), none, none, overlap)
+        return replace(whole, overlap=overlap)
     keep = np.ones(len(bucket), bool)
     keep[_duplicates(bucket, rows, related, pairs)] = False
     again = related[1:][pairs[1:] == pairs[:-1]]
-    return Cleaned(bucket.where(keep), rows.timestamp[~keep], rows.timestamp[again[keep[again]]], overlap)
+    repeat_times = rows.timestamp[again[keep[again]]]
+    return Cleaned(bucket.where(keep), rows.timestamp[~keep], repeat_times, whole.profiles, overlap)
 
 
 def _coded_ratings(ratings: Array) -> Coded:
@@ -100,12 +105,18 @@ def _duplicates(bucket: Bucket, rows: Ratings, related: Array, pairs: Array) -> 
     return found
 
 
-def _row_by_row(bucket: Bucket) -> Bucket:
+def _first_profiles(bucket: Bucket, rows: Ratings) -> Array | None:
+    """Among rows that share the user's first time the smallest key wins, so their order doesn't matter."""
+    if rows.profile is None:
+        return None
+    is_first = bucket.times() == bucket.per_rating(bucket.times(bucket.starts))
+    return np.minimum.reduceat(np.where(is_first, rows.profile, 2**63 - 1), bucket.starts)
+
+
+def _row_by_row(bucket: Bucket, rows: Ratings) -> Cleaned:
     """A user for each row: its second times 10**9, plus its place in that second, in any order of rows."""
-    keys = [bucket.propensities, bucket.ratings.decode(), bucket.movies.index, bucket.times()]
+    keys = [rows.profile, rows.propensity, rows.rating, rows.movie_id, bucket.times()]
+    order, none = np.lexsort([key for key in keys if key is not None]), rows.timestamp[:0]
     places = np.arange(len(bucket)) - bucket.per_rating(bucket.starts)
-    return replace(
-        bucket.take(np.lexsort([key for key in keys if key is not None])),
-        user_ids=bucket.timestamps * NANO + places,
-        lengths=np.ones_like(places),
-    )
+    apart = replace(bucket.take(order), user_ids=rows.timestamp * NANO + places, lengths=np.ones_like(places))
+    return Cleaned(apart, none, none, None if rows.profile is None else rows.profile[order])

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from movielens_assets import progress
+from movielens_assets.arrays import Array, table_of
+from movielens_assets.ids import id_column
 from movielens_assets.months import Period
 from movielens_assets.ratings.cleaning import clean_bucket
 from movielens_assets.ratings.raw import ASSET, Overlap, RawFile, RawManifest, RawRatings
@@ -28,6 +30,7 @@ class _Written(NamedTuple):
     movies: FirstSeen
     totals: MonthlyTotals
     overlap: Counter[tuple[int, int]]
+    profiles: Array | None
     ratings: dict[float, int]  # rows by value, of a few more values than a scale can have
 
 
@@ -41,7 +44,7 @@ def ingest_ratings(
     bucket_rows: int = BUCKET_ROWS,
 ) -> RawRatings:
     """Reuses the stored version when the files hold the same bytes. `before_commit` may veto by raising."""
-    read_with = schema.ratings_keys()
+    read_with = schema.ratings_keys(), schema.profile_columns
     version = version_of(ASSET, [file.digest() for file in source.ratings], bucket_rows, read_with, period)
     if manifest := store.find(ASSET, version, RawManifest):
         return RawRatings(store, manifest)
@@ -87,21 +90,27 @@ def _write_buckets(
             *first_seen(bucket),
             monthly_totals(cleaned, period),
             cleaned.overlap,
+            cleaned.profiles,
             dict(zip(values.tolist(), counts.tolist(), strict=True)),
         )
 
     results = map_in_threads(write, range(len(plan)))
-    file, first_users, movies, totals, overlap, first_ratings = next(results)
-    files, users, ratings = [file], [first_users], Counter(first_ratings)
+    file, first_users, movies, totals, overlap, first_profiles, first_ratings = next(results)
+    files, users, profiles, ratings = [file], [first_users], [first_profiles], Counter(first_ratings)
     for each in results:
         files.append(each.file)
         users.append(each.users)
+        profiles.append(each.profiles)
         movies, totals = movies.merged(each.movies), totals.merged(each.totals)
         overlap.update(each.overlap)
         ratings.update(each.ratings)
         progress.report("Sorting ratings", len(files), len(plan))
-    for name, seen in {"user": FirstSeen.joined(users), "movie": movies}.items():
-        stored = store.put_file(ASSET, version, f"{name}s.arrow", arrow_file(seen.to_table(f"{name}_id")))
+    tables = {"users": FirstSeen.joined(users).to_table("user_id"), "movies": movies.to_table("movie_id")}
+    if known := [each for each in profiles if each is not None]:
+        texts = id_column(np.concatenate(known), log.texts["profile"])
+        tables["profiles"] = table_of(user_id=tables["users"]["user_id"], profile=texts)
+    for name, table in tables.items():
+        stored = store.put_file(ASSET, version, f"{name}.arrow", arrow_file(table))
         files.append(RawFile(**vars(stored)))
     is_scale = len(ratings) <= MOST_VALUES and schema.events is None
     return RawManifest(
@@ -109,7 +118,7 @@ def _write_buckets(
         files=tuple(files),
         months=totals.by_month(period),
         read_with=schema.ratings_keys(),
-        text_ids=tuple(log.texts),
+        text_ids=tuple(role for role in log.texts if role != "profile"),
         columns=tuple(log.files),
         overlaps=tuple(Overlap(earlier=a, later=b, ratings=n) for (a, b), n in overlap.most_common(20)),
         overlapping=overlap.total(),

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
 from pydantic import Field
 
 from movielens_assets.months import Period, period_of
@@ -72,6 +73,11 @@ class RawRatings(Committed[RawManifest]):
     @cached_property
     def movies(self) -> FirstSeen:
         return self._first_seen(self.manifest.file("movies.arrow"))
+
+    @property
+    def profiles(self) -> pa.Table:
+        """`user_id` and `profile`, if the schema had `profile_columns`."""
+        return read_arrow_file(self.store.read_file(self.manifest.file("profiles.arrow")))
 
     def _first_seen(self, file: StoredFile) -> FirstSeen:
         return FirstSeen.from_table(read_arrow_file(self.store.read_file(file)))

@@ -16,7 +16,7 @@ from movielens_assets.months import Period, period_of
 from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings, refuse_stray_ratings
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.recipe import Recipe
-from movielens_assets.sources import Source, open_source, read_movies, read_users
+from movielens_assets.sources import Source, logged_users, open_source, read_movies, read_users
 from movielens_assets.store import Record, Store, TableArtifact
 from movielens_assets.store.choice import check_source
 from movielens_assets.store.records import StoreInfo
@@ -73,7 +73,6 @@ class SourceReading:
     ) -> None:
         """`period` is for a new store. One that has episodes keeps its own."""
         self.recipe = recipe
-        self._schema = recipe.log_schema()
         self._period = _period_for(store, period)
         self._store = store
         self._has_moved = has_moved
@@ -81,9 +80,14 @@ class SourceReading:
         self._check_store(location)
         self.source = open_source(location)
         self.signature = self.source.signature()
+        self._schema = schema = recipe.log_schema()
+        if self.source.users is None or not schema.has_users:
+            self._schema = replace(schema, profile_columns=schema.user_columns)
 
     @cached_property
     def users(self) -> TableArtifact:
+        if self._schema.profile_columns:
+            return TableArtifact(logged_users(self.source, self._schema, self.ratings.profiles))
         return self._table(read_users, table_of(user_id=np.empty(0, np.int64)))
 
     @cached_property

@@ -8,7 +8,7 @@ from movielens_assets.sources.log import FileColumns, RatingLog, read_ratings
 from movielens_assets.sources.movies import read_movies
 from movielens_assets.sources.ratings import Ratings
 from movielens_assets.sources.source import Source, open_source
-from movielens_assets.sources.users import read_users
+from movielens_assets.sources.users import logged_users, read_users
 
 __all__ = [
     "FileColumns",
@@ -18,6 +18,7 @@ __all__ = [
     "Source",
     "SourceFile",
     "known_first_month",
+    "logged_users",
     "open_source",
     "read_movies",
     "read_ratings",

@@ -16,6 +16,7 @@ from movielens_assets.sources.files import SourceFile
 
 # What programs write for a missing value, as `label_key` gives it.
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
+_BETWEEN = "\x1f"
 
 
 def label_key(label: str) -> str:
@@ -56,6 +57,17 @@ def label_text(column: pa.Array) -> pa.Array:
     texts = numbers.as_text(column)
     is_missing = pc.is_in(pc.ascii_lower(texts), strings(sorted(MISSING)))
     return pc.if_else(is_missing, pa.nulls(len(texts), pa.string()), texts)
+
+
+def joined_labels(columns: list[pa.Array]) -> pa.Array:
+    """One text for each row of several columns of labels, which `split_labels` takes apart."""
+    cells = (pc.replace_substring(label_text(column), _BETWEEN, " ") for column in columns)
+    return pc.binary_join_element_wise(*cells, strings([_BETWEEN])[0], null_handling="replace")
+
+
+def split_labels(joined: pa.Array, count: int) -> list[pa.Array]:
+    cells = pc.split_pattern(joined, _BETWEEN).flatten()
+    return [label_text(cells[column::count]) for column in range(count)]
 
 
 def _without_decimals(label: str) -> str:

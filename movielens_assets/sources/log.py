@@ -1,6 +1,7 @@
 """Reads all of a source's ratings files as one log, and settles whether its ids are numbers or text."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
@@ -33,7 +34,7 @@ class FileColumns:
 @dataclass(frozen=True)
 class RatingLog(Generic[Kept]):
     blocks: list[tuple[int, Kept]]  # each block's file, by position, and what was kept of the block
-    texts: dict[str, IdTexts]  # for `user_id` and `movie_id`, where they are text
+    texts: dict[str, IdTexts]  # for `user_id` and `movie_id`, where they are text, and for `profile`
     files: list[FileColumns]
 
 
@@ -90,8 +91,7 @@ def _read_once(
             [(keep(part), len(part.rating), ids) for part, ids in parse() if len(part.rating)],
         )
 
-    blocks, rows = [], [0] * len(files)
-    seen = {role: _Distinct() for role in ID_ROLES if schema.is_text(role)}
+    blocks, rows, seen = [], [0] * len(files), defaultdict[str, _Distinct](_Distinct)
     for number, share, parts in mapper(run, parsers()):
         for kept, count, texts in parts:
             blocks.append((number, kept))

@@ -8,17 +8,17 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, strings
+from movielens_assets.arrays import Array, strings, to_numpy
 from movielens_assets.errors import SourceError
 from movielens_assets.ids import id_keys
 from movielens_assets.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers, times
 from movielens_assets.sources.chunks import CHUNK_BYTES, Chunk, chunks
 from movielens_assets.sources.files import SourceFile
-from movielens_assets.sources.labels import label_key
+from movielens_assets.sources.labels import joined_labels, label_key
 from movielens_assets.sources.layout import find_layout
 from movielens_assets.sources.parquet import Batch, batches, is_parquet
-from movielens_assets.sources.roles import RatingsKind
+from movielens_assets.sources.roles import PROFILE, RatingsKind
 from movielens_assets.tabular.delimited import Columns, Convert, T
 from movielens_assets.tabular.lines import COMMENT, cells, filled_lines
 from movielens_assets.tabular.rows import TextLayout
@@ -38,6 +38,7 @@ class Ratings:
     nanoseconds: Array | None = None  # None if all are 0
     propensity: Array | None = None
     event: Array | None = None  # the label's position among the recipe's sorted events
+    profile: Array | None = None  # the key of the row's `profile_columns`, joined into one text
 
     def columns(self) -> dict[str, Array]:
         return {
@@ -45,7 +46,7 @@ class Ratings:
         }
 
 
-# Ratings, and the distinct ids of each role that is text.
+# Ratings, and the distinct ids of each role that is text, and the distinct profiles.
 Parsed = tuple[Ratings, dict[str, pa.Array]]
 
 
@@ -69,7 +70,11 @@ class _TextBlock:
         return {role: strings([row[i] for row in sample]) for role, i in self.positions.items()}
 
     def convert(self, convert: Convert[T]) -> list[T]:
-        has_text = "event" in self.positions or any(map(self.schema.is_text, ID_ROLES))
+        has_text = (
+            "event" in self.positions
+            or self.schema.profile_columns
+            or any(map(self.schema.is_text, ID_ROLES))
+        )
         chunk = self.chunk.as_utf8() if has_text else self.chunk
         parts = chunk.read(self.layout, convert, self._likely_types())
         if not chunk.data.endswith((b"\n", b"\r")):
@@ -161,6 +166,10 @@ class RatingsFile:
                 keys[role] = id_keys(texts[role]).take(index)
             elif role in columns:
                 keys[role] = numbers.ids(columns[role], role)
+        if names := self.schema.profile_columns:
+            profiles = joined_labels([columns[PROFILE + name] for name in names]).dictionary_encode()
+            texts["profile"] = profiles.dictionary
+            keys["profile"] = id_keys(profiles.dictionary).take(to_numpy(profiles.indices))
         rating, event = self._ratings(columns)
         if refused:
             numbers.refuse(
@@ -169,7 +178,8 @@ class RatingsFile:
         seconds, nanoseconds = self._clock.read(_times(columns))
         propensity = numbers.propensities(columns["propensity"]) if "propensity" in columns else None
         users = keys.get("user_id", seconds)
-        return Ratings(users, keys["movie_id"], rating, seconds, nanoseconds, propensity, event), texts
+        further = nanoseconds, propensity, event, keys.get("profile")
+        return Ratings(users, keys["movie_id"], rating, seconds, *further), texts
 
     def _ratings(self, columns: Columns) -> tuple[Array, Array | None]:
         """The ratings, and the events that they stand for."""

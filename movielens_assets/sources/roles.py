@@ -7,6 +7,7 @@ from movielens_assets.log_schema import NONE, RECIPE_KEYS, LogSchema
 from movielens_assets.sources.columns import MOVIE_ID, USER_ID, BadHeaderError, Kind, header_key
 from movielens_assets.text import quoted
 
+PROFILE = "user."  # starts the role of each of the schema's `profile_columns`
 _USUAL_NAMES = {
     "user_id": (*USER_ID, "sessionid", "session"),
     "movie_id": MOVIE_ID,
@@ -44,7 +45,9 @@ class RatingsKind(Kind):
         names = {role: keys for role, keys in (named | _USUAL_NAMES | named).items() if keys != (NONE,)}
         if "rating" in named:
             del names["event"]
-        required = [role for role in ("user_id", "movie_id", "timestamp", *named) if role in names]
+        profile = {PROFILE + name: (header_key(name),) for name in schema.profile_columns}
+        names |= profile
+        required = [role for role in ("user_id", "movie_id", "timestamp", *named, *profile) if role in names]
         unnamed = {4: ("user_id", "movie_id", "rating", "timestamp"), 3: ("user_id", "movie_id", "timestamp")}
         return cls(names, tuple(dict.fromkeys(required)), unnamed, is_log=True, schema=schema)
 
@@ -67,6 +70,10 @@ class RatingsKind(Kind):
         return found
 
     def missing(self, columns: list[str], header: Sequence[str]) -> str:
+        if all(role.startswith(PROFILE) for role in columns):
+            name = columns[0].removeprefix(PROFILE)
+            return f"user_columns names {quoted(name)}, but there is no such column, and no users file."
+        columns = [role for role in columns if role in RECIPE_KEYS]
         names = " or ".join(self.schema.given(role) or role for role in columns)
         keys = " and ".join(f"--set columns.{RECIPE_KEYS[role]}=NAME" for role in columns)
         no_user = " A log without users takes columns.user=none." * ("user_id" in columns)

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from movielens_assets.arrays import one_array, table_of
-from movielens_assets.errors import SourceError
 from movielens_assets.log_schema import LogSchema
 from movielens_assets.sources.columns import USER_ID, Kind, header_key
-from movielens_assets.sources.files import SourceFiles
-from movielens_assets.sources.labels import categories, label_text
+from movielens_assets.sources.files import SourceFile, SourceFiles
+from movielens_assets.sources.labels import categories, label_text, split_labels
 from movielens_assets.sources.tables import id_values, one_row_per_id, read_table
 from movielens_assets.tabular.delimited import Columns
 
@@ -25,8 +24,6 @@ _NAMES = {
 def read_users(source: SourceFiles, schema: LogSchema) -> pa.Table | None:
     """`user_id` in order, and as text the file's gender, age, occupation, zipcode and `user_columns`."""
     if source.users is None or not schema.has_users:
-        if schema.user_columns:
-            raise SourceError("user_columns names columns of a users file, and the source has no such file.")
         return None
     names = _NAMES | {"user_id": (header_key(schema.given("user_id") or "userid"), *_NAMES["user_id"])}
     unnamed = {5: tuple(_NAMES), 2: ("user_id", "")}
@@ -37,10 +34,21 @@ def read_users(source: SourceFiles, schema: LogSchema) -> pa.Table | None:
         return table_of(user_id=id_values(columns, "user_id", schema), **labels)
 
     table = read_table(source.users, kind, schema, convert)
+    return _tidy(source.users, table)
+
+
+def logged_users(source: SourceFiles, schema: LogSchema, profiles: pa.Table) -> pa.Table:
+    """As `read_users` gives them, from each user's `profile`: the `profile_columns` of their first row."""
+    labels = split_labels(one_array(profiles["profile"]), len(schema.profile_columns))
+    columns = dict(zip(schema.profile_columns, labels, strict=True))
+    return _tidy(source.ratings[0], table_of(user_id=profiles["user_id"], **columns))
+
+
+def _tidy(file: SourceFile, table: pa.Table) -> pa.Table:
     columns = {name: one_array(table[name]) for name in table.column_names}
     for name in columns.keys() - {"user_id", "zipcode"}:
-        columns[name] = categories(source.users, columns[name], name)
-    return one_row_per_id(source.users, table_of(**columns))
+        columns[name] = categories(file, columns[name], name)
+    return one_row_per_id(file, table_of(**columns))
 
 
 def _age_where_numbers_are(header: Sequence[str], rows: list[list[str]]) -> Sequence[str]:

@@ -204,6 +204,22 @@ def read_ratings(tmp_path, ratings, **keys):
 STARS = np.random.default_rng(0).choice(5, 3000, p=[0.06, 0.11, 0.26, 0.35, 0.22]) + 1
 
 
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({}, [["DE", "2"], [None, None]]),
+        ({"user": "none", "rating": "none"}, [["DE", "2"], [None, None], ["FR", "1"], ["DE", "3"]]),
+    ],
+)
+def test_without_a_users_file_a_user_has_the_columns_of_their_first_row(tmp_path, columns, expected):
+    rows = {"user": [1, 1, 2, 2], "item": 1, "country": ["FR", "DE", "NULL", "DE"], "plan": [1, 2, None, 3]}
+    write_csv(tmp_path / "log", **rows, ts=NOON + np.array([2, 0, 1, 3]))
+    users = reading(tmp_path, columns=columns, user_columns=["country", "plan"]).users.table
+    assert [[user["country"], user["plan"]] for user in users.to_pylist()] == expected
+    with pytest.raises(SourceError, match="user_columns names 'age', but there is no such column"):
+        _ = reading(tmp_path, user_columns=["age"]).users
+
+
 @pytest.mark.parametrize("stray", [99, -1])
 def test_a_stray_rating_is_refused_unless_the_range_is_given(tmp_path, stray):
     ratings = np.insert(STARS, 2000, stray)
