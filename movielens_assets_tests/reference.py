@@ -36,12 +36,12 @@ def read_folder(folder, text_ids=False):
                 folder / "users.dat", sep="::", names=columns, dtype={"zipcode": str}, engine="python"
             )
     else:
-        ratings = pd.read_csv(folder / "ratings.csv", dtype=ids)
+        ratings = pd.read_csv(folder / "ratings.csv", dtype=ids, float_precision="round_trip")
         if (folder / "movies.csv").exists():
             movies = pd.read_csv(folder / "movies.csv", keep_default_na=False, dtype=ids)
         if (folder / "users.csv").exists():
             users = pd.read_csv(folder / "users.csv", dtype={"zipcode": str} | ids)
-    ratings.columns = RATING_COLUMNS
+    ratings.columns = [*RATING_COLUMNS, *ratings.columns[4:]]
     if movies is not None:
         movies.columns = ["movie_id", "title", "genres"]
         movies["genres"] = [
