@@ -68,7 +68,7 @@ def propensities(column: pa.Array) -> Array:
     try:
         values = to_numpy(column.cast(pa.float64()))
     except pa.ArrowInvalid:
-        values = each_distinct(as_text(column), "propensity", _rating, np.float64)
+        values = each_distinct(as_text(column), "propensity", _decimal, np.float64)
     refuse(~((values > 0) & (values <= 1)), column, "propensity", "is not above 0 and at most 1")
     return values
 
@@ -174,7 +174,11 @@ def _ids_from_text(texts: pa.Array, name: str) -> Array:
     return each_distinct(texts, name, parse, np.int64)
 
 
-def _rating(text: str) -> float:
+def _decimal(text: str, advice: str = "") -> float:
     if not DECIMAL.fullmatch(text):
-        raise ValueError("is not a finite number")
+        raise ValueError(f"is not a finite number{advice}")
     return float(text.replace(",", "."))
+
+
+def _rating(text: str) -> float:
+    return _decimal(text, ". If the column holds labels, give each a rating in the recipe's events")

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from movielens_assets.arrays import Array, strings, to_numpy
 from movielens_assets.errors import SourceError
@@ -15,6 +16,7 @@ from movielens_assets.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers, times
 from movielens_assets.sources.chunks import CHUNK_BYTES, Chunk, chunks
 from movielens_assets.sources.files import SourceFile
+from movielens_assets.sources.genres import or_empty
 from movielens_assets.sources.labels import joined_labels, label_key
 from movielens_assets.sources.layout import find_layout
 from movielens_assets.sources.parquet import Batch, batches, is_parquet
@@ -37,7 +39,7 @@ class Ratings:
     timestamp: Array
     nanoseconds: Array | None = None  # None if all are 0
     propensity: Array | None = None
-    event: Array | None = None  # the label's position among the recipe's sorted events
+    event: Array | None = None  # the key of its label
     profile: Array | None = None  # the key of the row's `profile_columns`, joined into one text
 
     def columns(self) -> dict[str, Array]:
@@ -104,7 +106,8 @@ class RatingsFile:
     ) -> Iterator[tuple[Callable[[], list[Parsed]], float]]:
         """A parser for each block, and the share of the file read. `refused` is ratings, and the cause."""
         for block, share in self._blocks(size or CHUNK_BYTES):
-            if "event" in block.positions and self.schema.events is None:
+            is_rated = "rating" in block.positions or self.schema.events or self.schema.given("rating")
+            if "event" in block.positions and not is_rated:
                 raise self._no_events(block.header[block.positions["event"]])
             yield partial(block.convert, partial(self._convert, refused=refused)), share
 
@@ -170,7 +173,10 @@ class RatingsFile:
             profiles = joined_labels([columns[PROFILE + name] for name in names]).dictionary_encode()
             texts["profile"] = profiles.dictionary
             keys["profile"] = id_keys(profiles.dictionary).take(to_numpy(profiles.indices))
-        rating, event = self._ratings(columns)
+        if "event" in columns:
+            labels = or_empty(numbers.as_text(columns["event"])).dictionary_encode()
+            keys["event"] = id_keys(pc.utf8_lower(labels.dictionary)).take(to_numpy(labels.indices))
+        rating = self._ratings(columns)
         if refused:
             numbers.refuse(
                 np.isin(rating, np.array(refused[0], np.float32)), columns["rating"], "rating", refused[1]
@@ -178,26 +184,24 @@ class RatingsFile:
         seconds, nanoseconds = self._clock.read(_times(columns))
         propensity = numbers.propensities(columns["propensity"]) if "propensity" in columns else None
         users = keys.get("user_id", seconds)
-        further = nanoseconds, propensity, event, keys.get("profile")
+        further = nanoseconds, propensity, keys.get("event"), keys.get("profile")
         return Ratings(users, keys["movie_id"], rating, seconds, *further), texts
 
-    def _ratings(self, columns: Columns) -> tuple[Array, Array | None]:
-        """The ratings, and the events that they stand for."""
+    def _ratings(self, columns: Columns) -> Array:
         if "rating" in columns:
-            return numbers.stars(columns["rating"]), None
+            return numbers.stars(columns["rating"])
         if not (events := self.schema.events):
-            return np.ones(len(columns["movie_id"]), np.float32), None
-        labels = sorted(events)
-        codes = {label_key(label): code for code, label in enumerate(labels)}
+            return np.ones(len(columns["movie_id"]), np.float32)
+        ratings = {label_key(label): rating for label, rating in events.items()}
 
-        def code_of(label: str) -> int:
-            if label_key(label) not in codes:
-                raise ValueError(f"is not among the recipe's events, which are {', '.join(labels)}")
-            return codes[label_key(label)]
+        def rating_of(label: str) -> float:
+            if label_key(label) not in ratings:
+                raise ValueError(f"is not among the recipe's events, which are {', '.join(sorted(events))}")
+            return ratings[label_key(label)]
 
-        numbers.refuse_nulls(columns["event"], "event")
-        event = numbers.each_distinct(numbers.as_text(columns["event"]), "event", code_of, np.uint16)
-        return np.array([events[label] for label in labels], np.float32).take(event), event
+        return numbers.each_distinct(
+            or_empty(numbers.as_text(columns["event"])), "event", rating_of, np.float32
+        )
 
 
 def _times(columns: Columns) -> pa.Array:

@@ -34,7 +34,7 @@ _NEVER_A_RATING = {
 
 @dataclass(frozen=True)
 class RatingsKind(Kind):
-    """Finds the roles in a header. A log has a `rating`, an `event`, or neither."""
+    """Finds the roles in a header. Beside a `rating`, an `event` only tells rows of one time apart."""
 
     schema: LogSchema = field(default_factory=LogSchema)
 
@@ -43,7 +43,7 @@ class RatingsKind(Kind):
         # Columns that the recipe names come first, so that no other role takes them.
         named = {role: (header_key(name),) for role in RECIPE_KEYS if (name := schema.given(role))}
         names = {role: keys for role, keys in (named | _USUAL_NAMES | named).items() if keys != (NONE,)}
-        if "rating" in named:
+        if schema.events and "rating" in named:
             del names["event"]
         profile = {PROFILE + name: (header_key(name),) for name in schema.profile_columns}
         names |= profile
@@ -53,13 +53,14 @@ class RatingsKind(Kind):
 
     def locate(self, header: Sequence[str]) -> dict[str, int]:
         found = super().locate(header)
-        rating, event = found.pop("rating", None), found.pop("event", None)
-        if rating is not None and self.schema.events is None:
-            return found | {"rating": rating}
-        if (labels := rating if event is None else event) is not None:
+        if self.schema.events:
+            if (labels := found.get("event", found.pop("rating", None))) is None:
+                raise BadHeaderError(
+                    "the recipe has events, but no column is called event. Set columns.rating."
+                )
             return found | {"event": labels}
-        if self.schema.events is not None:
-            raise BadHeaderError("the recipe has events, but no column is called event. Set columns.rating.")
+        if "rating" in found or "event" in found:
+            return found
         others = [name for i, name in enumerate(header) if i not in found.values()]
         candidates = [name for name in others if header_key(name) not in _NEVER_A_RATING]
         if candidates and self.schema.given("rating") != NONE:

@@ -105,11 +105,14 @@ def test_fractions_of_a_second_order_the_steps_and_their_states(tmp_path):
 
 
 @slow
-@pytest.mark.parametrize("events", [{"view": 0.25, "purchase": 1}, {"view": 1, "purchase": 1}])
-def test_a_view_and_a_purchase_in_one_second_are_two_steps(tmp_path, events):
+@pytest.mark.parametrize(
+    ("keys", "view"),
+    [({"events": {"view": 0.25, "purchase": 1}}, 0.25), ({"columns": {"rating": "none"}}, 1)],
+)
+def test_a_view_and_a_purchase_in_one_second_are_two_steps(tmp_path, keys, view):
     log = write_csv(tmp_path / "log", user="ann", item="hat", event=["purchase", "view", "view"], ts=NOON)
-    episodes = build_plain(tmp_path / "store", log, events=events)
-    assert episodes.of_user("ann")[0].rewards.tolist() == [events["view"], 1]
+    episodes = build_plain(tmp_path / "store", log, **keys)
+    assert episodes.of_user("ann")[0].rewards.tolist() == [view, 1]
     assert episodes.pointer.duplicates == 1 and episodes.allows_repeats
     assert episodes.to_pandas()[["user_id", "movie_id"]].to_numpy().tolist() == [["ann", "hat"]] * 2
     assert (
