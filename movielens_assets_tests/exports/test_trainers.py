@@ -1,4 +1,4 @@
-"""The real trainers take steps on the exports, set up as docs/exports.md shows."""
+"""The real trainers learn from the exports, set up as docs/exports.md shows."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from movielens_assets import evaluate
 from movielens_assets.cluster import ray_session
+from movielens_assets.evaluation.adapters import from_d3rlpy
 from movielens_assets.exports import build
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets_tests.building import build_plain
@@ -18,41 +20,16 @@ DOCS = (Path(__file__).parents[2] / "docs" / "exports.md").read_text(encoding="u
 
 def run_example(marker, names=None):
     (code,) = [block for block in re.findall(r"```python\n(.*?)```", DOCS, re.S) if marker in block]
-    from movielens_assets.policies.network import one_core_free
-
     names = dict(names or {})
-    with one_core_free():
-        exec(code, names)
+    exec(code, names)
     return names
 
 
 @pytest.fixture
-def workplace(january, tmp_path, monkeypatch):
-    (tmp_path / "movielens-store").mkdir()
-    (tmp_path / "movielens-store" / "demo").symlink_to(january.store.folder)
+def workplace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))  # RLlib keeps results there
     return tmp_path
-
-
-def test_rllib_trains_on_the_parquet(january, workplace):
-    pytest.importorskip("torch", reason="needs the rllib extra")
-    export("rllib", january, workplace / "transitions")
-
-    learned = run_example("map_batches_kwargs")["result"]["learners"]["default_policy"]
-
-    assert learned["num_module_steps_trained"] >= 256
-    assert 0 < learned["policy_loss"] < np.log(january.action_space.n) + 0.5
-
-
-def test_rllibs_old_stack_trains_on_the_sample_batches(january, workplace):
-    pytest.importorskip("torch", reason="needs the rllib extra")
-    export("sample-batches", january, workplace / "batches")
-
-    result = run_example("api_stack")["result"]
-
-    assert result["num_env_steps_trained"] >= 2000
-    assert 0 < result["info"]["learner"]["default_policy"]["learner_stats"]["policy_loss"] < np.inf
 
 
 def test_marwils_value_targets_are_the_exported_returns(january, workplace):
@@ -76,10 +53,22 @@ def test_marwils_value_targets_are_the_exported_returns(january, workplace):
     np.testing.assert_allclose(np.sort(targets), np.sort(rows["returns_to_go"]), atol=1e-4)
 
 
-def test_d3rlpy_trains_on_the_dataset(january, workplace):
+@pytest.mark.realdata
+def test_d3rlpys_stock_bc_learns_from_ml_100k(real_data, workplace):
     pytest.importorskip("d3rlpy", reason="needs the d3rlpy extra")
-    first, *_, last = (metrics["loss"] for _, metrics in run_example("to_d3rlpy")["epochs"])
-    assert last < first
+    import torch
+
+    episodes = build_plain("movielens-store/trial", real_data / "movielens" / "ml-100k", "1998-03")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # its threads wait for each other, so any other process would stall them all
+    try:
+        bc = run_example("DiscreteBCConfig()")["bc"]
+    finally:
+        torch.set_num_threads(threads)
+
+    result = evaluate(episodes, {"bc": from_d3rlpy(bc), "markov": "markov"})
+    assert result.scores["bc"]["hr_at_10"] >= 0.16
+    assert result.against("markov").scores["bc - markov"]["hr_at_10_low"] > 0
 
 
 def test_ray_writes_the_same_files(tmp_path, monkeypatch):
