@@ -94,4 +94,6 @@ def _write_episodes(file: Any, raw: _PatientFile, run: Transitions, first_id: in
             group[name] = values[start + row : stop + row + 1]
         for name, column in _COLUMNS.items():
             group[name] = columns[column][start:stop]
+        if "action_prob" in columns:  # infos have T+1 entries, of which the first is the reset's
+            group["infos/action_prob"] = np.append(np.nan, columns["action_prob"][start:stop])
         raw.check()

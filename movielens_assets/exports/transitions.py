@@ -41,7 +41,7 @@ class Transitions:
         t = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         is_last = t == np.repeat(lengths - 1, lengths)
         terminated = np.repeat(to_numpy(table["terminated"]), lengths)
-        return {
+        columns = {
             "eps_id": np.repeat(to_numpy(table["episode_id"]), lengths),
             "t": t,
             "actions": list_values(table["actions"]).astype(np.int64),
@@ -49,7 +49,12 @@ class Transitions:
             "terminateds": is_last & terminated,
             "truncateds": is_last & ~terminated,
             "timestamps": list_values(table["timestamps"]),
+            "nanoseconds": list_values(table["nanoseconds"]),
         }
+        if "propensities" in table.column_names:
+            chances = list_values(table["propensities"])
+            columns |= {"action_prob": chances, "action_logp": np.log(chances)}
+        return columns
 
     def returns_to_go(self, gamma: float) -> Array:
         episode = np.repeat(np.arange(len(self.lengths)), self.lengths)

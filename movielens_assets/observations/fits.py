@@ -14,6 +14,7 @@ from movielens_assets.encoders.vectors import MovieVectors
 from movielens_assets.encoders.vocabulary import checked_codes
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import DamagedFileError, MovieLensError, StoreError
+from movielens_assets.ids import id_keys
 from movielens_assets.observations.history import History
 from movielens_assets.store import version_of
 
@@ -36,7 +37,7 @@ class SnapshotFits:
 
         users = self.encoders.user_encoder.transform(episodes.listed_users)
         movies = self.encoders.movie_encoder.transform(episodes.listed_movies)
-        self._user_ids, self._movie_ids = users["user_id"], movies["movie_id"]
+        self._user_keys, self._movie_keys = id_keys(users["user_id"]), id_keys(movies["movie_id"])
         # Row 0 of both is for what no file lists.
         self._profiles = np.pad(matrix_of(users, 1, np.int32), [(1, 0), (0, 0)])
         self.genres = np.pad(matrix_of(movies, 3, np.uint8), [(1, 0), (0, 0)])

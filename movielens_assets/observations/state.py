@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array, list_lengths, list_values, strings, to_arrow, to_numpy
+from movielens_assets.arrays import Array, list_lengths, list_values, one_array, to_arrow, to_numpy
 from movielens_assets.episodes.times import VISIT_GAP_SECONDS, first_of_time, pauses
 from movielens_assets.errors import MovieLensError, StoreError
+from movielens_assets.ids import id_keys
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.fits import SnapshotFits, number_users
 from movielens_assets.observations.steps import Steps, last_of_each
-from movielens_assets.ratings.ordering import run_starts
+from movielens_assets.ratings.ordering import find_sorted, run_starts
 
 if TYPE_CHECKING:
     from movielens_assets.observations.layout import Layout
@@ -37,15 +38,16 @@ class StateSpace(SnapshotFits):
             actions=list_values(table["actions"]),
             rewards=list_values(table["rewards"]),
             ratings=list_values(table["ratings"]),
-            movies=_rows_among(self._movie_ids, pc.list_flatten(table["movie_ids"])),
+            movies=_rows_among(self._movie_keys, pc.list_flatten(table["movie_ids"])),
             new_visit=(seconds > VISIT_GAP_SECONDS)[first_of_time(seconds == 0)],
             tied=(seconds == 0) & self.hides_same_time,
             timestamps=timestamps,
+            propensities=list_values(table["propensities"]) if self.episodes.has_propensities else None,
             user=user,
             user_start=starts[firsts][user],
             episode_start=np.repeat(starts, lengths),
             user_ids=ids[firsts],
-            profiles=self._profiles[_rows_among(self._user_ids, table["user_id"])[firsts]],
+            profiles=self._profiles[_rows_among(self._user_keys, table["user_id"])[firsts]],
             rows=np.flatnonzero(timestamps >= self.episodes.first_time),
         )
 
@@ -83,22 +85,18 @@ class StateSpace(SnapshotFits):
 
     def final_states(self, user_ids: Sequence[object] | None = None) -> Batch:
         """Where these users, or all, stand after their last step."""
-        wanted = None if user_ids is None else strings([str(user) for user in user_ids])
-        batches = [self.of_histories([], [])]
+        names = None if user_ids is None else [str(user) for user in user_ids]
+        wanted, batches = id_keys(names or []), []
         for table in self.episodes.history_tables():
-            chosen = (
-                table
-                if wanted is None
-                else table.filter(pc.is_in(table["user_id"].cast(pa.string()), wanted))
-            )
-            if len(chosen):
-                steps = self.steps(chosen)
+            is_chosen = np.isin(id_keys(table["user_id"]), wanted) | (names is None)
+            if is_chosen.any():
+                steps = self.steps(table.filter(to_arrow(is_chosen)))
                 batches.append(self.after(steps, last_of_each(steps.user_start)))
-        states = Batch.concatenate(batches[1:] or batches)
-        if wanted is None:
+        states = Batch.concatenate(batches or [self.of_histories([], [])])
+        if names is None:
             return states
-        rows = _rows_among(pa.chunked_array([to_arrow(states.user_ids)]), pa.chunked_array([wanted])) - 1
-        if unknown := wanted.filter(to_arrow(rows < 0)).to_pylist():
+        rows, is_known = find_sorted(id_keys(states.user_ids), wanted)
+        if unknown := [names[row] for row in np.flatnonzero(~is_known)]:
             shown = ", ".join(unknown[:5]) + (f" and {len(unknown) - 5:,} more" if len(unknown) > 5 else "")
             raise StoreError(f"User {shown} has no episode {self.episodes.span}.")
         return states[rows]
@@ -121,6 +119,9 @@ class StateSpace(SnapshotFits):
         return Batch(self, log, start, start, stop, stop, np.ones(rows, bool), np.full(rows, -1), codes)
 
 
-def _rows_among(listed: pa.ChunkedArray, ids: pa.ChunkedArray) -> Array:
-    """Each id's position in `listed`, counted from 1, or 0."""
-    return np.asarray(to_numpy(pc.index_in(ids, listed.cast(ids.type)).fill_null(-1)) + 1)
+def _rows_among(keys: Array, ids: pa.ChunkedArray) -> Array:
+    """Each id's position among the sorted keys, counted from 1, or 0."""
+    coded = one_array(ids).dictionary_encode()
+    rows, is_listed = find_sorted(keys, id_keys(coded.dictionary))
+    found: Array = ((rows + 1) * is_listed).astype(np.int32).take(to_numpy(coded.indices))
+    return found

@@ -15,6 +15,7 @@ class Steps(History):
     """Some users' whole histories. `StateSpace.steps` makes them from rows of episodes."""
 
     timestamps: Array
+    propensities: Array | None
     user: Array  # each step's row of `user_ids` and `profiles`
     user_start: Array  # the index of the user's first step
     episode_start: Array  # the index of the episode's first step

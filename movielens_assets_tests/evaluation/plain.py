@@ -37,7 +37,10 @@ def plain_steps(whole, first=0, stop=math.inf, hidden=True):
     by_user = defaultdict(list)
     for episode in whole:
         by_user[episode.user_id] += zip(
-            episode.movie_ids.tolist(), episode.ratings, episode.timestamps, strict=True
+            episode.movie_ids.tolist(),
+            episode.ratings,
+            episode.timestamps + episode.nanoseconds / 1e9,
+            strict=True,
         )
     for user, steps in by_user.items():
         for t, (movie, stars, time) in enumerate(steps):
@@ -80,11 +83,11 @@ SLICES = {
 }
 
 
-def plain_metrics(steps, score, movies, ks):
+def plain_metrics(steps, score, movies, ks, repeats=False):
     """By slice and metric. A movie's rank is the number of unrated movies that score at least as high."""
     ranked = []
     for step in steps:
-        keys = {movie: key for movie, key in score(step.known).items() if movie not in step.known}
+        keys = {movie: key for movie, key in score(step.known).items() if repeats or movie not in step.known}
         ranked.append(
             (step, {movie: sum(other >= key for other in keys.values()) for movie, key in keys.items()})
         )

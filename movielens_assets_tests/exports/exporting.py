@@ -43,6 +43,7 @@ def assert_matches(columns, episode, states):
         "actions": episode.actions,
         "rewards": episode.rewards,
         "timestamps": episode.timestamps,
+        "nanoseconds": episode.nanoseconds,
         "t": np.arange(len(episode)),
         "eps_id": np.full(len(episode), episode.episode_id),
         "terminateds": np.array([*last, episode.terminated]),

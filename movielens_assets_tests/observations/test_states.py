@@ -113,7 +113,7 @@ def test_histories_longer_than_the_catalogue_have_the_same_mask(episodes):
 
 @pytest.fixture(scope="module")
 def january(source, tmp_path_factory):
-    return build_plain(tmp_path_factory.mktemp("january"), source, "2001-01")
+    return build_plain(tmp_path_factory.mktemp("january"), source, "2001-01", repeats="exclude")
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -129,7 +129,9 @@ def test_no_rating_at_or_after_a_steps_time_changes_its_row_or_any_fit(january, 
         movie_id=random.integers(1, 61, len(later)), rating=random.integers(1, 6, len(later))
     )
     changed = pd.concat([ratings[~is_later], later]).drop_duplicates(["user_id", "movie_id", "timestamp"])
-    other = build_plain(tmp_path / "store", write_tangled(tmp_path / "log", changed), "2001-01")
+    other = build_plain(
+        tmp_path / "store", write_tangled(tmp_path / "log", changed), "2001-01", repeats="exclude"
+    )
 
     def rows_up_to_the_cut(episodes):
         holdout = episodes.holdout()

@@ -68,6 +68,11 @@ def rllib_transitions(config: RllibConfig, ray: RayResource, episodes: EpisodeDa
         "terminateds": ("bool", ["episodes.terminated"]),
         "truncateds": ("bool", ["episodes.terminated"]),
         "timestamps": ("int64", ["episodes.timestamps"]),
+        "nanoseconds": ("int32", ["episodes.nanoseconds"]),
+        **dict.fromkeys(
+            ["action_prob", "action_logp"] if episodes.has_propensities else [],
+            ("double", ["episodes.propensities"]),
+        ),
         **({"returns_to_go": ("float", ["episodes.rewards"])} if config.format == "rllib" else {}),
         "obs": ("list<float>", observation),
         "new_obs": ("list<float>", observation),
