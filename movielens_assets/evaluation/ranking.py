@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +13,11 @@ from movielens_assets.observations.batch import Batch
 from movielens_assets.ratings.threads import map_in_threads
 
 _SCORES_AT_ONCE = 4_000_000
+_SCORES_FOR_A_THREAD = 2_000_000
 _FEWEST_ROWS = 128  # a network reads every movie's embedding once for each call
 _MOST_ROWS = 2048
 
+Item = TypeVar("Item")
 # A row for each state and a column for each action. Higher is better, and minus infinity means never.
 Policy = Callable[[Batch], ArrayLike]
 # Actions and their scores, with a row for each state.
@@ -33,7 +34,7 @@ class Shortlisting(Protocol):
 
 def scores_of(policy: Policy, batch: Batch) -> Array:
     """The policy's scores as a new array, checked, and -inf for every action that isn't allowed."""
-    scores = _own_scores(policy, batch)
+    scores = _checked_scores(policy, batch).copy()
     _refuse_nan(scores, batch)
     batch.rule_out(scores)
     return scores
@@ -47,14 +48,10 @@ def top_actions(policy: Policy, batch: Batch, k: int = 10) -> Shortlist:
 
 def top_lists(policy: Policy, batch: Batch, k: int) -> Iterator[Shortlist]:
     """`top_actions` of one run of rows after another. Only the calling thread calls the policy."""
-    work: Iterable[Callable[[], Shortlist]]
     if isinstance(policy, Shortlisting):
-        work = (partial(policy.shortlist, part, k) for part in _runs(batch, _MOST_ROWS))
-    else:
-        work = (_dense_shortlist(policy, part, k) for part in dense_runs(batch))
-    if len(batch) <= _FEWEST_ROWS:
-        return (_best_first(*job(), k) for job in work)
-    return map_in_threads(lambda job: _best_first(*job(), k), work)
+        runs = _runs(batch, _MOST_ROWS)
+        return _mapped(lambda run: _best_first(*policy.shortlist(run, k), k), runs, len(batch) > _MOST_ROWS)
+    return (_top_of_scores(_checked_scores(policy, run), run, k) for run in dense_runs(batch))
 
 
 def dense_runs(batch: Batch) -> Iterator[Batch]:
@@ -66,21 +63,37 @@ def _runs(batch: Batch, size: int) -> Iterator[Batch]:
     return (batch[first : first + size] for first in range(0, max(len(batch), 1), size))
 
 
-def _dense_shortlist(policy: Policy, batch: Batch, k: int) -> Callable[[], Shortlist]:
-    """Call the policy now, and leave the rest for any thread."""
-    scores = _own_scores(policy, batch)
-
-    def finish() -> Shortlist:
-        _refuse_nan(scores, batch)
-        batch.rule_out(scores)
-        actions = highest(scores, k)
-        return actions, np.take_along_axis(scores, actions, axis=1)
-
-    return finish
+def _mapped(
+    function: Callable[[Item], Shortlist], items: Iterable[Item], threads: bool
+) -> Iterator[Shortlist]:
+    return map_in_threads(function, items) if threads else map(function, items)
 
 
-def _own_scores(policy: Policy, batch: Batch) -> Array:
-    """A copy, since a policy may return an array that it keeps."""
+def _top_of_scores(scores: Array, batch: Batch, k: int) -> Shortlist:
+    """The scores are masked in place and then put back: a policy may keep them, and a copy is slow."""
+
+    def top(rows: slice) -> Shortlist:
+        some, masked = scores[rows], batch[rows].ruled_out()
+        kept = [some[index] for index in masked]
+        try:
+            for index in masked:
+                some[index] = -np.inf
+            actions = highest(some, k)
+            best = np.take_along_axis(some, actions, axis=1)
+        finally:
+            for index, values in zip(masked, kept, strict=True):
+                some[index] = values
+        if any(np.isnan(values).any() for values in (best, *kept)):  # NaN sorts highest
+            _refuse_nan(some, batch[rows])
+        return _best_first(actions, best, k)
+
+    size = max(1, _SCORES_FOR_A_THREAD // batch.action_count)
+    parts = [slice(first, first + size) for first in range(0, max(len(batch), 1), size)]
+    actions, best = zip(*_mapped(top, parts, len(parts) > 1), strict=True)
+    return np.concatenate(actions), np.concatenate(best)
+
+
+def _checked_scores(policy: Policy, batch: Batch) -> Array:
     result = policy(batch)
     if hasattr(result, "detach"):  # a torch tensor
         result = result.detach().cpu()
@@ -95,7 +108,7 @@ def _own_scores(policy: Policy, batch: Batch) -> Array:
         raise PolicyError(f"A policy must return numbers, as {expected}, not {found}.")
     if scores.shape != (len(batch), batch.action_count):
         raise PolicyError(f"A policy must return {expected}: {meaning}. It returned shape {scores.shape}.")
-    return np.array(scores, np.result_type(scores.dtype, np.float32), order="C")
+    return np.require(scores, np.result_type(scores.dtype, np.float32), ["C_CONTIGUOUS", "WRITEABLE"])
 
 
 def _refuse_nan(scores: Array, batch: Batch) -> None:

@@ -1,6 +1,7 @@
 """A Minari dataset in HDF5."""
 
 import io
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from minari.dataset.minari_storage import MinariStorage
 
-from movielens_assets.arrays import to_numpy
+from movielens_assets.arrays import Array, to_numpy
 from movielens_assets.exports.transitions import Observer, Transitions
 from movielens_assets.progress import report
 
@@ -21,6 +22,9 @@ _COLUMNS = {
     "terminations": "terminateds",
     "truncations": "truncateds",
 }
+_UNDATED, _WITH_PARENTS = h5py.h5p.create(h5py.h5p.DATASET_CREATE), h5py.h5p.create(h5py.h5p.LINK_CREATE)
+_UNDATED.set_obj_track_times(False)  # so that the same episodes give the same bytes
+_WITH_PARENTS.set_create_intermediate_group(True)
 
 
 class _PatientFile(io.FileIO):
@@ -76,6 +80,18 @@ def write_minari(observer: Observer, folder: Path, dataset_id: str) -> None:
     )
 
 
+def _put(group: Any, name: str, values: Array) -> None:
+    """`group[name] = values`, in a third of the time."""
+    kind, shape = _stored_type(values.dtype), h5py.h5s.create_simple(values.shape)
+    dataset = h5py.h5d.create(group.id, name.encode(), kind, shape, dcpl=_UNDATED, lcpl=_WITH_PARENTS)
+    dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values), kind)
+
+
+@cache
+def _stored_type(kind: np.dtype[Any]) -> Any:
+    return h5py.h5t.py_create(kind, logical=True)
+
+
 def _write_episodes(file: Any, raw: _PatientFile, run: Transitions, first_id: int) -> None:
     is_dict = isinstance(run.states, dict)
     states = (
@@ -91,9 +107,9 @@ def _write_episodes(file: Any, raw: _PatientFile, run: Transitions, first_id: in
             id=first_id + row, total_steps=stop - start, episode_id=episode_ids[row], user_id=user_ids[row]
         )
         for name, values in states.items():
-            group[name] = values[start + row : stop + row + 1]
+            _put(group, name, values[start + row : stop + row + 1])
         for name, column in _COLUMNS.items():
-            group[name] = columns[column][start:stop]
+            _put(group, name, columns[column][start:stop])
         if "action_prob" in columns:  # infos have T+1 entries, of which the first is the reset's
-            group["infos/action_prob"] = np.append(np.nan, columns["action_prob"][start:stop])
+            _put(group, "infos/action_prob", np.append(np.nan, columns["action_prob"][start:stop]))
         raw.check()

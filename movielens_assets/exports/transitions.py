@@ -33,7 +33,7 @@ class Transitions:
         """The flat observation before each step, and after it."""
         states = self.preprocessor.transform_batch(self.states)
         rows = np.arange(self.lengths.sum()) + np.repeat(np.arange(len(self.lengths)), self.lengths)
-        return states[rows], states[rows + 1]
+        return states.take(rows, axis=0), states.take(rows + 1, axis=0)
 
     def columns(self) -> dict[str, Array]:
         """Everything but the observations, under RLlib's names."""

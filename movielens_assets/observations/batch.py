@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -112,11 +112,14 @@ class Batch:
 
     def rule_out(self, scores: Array, value: float = -np.inf) -> None:
         """Overwrite the score of every action that isn't allowed."""
-        scores[:, self.space.withheld] = value
-        if (self.stop - self.start).sum() <= scores.size:
-            scores[self.ruled_out_cells()] = value
-        else:  # histories longer than the catalogue
-            scores[~self.allows(np.arange(self.action_count)[None])] = value
+        for index in self.ruled_out():
+            scores[index] = value
+
+    def ruled_out(self) -> list[Any]:
+        """Indices of an array of scores that, between them, name every action that isn't allowed."""
+        if not self.space.repeats and (self.stop - self.start).sum() > len(self) * self.action_count:
+            return [~self.allows(np.arange(self.action_count)[None])]  # histories longer than the catalogue
+        return [(slice(None), self.space.withheld), self.ruled_out_cells()]
 
     def ruled_out_cells(self) -> tuple[Array, Array]:
         """The row and the action of each seen movie that isn't allowed again."""

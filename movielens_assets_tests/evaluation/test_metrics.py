@@ -29,7 +29,7 @@ KS = (1, 3, 10, 100)
 @pytest.fixture(autouse=True)
 def several_calls_a_file(monkeypatch):
     monkeypatch.setattr(ranking, "_MOST_ROWS", 32)
-    monkeypatch.setattr(ranking, "_FEWEST_ROWS", 16)
+    monkeypatch.setattr(ranking, "_SCORES_FOR_A_THREAD", 1000)
 
 
 def figures(result, policy):
@@ -155,6 +155,7 @@ def test_a_state_is_scored_once_and_the_policys_array_is_left_alone(tangled):
             lambda batch: np.where(batch.allowed, 1, np.nan),
             "Can't score mine. .* NaN, first for user .* action 0",
         ),
+        (lambda batch: np.where(batch.allowed & (batch.allowed.cumsum(1) == 20), np.nan, 1), "returned NaN"),
         (lambda batch: batch.allowed[:, 1:], r"shape \(\d+, \d+\).*code 0 included. It returned shape"),
         (lambda batch: batch.allowed[0], r"It returned shape \(\d+,\)"),
         (lambda batch: None, "must return numbers.*not NoneType"),
