@@ -44,6 +44,7 @@ class BuildRequest:
     recipe: Recipe
     period: Period | None = None  # by default, the store's
     moved: bool = False
+    shrank: bool = False
     bucket_rows: int = BUCKET_ROWS
     instance: "dg.DagsterInstance | None" = None  # by default, runs are recorded in the store
 
@@ -60,11 +61,16 @@ def build(
     store: str | os.PathLike[str] | None = None,
     as_of: str | None = None,
     period: Period | None = None,
+    source_shrank: bool = False,
     **recipe: Any,
 ) -> "EpisodeDataset":
     """Build a snapshot as the command does, and open its episodes. Further keywords are recipe keys."""
-    built = build_snapshot(BuildRequest.of(source, store, Recipe().updated(recipe), period=period), as_of)
-    for warning in built.warnings:
+    request = BuildRequest.of(source, store, Recipe().updated(recipe), period=period, shrank=source_shrank)
+    built = build_snapshot(request, as_of)
+    changed = (
+        [f"The store's recipe changed: {built.reading['changed']}."] if "changed" in built.reading else []
+    )
+    for warning in [*changed, *built.warnings]:
         logging.getLogger("movielens_assets").warning(warning)
     return built.episodes
 
@@ -78,7 +84,7 @@ def build_snapshot(request: BuildRequest, as_of: str | None) -> "Built":
             raise MovieLensError(
                 f"No rating is as early as {month}. The first {raw.period} with any is {raw.first_month}."
             )
-        built = launcher.build(month, request.recipe)
+        built = launcher.build(month, request.recipe, shrank=request.shrank)
         # A later snapshot holds the same ratings, and other commands take the newest: keep it in step.
         if not as_of and (newest := request.store.partitions("episodes")[-1]) > month:
             launcher.build(newest)
@@ -113,9 +119,8 @@ def prepared(request: BuildRequest, *, with_ray: bool) -> Iterator[tuple["Launch
             try:
                 parsing: Future[RawRatings] = pool.submit(lambda: reading.ratings)
                 if with_ray:
-                    import_module(
-                        "ray"
-                    )  # first: two threads that import the same modules can trip each other
+                    # First: two threads that import the same modules can trip each other.
+                    import_module("ray")
                 pool.submit(import_module, "movielens_assets.defs.launch")
                 if with_ray and not (parsing.done() and parsing.exception()):
                     stack.enter_context(ray_session(store, lean=True))

@@ -60,6 +60,11 @@ def month_range(first: str, last: str) -> list[str]:
     return [str(name) for name in np.arange(np.datetime64(first), stop)]
 
 
+def some_months(names: list[str]) -> str:
+    """For a message: all of a few snapshots, or the span of many."""
+    return ", ".join(names) if len(names) <= 12 else f"{len(names)} snapshots from {names[0]} to {names[-1]}"
+
+
 def next_month(name: str) -> str:
     return str(np.datetime64(name) + 1)
 

@@ -157,6 +157,13 @@ class Recipe(JsonArtifact):
         changed.update({f"columns.{role}": name for role, name in changed.pop("columns", {}).items()})
         return [f"{key}={_spelled(value)}" for key, value in changed.items()]
 
+    def changes_to(self, later: "Recipe") -> str:
+        """The keys in which a later recipe differs, with both values."""
+        old, new = self.to_dict(), later.to_dict()
+        return ", ".join(
+            f"{key} from {_spelled(old[key])} to {_spelled(new[key])}" for key in old if old[key] != new[key]
+        )
+
     def changes(self) -> str:
         return " ".join(self.assignments())
 

@@ -1,12 +1,17 @@
 """Settings from the environment."""
 
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from movielens_assets.errors import MovieLensError
 
 
 class Settings(BaseSettings):
+    """The MOVIELENS_ variables, which docs/operating.md explains."""
+
     model_config = SettingsConfigDict(env_prefix="MOVIELENS_", env_ignore_empty=True)
 
     source: str | None = None
@@ -16,3 +21,13 @@ class Settings(BaseSettings):
     cache: Path | None = None
     schedule: str = "0 3 * * *"
     quiet_seconds: int = Field(default=30, ge=1)
+
+    @classmethod
+    def read(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise MovieLensError(
+                f"MOVIELENS_{str(first['loc'][0]).upper()} is {first['input']!r}. {first['msg']}."
+            ) from None

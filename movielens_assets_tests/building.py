@@ -21,12 +21,18 @@ DAY = 86_400
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def build_plain(store, source, month=None, bucket_rows=BUCKET_ROWS, period=None, **keys):
+def build_plain(store, source, month=None, bucket_rows=BUCKET_ROWS, period=None, shrank=False, **keys):
     """The command's run, but on one Ray for all tests, and with no history of runs on disk."""
     ensure_ray()
     with dg.DagsterInstance.ephemeral() as instance:
         request = BuildRequest.of(
-            source, store, Recipe().updated(keys), period=period, bucket_rows=bucket_rows, instance=instance
+            source,
+            store,
+            Recipe().updated(keys),
+            period=period,
+            bucket_rows=bucket_rows,
+            shrank=shrank,
+            instance=instance,
         )
         return build_snapshot(request, month).episodes
 

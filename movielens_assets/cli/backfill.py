@@ -8,7 +8,7 @@ import click
 from movielens_assets import progress
 from movielens_assets.builds import BuildRequest, prepared
 from movielens_assets.cli import options
-from movielens_assets.cli.summary import print_lines, print_warnings, store_option
+from movielens_assets.cli.summary import print_lines, print_outdated, print_warnings, store_option
 from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.errors import MovieLensError, NothingLeftError
 from movielens_assets.months import Period, current_month, month_range, parse_month
@@ -33,6 +33,7 @@ from movielens_assets.sources import open_source
 @options.assignments
 @options.period
 @options.source_moved
+@options.source_shrank
 def command(
     source: str,
     first: str | None,
@@ -42,6 +43,7 @@ def command(
     assignments: tuple[str, ...],
     period: Period | None,
     source_moved: bool,
+    source_shrank: bool,
 ) -> None:
     """Build a range of snapshots, with one Ray.
 
@@ -51,9 +53,15 @@ def command(
         raise MovieLensError(f"--from {first} is after --to {last}.")
     with progress_bars(), ExitStack() as stack:
         request = BuildRequest.of(
-            source, store, Recipe.given(recipe_file, assignments), period=period, moved=source_moved
+            source,
+            store,
+            Recipe.given(recipe_file, assignments),
+            period=period,
+            moved=source_moved,
+            shrank=source_shrank,
         )
         launcher, raw = stack.enter_context(prepared(request, with_ray=True))
+        earliest = first or ""
         first, last = (
             parse_month(first or raw.first_month, raw.period),
             last and parse_month(last, raw.period),
@@ -64,14 +72,18 @@ def command(
         click.echo(f"Snapshots of {printable(open_source(request.source).label)}")
         if first < raw.first_month or not months:
             click.echo(f"Skipped the {raw.period}s before {raw.first_month}, which has the first rating.")
+        empty = [
+            month for month in request.store.partitions("episodes") if earliest <= month < raw.first_month
+        ]
         for done, month in enumerate(months):
             progress.report("Backfilling", done, len(months))
             try:
-                built = launcher.build(month, request.recipe)
+                built = launcher.build(month, request.recipe, shrank=source_shrank)
             except NothingLeftError as reason:
                 if month == months[-1]:  # snapshots only grow, so every month was empty
                     raise
                 click.echo(f"{month}  skipped: {reason}")
+                empty.append(month)
                 continue
             episodes = built.episodes
             print_lines(built.reading)
@@ -80,5 +92,12 @@ def command(
                 f"{len(episodes):>9,} episodes  {episodes.steps:>12,} steps"
             )
             print_warnings(built.warnings)
+        # Only now, so that a backfill that is refused changes nothing.
+        for month in empty if months else ():
+            if request.store.withdraw("episodes", month):
+                click.echo(
+                    f"{month}  withdrawn, since it has no episodes now. `list` shows its earlier versions."
+                )
+    print_outdated(request.store)
     if months:
         click.echo(f"Next: movielens-assets list{store_option(request.store)}")

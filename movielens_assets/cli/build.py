@@ -6,7 +6,7 @@ import click
 
 from movielens_assets.builds import BuildRequest, build_snapshot
 from movielens_assets.cli import options
-from movielens_assets.cli.summary import print_summary, print_warnings
+from movielens_assets.cli.summary import print_outdated, print_summary, print_warnings
 from movielens_assets.cli.terminal import progress_bars
 from movielens_assets.months import Period
 from movielens_assets.recipe import Recipe
@@ -25,6 +25,7 @@ from movielens_assets.recipe import Recipe
 @options.assignments
 @options.period
 @options.source_moved
+@options.source_shrank
 def command(
     source: str,
     as_of: str | None,
@@ -33,6 +34,7 @@ def command(
     assignments: tuple[str, ...],
     period: Period | None,
     source_moved: bool,
+    source_shrank: bool,
 ) -> None:
     """Build a snapshot's episodes.
 
@@ -40,8 +42,14 @@ def command(
     """
     with progress_bars():
         request = BuildRequest.of(
-            source, store, Recipe.given(recipe_file, assignments), period=period, moved=source_moved
+            source,
+            store,
+            Recipe.given(recipe_file, assignments),
+            period=period,
+            moved=source_moved,
+            shrank=source_shrank,
         )
         built = build_snapshot(request, as_of)
     print_warnings(built.warnings)
+    print_outdated(request.store)
     print_summary(built.episodes, built.reading, reused=built.reused)

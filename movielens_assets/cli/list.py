@@ -5,7 +5,9 @@ import click
 from movielens_assets.cli import options
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable
+from movielens_assets.episodes.accepted import accepted_reading
 from movielens_assets.episodes.records import EpisodesPointer
+from movielens_assets.episodes.staleness import outdated_snapshots
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import DamagedFileError
 from movielens_assets.store import Store
@@ -26,20 +28,25 @@ def command(store: str | None) -> None:
         click.echo("No snapshot has been built yet.")
         return
     click.echo(
-        f"{'snapshot':9} {'version':17} {'state':11} {'episodes':>9} {'steps':>12}  published (UTC)   recipe"
+        f"{'snapshot':10} {'version':17} {'state':11} {'episodes':>9} {'steps':>12}  published (UTC)   recipe"
     )
+    reading = accepted_reading(opened)
+    outdated = outdated_snapshots(reading) if reading else {}
     for pointer in history:
-        click.echo(f"{pointer.partition:9} {pointer.version:17} {_describe(opened, pointer)}")
+        described = _describe(opened, pointer, pointer.partition in outdated)
+        click.echo(f"{pointer.partition:10} {pointer.version:17} {described}")
 
 
-def _describe(store: Store, pointer: EpisodesPointer) -> str:
+def _describe(store: Store, pointer: EpisodesPointer, is_outdated: bool) -> str:
     try:
         episodes = StoredEpisodes(store, pointer)
         current = store.current("episodes", pointer.partition)
     except DamagedFileError as error:
         return printable(str(error))
-    is_current = current is not None and current.version == pointer.version
+    state = "outdated" if is_outdated else "current"
+    if current is None or current.version != pointer.version:
+        state = "superseded"
     return (
-        f"{'current' if is_current else 'superseded':11} {len(episodes):>9,} {episodes.steps:>12,}  "
+        f"{state:11} {len(episodes):>9,} {episodes.steps:>12,}  "
         f"{pointer.published[:16].replace('T', ' '):17} {episodes.recipe.changes() or 'defaults'}"
     )

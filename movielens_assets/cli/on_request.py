@@ -5,10 +5,12 @@ from typing import Any
 
 import click
 
-from movielens_assets.cli.summary import month_option, store_option
+from movielens_assets.cli.summary import month_option, print_warnings, store_option
 from movielens_assets.cli.terminal import progress_bars
 from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.episodes.staleness import why_outdated
 from movielens_assets.episodes.stored import find_episodes
+from movielens_assets.errors import StoreError
 from movielens_assets.evaluation.options import HOLDOUT
 from movielens_assets.months import current_month, parse_month
 from movielens_assets.policies.options import PROTOCOLS
@@ -26,7 +28,10 @@ protocol = click.option(
 def open_episodes(
     store: str | None, as_of: str | None, version: str | None, *, build: bool = False
 ) -> EpisodeDataset:
-    """With `build`, a month that the store lacks is made from its recorded source and recipe."""
+    """With `build`, a month that the store lacks is made from its recorded source and recipe.
+
+    Commands that ask for that also pair the episodes with later ratings, so they refuse outdated ones.
+    """
     opened = existing_store(store)
     is_missing = as_of and not version and as_of not in opened.partitions("episodes")
     period = opened.info().period
@@ -42,7 +47,12 @@ def open_episodes(
         with progress_bars(), open_launcher(opened) as launcher:
             launcher.build(as_of)
         click.echo(f"Built the snapshot {as_of}.", err=True)
-    return EpisodeDataset(opened, find_episodes(opened, as_of, version))
+    episodes = EpisodeDataset(opened, find_episodes(opened, as_of, version))
+    if problem := why_outdated(episodes):
+        if build:
+            raise StoreError(problem)
+        print_warnings([problem])
+    return episodes
 
 
 def materialize(
@@ -58,7 +68,9 @@ def materialize(
 def same_episodes(episodes: EpisodeDataset) -> str:
     """The options that make a later command use these episodes."""
     store = episodes.store
-    is_current = store.current_version("episodes", episodes.as_of) == episodes.version
+    is_current = (
+        current := store.current("episodes", episodes.as_of)
+    ) and current.version == episodes.version
     version = "" if is_current else f" --version {episodes.version}"
     return month_option(episodes) + version + store_option(store)
 

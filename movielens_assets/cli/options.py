@@ -32,6 +32,9 @@ recipe = click.option(
     help="Recipe keys, in place of the defaults.",
 )
 assignments = click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="One recipe key.")
+source_shrank = click.option(
+    "--source-shrank", is_flag=True, help="Accept a log that has lost over 5% of its ratings."
+)
 source_moved = click.option(
     "--source-moved", is_flag=True, help="SOURCE is the store's source, in a new place."
 )

@@ -5,11 +5,10 @@ from datetime import UTC, datetime
 import click
 
 from movielens_assets.cli import options
+from movielens_assets.cli.on_request import open_episodes
 from movielens_assets.cli.terminal import printable
 from movielens_assets.episodes.schema import Episode
-from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
 from movielens_assets.ids import Id
-from movielens_assets.store.choice import existing_store
 
 
 @click.command("show")
@@ -19,14 +18,10 @@ from movielens_assets.store.choice import existing_store
 @options.version
 def command(user_id: str, store: str | None, as_of: str | None, version: str | None) -> None:
     """Print one user's episodes, with titles."""
-    opened = existing_store(store)
-    episodes = StoredEpisodes(opened, find_episodes(opened, as_of, version))
+    episodes = open_episodes(store, as_of, version)
     found = episodes.of_user(user_id)
-    click.echo(
-        printable(
-            f"User {user_id} of {opened.info().label}, as of {episodes.as_of}, version {episodes.version}"
-        )
-    )
+    label = episodes.store.info().label
+    click.echo(printable(f"User {user_id} of {label}, as of {episodes.as_of}, version {episodes.version}"))
     encoder = episodes.encoders.user_encoder
     traits = zip(encoder.vocabularies, found[0].obs[0], strict=False)
     if described := ", ".join(

@@ -6,8 +6,11 @@ from pathlib import Path
 import click
 
 from movielens_assets.cli.terminal import printable
+from movielens_assets.episodes.accepted import accepted_reading
 from movielens_assets.episodes.checks import dropped_ratings
+from movielens_assets.episodes.staleness import outdated_snapshots
 from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.months import some_months
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
 
@@ -32,6 +35,14 @@ def month_option(episodes: StoredEpisodes) -> str:
 def print_warnings(warnings: list[str]) -> None:
     for warning in warnings:
         click.echo(printable(f"Warning: {warning}"), err=True)
+
+
+def print_outdated(store: Store) -> None:
+    """A build of some snapshots leaves the others as they were."""
+    if (reading := accepted_reading(store)) and (outdated := list(outdated_snapshots(reading))):
+        print_warnings(
+            [f"Outdated by the source's changes: {some_months(outdated)}. `backfill` builds them again."]
+        )
 
 
 def print_lines(lines: dict[str, str]) -> None:

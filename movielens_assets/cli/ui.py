@@ -18,6 +18,7 @@ from movielens_assets.builds import BuildRequest
 from movielens_assets.cli import options
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable, progress_bars
+from movielens_assets.defs.factory import build_definitions
 from movielens_assets.defs.instance import dagster_home
 from movielens_assets.defs.launch import open_launcher
 from movielens_assets.errors import MovieLensError
@@ -42,8 +43,9 @@ def command(source: str | None, store: str | None, period: Period | None, port: 
     """
     if _answers(port):
         raise MovieLensError(f"Port {port} is in use. Choose another with --port.")
-    recipe_file = Settings().recipe
+    recipe_file = Settings.read().recipe
     opened = _prepared_store(source, store, Recipe.given(recipe_file, ()), period)
+    build_definitions(store=opened.url)  # a wrong setting is named here, and not only in an empty UI
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     with suppress(KeyboardInterrupt), dagster_home(opened) as home:
         environment = os.environ | {

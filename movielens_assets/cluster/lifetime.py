@@ -51,7 +51,7 @@ def ensure_ray_data(store: Store) -> None:
         ensure_ray(store)
         from ray.util.client import ray as client
 
-        if not client.is_connected():
+        if not client.is_connected():  # type: ignore[no-untyped-call]
             return
     raise ClusterError(
         "Ray Data doesn't run through a ray:// address. Run this on a node of the cluster with "

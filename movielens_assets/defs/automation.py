@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
@@ -11,7 +12,8 @@ from movielens_assets.defs.run_owner import fail_abandoned_runs
 from movielens_assets.episodes.accepted import RAW_ASSETS, Reading, accepted_recipe
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import outdated_snapshots
-from movielens_assets.months import current_month, month_end, month_of, period_of
+from movielens_assets.errors import MovieLensError
+from movielens_assets.months import current_month, month_end, month_of, period_of, some_months
 from movielens_assets.ratings.reading import last_read
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
@@ -20,13 +22,9 @@ _ATTEMPTS = 3
 
 
 def daily_refresh(names: Namespace, store: Store, source: str | None, cron: str) -> dg.ScheduleDefinition:
-    @dg.schedule(
-        name=names.name("daily_refresh"),
-        job_name=names.name("build_snapshot"),
-        cron_schedule=cron,
-        execution_timezone="UTC",
-    )
-    def refresh() -> list[dg.RunRequest] | dg.SkipReason:
+    job = names.name("build_snapshot")
+
+    def refresh(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         """Builds the current month's snapshot, unless the newest one already holds all of the source."""
         if _was_read(store, _signature(store, source)) and (month := _complete_snapshot(store)):
             return dg.SkipReason(f"Nothing changed: the snapshot {month} holds all of the source.")
@@ -37,9 +35,26 @@ def daily_refresh(names: Namespace, store: Store, source: str | None, cron: str)
             for month in store.partitions("episodes")[-1:]
             if month_of(month_end(month), period_of(current)) == current
         ]
-        return [_request(names, month, month) for month in [*closing, current]]
+        months = [month for month in [*closing, current] if not _is_waiting(context, job, month)]
+        return [_request(names, month, month) for month in months] or dg.SkipReason(
+            f"A run for {current} is waiting already."
+        )
 
-    return refresh
+    try:
+        return dg.schedule(cron, name=names.name("daily_refresh"), job_name=job, execution_timezone="UTC")(
+            refresh
+        )
+    except dg.DagsterInvalidDefinitionError:
+        raise MovieLensError(
+            f"MOVIELENS_SCHEDULE is {cron!r}, which is not cron. Write it as in '0 3 * * *'."
+        ) from None
+
+
+def _is_waiting(context: dg.ScheduleEvaluationContext, job: str, month: str) -> bool:
+    """A run that hasn't started will read the source as it is then."""
+    statuses = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING]
+    waiting = dg.RunsFilter(job_name=job, statuses=statuses, tags={"dagster/partition": month})
+    return context.instance_ref is not None and context.instance.get_runs_count(waiting) > 0
 
 
 def source_changes(
@@ -59,12 +74,17 @@ def source_changes(
         # because it can take longer than a sensor may.
         state = f"{signature}-{seen['since']:.0f}"
         if not _was_read(store, signature):
-            return dg.SensorResult([_request(names, None, _run_key(context, f"read-{state}"))])
-        requests = [
-            _request(names, month, _run_key(context, f"{month}-{state}"))
-            for month in outdated_snapshots(Reading.latest(store))
-        ]
-        return dg.SensorResult(requests) if requests else dg.SkipReason("Every snapshot is up to date.")
+            return _attempts(context, names, [None], state, "The source has changed.")
+        reading = Reading.latest(store)
+        if outdated := list(outdated_snapshots(reading)):
+            return _attempts(context, names, outdated, state, f"Outdated: {some_months(outdated)}.")
+        newest = max(store.partitions("episodes"), default="")
+        if later := [month for month in reading.ratings.months if month > newest]:
+            return dg.SkipReason(
+                f"No snapshot holds the ratings of {some_months(later)}. Build {later[-1]}, or turn on "
+                f"{names.name('daily_refresh')}."
+            )
+        return dg.SkipReason("Every snapshot is up to date.")
 
     return watch
 
@@ -86,21 +106,31 @@ def _request(names: Namespace, month: str | None, key: str) -> dg.RunRequest:
     """To build a month with the store's recipe or, without a month, to read the source."""
     return dg.RunRequest(
         key,
-        {"ops": {names.op("recipe"): {"config": {"base": "store"}}}},
+        {"ops": {names.op("recipe"): {"config": {"base": "store", "keep": False}}}},
         job_name=names.name("build_snapshot" if month else "read_source"),
         partition_key=month,
     )
 
 
-def _run_key(context: dg.SensorEvaluationContext, request: str) -> str:
-    """A new key after each failure, up to a point, so that a killed run is tried again."""
-    for attempt in range(_ATTEMPTS):
-        key = f"{request}-{attempt}"
-        if not context.instance.get_runs_count(
-            dg.RunsFilter(tags={"dagster/run_key": key}, statuses=[dg.DagsterRunStatus.FAILURE])
-        ):
-            break
-    return key
+def _attempts(
+    context: dg.SensorEvaluationContext, names: Namespace, months: Sequence[str | None], state: str, news: str
+) -> dg.SensorResult | dg.SkipReason:
+    """A run for each that has none under way. One that failed or was cancelled is tried again."""
+    requests, is_under_way = [], False
+    for month in months:
+        keys = [f"{month or 'read'}-{state}-{attempt}" for attempt in range(_ATTEMPTS)]
+        runs = context.instance.get_runs(dg.RunsFilter(tags={"dagster/run_key": keys}))
+        if not all(run.is_finished for run in runs):
+            is_under_way = True
+        elif len(runs) < _ATTEMPTS:
+            requests.append(_request(names, month, keys[len(runs)]))
+    if requests:
+        context.log.info(news)
+        return dg.SensorResult(requests)
+    outlook = (
+        "Runs are under way." if is_under_way else f"{_ATTEMPTS} runs have not mended that: see their errors."
+    )
+    return dg.SkipReason(f"{news} {outlook}")
 
 
 def _signature(store: Store, source: str | None) -> str:

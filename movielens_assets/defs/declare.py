@@ -8,9 +8,10 @@ from typing import Any, Generic, TypeVar
 
 import dagster as dg
 
-from movielens_assets.defs.failures import explained
+from movielens_assets.defs.check_results import standing_evaluations
+from movielens_assets.defs.failures import StepError, explained, in_ui_terms
 from movielens_assets.defs.metadata import with_prefix
-from movielens_assets.defs.namespace import Namespace
+from movielens_assets.defs.namespace import Namespace, is_selected
 from movielens_assets.defs.resources import RayResource, SourceResource
 from movielens_assets.defs.skipping import SkippedError, skip
 from movielens_assets.store import CODE_VERSIONS, Store
@@ -74,28 +75,32 @@ def _upstream(function: Callable[..., Any]) -> list[str]:
     ]
 
 
-def _step(function: Callable[..., Made[Any]], names: Namespace) -> Callable[..., Iterator[dg.Output[Any]]]:
+def _step(function: Callable[..., Made[Any]], names: Namespace) -> Callable[..., Iterator[Any]]:
     """Dagster finds resources by their parameters' names, so these become the namespace's keys."""
     kinds = {name: kind for name, kind in inspect.get_annotations(function).items() if name != "return"}
     keys = {
         name: names.resource(_RESOURCES[kind]) if kind in _RESOURCES else name for name, kind in kinds.items()
     }
 
-    def step(context: dg.AssetExecutionContext, **given: Any) -> Iterator[dg.Output[Any]]:
-        given["context"] = context
-        with explained():
-            try:
+    def step(context: dg.AssetExecutionContext, **given: Any) -> Iterator[Any]:
+        given["context"], store = context, given[names.resource("store")]
+        try:
+            with explained(context):
                 made = function(**{name: given[key] for name, key in keys.items()})
-            except SkippedError as reason:
-                skip(context, str(reason))
-                return
+        except SkippedError as reason:
+            skip(context, store, in_ui_terms(str(reason), names.prefix))
+            return
+        except StepError:
+            if is_selected(context, "episodes"):
+                yield from standing_evaluations(context, names, store)
+            raise
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Parameter `data_version`", dg.BetaWarning)
             metadata = with_prefix(made.metadata, names.prefix)
             output = dg.Output(made.value, data_version=dg.DataVersion(made.value.version), metadata=metadata)
         yield output
 
-    step.__annotations__ = {"context": dg.AssetExecutionContext} | {
+    step.__annotations__ = {"context": dg.AssetExecutionContext, names.resource("store"): _AnyResource} | {
         keys[name]: _AnyResource if kind in _RESOURCES else kind for name, kind in kinds.items()
     }
     parameters = [

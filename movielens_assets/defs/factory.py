@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 
 from movielens_assets.defs.assets import encoders, episodes, evaluation, exports, inputs, training
-from movielens_assets.defs.assets.checks import episode_checks
+from movielens_assets.defs.assets.checks import episode_checks, store_checks
 from movielens_assets.defs.automation import abandoned_runs, daily_refresh, source_changes
 from movielens_assets.defs.io_managers import RayIOManager, StoreIOManager
 from movielens_assets.defs.namespace import Namespace
@@ -49,17 +49,19 @@ def build_definitions(
         if location is None:
             raise MovieLensError("build_definitions needs a source or a store.")
         store = DEFAULT_PARENT / source_name(location)
-    opened, settings = Store(store), Settings()
+    opened, settings = Store(store), Settings.read()
     names = _namespace(opened, location, key_prefix, first_month)
     period = period_of(first_month) if first_month else None
     read = [declared(names) for declared in inputs.ASSETS]
     built = [declared(names) for declared in (*encoders.ASSETS, *episodes.ASSETS)]
     on_request = [declared(names) for declared in (*exports.ASSETS, *training.ASSETS, *evaluation.ASSETS)]
+    of_the_store = store_checks(names)
 
     # In one process, so that a run reads the source and starts Ray once.
     build_snapshot = dg.define_asset_job(
         names.name("build_snapshot"),
-        [*read, *built],
+        # `episode_checks` reports those of the store, once the new snapshot counts.
+        dg.AssetSelection.assets(*read, *built) - dg.AssetSelection.checks(*of_the_store),
         description="Read the source, and build one snapshot up to its episodes.",
         executor_def=dg.in_process_executor,
     )
@@ -81,7 +83,7 @@ def build_definitions(
     }
     return dg.Definitions(
         assets=[*read, *built, *on_request],
-        asset_checks=[episode_checks(names)],
+        asset_checks=[episode_checks(names), *of_the_store],
         jobs=[build_snapshot, read_source],
         schedules=[daily_refresh(names, opened, location, settings.schedule)],
         sensors=[
@@ -94,7 +96,7 @@ def build_definitions(
 
 def definitions_from_settings() -> dg.Definitions:
     """With no settings: the only store in the default folder, or else the demo."""
-    settings = Settings()
+    settings = Settings.read()
     if settings.source or settings.store:
         return build_definitions(settings.source, settings.store)
     stores = stores_in(DEFAULT_PARENT)

@@ -47,7 +47,7 @@ class StoreIOManager(_VersionedIOManager):
 
     def handle_output(self, context: dg.OutputContext, obj: Artifact) -> None:
         asset, partition = _slot(context)
-        with explained():
+        with explained(context):
             obj.save(self.store, asset)
             self.store.publish(Pointer(asset=asset, partition=partition, version=obj.version))
         self._held[asset, partition] = obj
@@ -61,7 +61,7 @@ class StoreIOManager(_VersionedIOManager):
             kind: type[Artifact] = context.dagster_type.typing_type
             if not hasattr(kind, "open"):
                 raise dg.Failure(f"Annotate the input {asset} with the class that its asset returns.")
-            with explained():
+            with explained(context):
                 version = self._version_to_load(context) or self.store.current_version(asset, partition)
                 self._held[slot] = kind.open(self.store, asset, version)
         return self._held[slot]
@@ -73,7 +73,7 @@ class RayIOManager(_VersionedIOManager):
     ray: dg.ResourceDependency[RayResource]
 
     def handle_output(self, context: dg.OutputContext, obj: EpisodePlan) -> None:
-        with explained():
+        with explained(context):
             is_new = commit_episodes(self.store, obj, lambda: self.ray.start(self.store))
             pointer = publish_episodes(self.store, obj, context.asset_partition_key)
             dataset = self._held[_slot(context)] = EpisodeDataset(self.store, pointer)
@@ -83,7 +83,7 @@ class RayIOManager(_VersionedIOManager):
     def load_input(self, context: dg.InputContext) -> Any:
         """A lazy `ray.data.Dataset` or, for an input annotated so, an `EpisodeDataset`."""
         slot = _slot(context)
-        with explained():
+        with explained(context):
             if slot not in self._held:
                 pointer = find_episodes(self.store, slot[1], self._version_to_load(context))
                 self._held[slot] = EpisodeDataset(self.store, pointer)

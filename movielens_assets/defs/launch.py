@@ -12,6 +12,7 @@ from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.factory import build_definitions
 from movielens_assets.defs.failures import StepError
 from movielens_assets.defs.instance import open_instance
+from movielens_assets.episodes.checks import CHECKS
 from movielens_assets.episodes.stored import find_episodes
 from movielens_assets.errors import MovieLensError, StoreError
 from movielens_assets.ratings.description import TOPICS
@@ -27,8 +28,10 @@ class Built:
 
     episodes: EpisodeDataset
     reused: bool
-    warnings: list[str]  # from the checks that failed
-    reading: dict[str, str]  # what reading the source found, if this run read it
+    warnings: list[str]  # from the episodes' checks
+    reading: dict[
+        str, str
+    ]  # what reading the source found and what changed in the recipe, if this run read them
 
 
 class Launcher:
@@ -46,7 +49,7 @@ class Launcher:
     def read_source(self, recipe: Recipe | None = None) -> None:
         self._run(self._defs.resolve_job_def("read_source"), None, None, _recipe_config(recipe), {})
 
-    def build(self, month: str, recipe: Recipe | None = None) -> Built:
+    def build(self, month: str, recipe: Recipe | None = None, *, shrank: bool = False) -> Built:
         """Without a recipe, the store's. Later calls go on with the first one's recipe and reading."""
         job = self._defs.resolve_job_def("build_snapshot")
         graph = job.asset_layer.asset_graph
@@ -56,23 +59,29 @@ class Launcher:
         if self._read:
             result = self._run(job, month, per_snapshot, {}, resources)
         else:
-            result = self._run(job, month, None, _recipe_config(recipe), resources)
+            result = self._run(
+                job,
+                month,
+                None,
+                {**_recipe_config(recipe), "raw_ratings": {"source_shrank": shrank}},
+                resources,
+            )
         made = {
             event.materialization.asset_key.path[-1]: event.materialization.metadata
             for event in result.get_asset_materialization_events()
         }
         self._read |= {name: str(made[name]["version"].value) for name in made if name not in per_snapshot}
-        pointer = find_episodes(self._store, month, str(made["episodes"]["version"].value))
-        failed = (check for check in result.get_asset_check_evaluations() if not check.passed)
+        episodes = EpisodeDataset(
+            self._store, find_episodes(self._store, month, str(made["episodes"]["version"].value))
+        )
+        failed = {check.check_name for check in result.get_asset_check_evaluations() if not check.passed}
+        told = {**made.get("raw_ratings", {}), **made.get("recipe", {})}
         return Built(
-            EpisodeDataset(self._store, pointer),
+            episodes,
             bool(made["episodes"]["reused"].value),
-            [str(check.metadata["problem"].value) for check in failed],
-            {
-                topic: str(text.value)
-                for topic, text in made.get("raw_ratings", {}).items()
-                if topic in TOPICS
-            },
+            # Again, since the run's own results are in the UI's terms.
+            [str(check(episodes).problem) for check in CHECKS if check.__name__ in failed],
+            {topic: str(text.value) for topic, text in told.items() if topic in (*TOPICS, "changed")},
         )
 
     def materialize(
@@ -121,7 +130,9 @@ def open_launcher(
 
 
 def _recipe_config(recipe: Recipe | None) -> _Configs:
-    return {"recipe": {"base": "defaults", "set": recipe.assignments()} if recipe else {"base": "store"}}
+    """Only a build that succeeds changes the store's recipe."""
+    given: dict[str, Any] = {"base": "defaults", "set": recipe.assignments()} if recipe else {"base": "store"}
+    return {"recipe": given | {"keep": False}}
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 
 from movielens_assets.defs.namespace import is_selected
+from movielens_assets.store import Store
 
 
 class SkippedError(Exception):
@@ -17,15 +18,19 @@ def is_backfill(context: dg.AssetExecutionContext) -> bool:
     return "dagster/backfill" in context.run.tags
 
 
-def skip(context: dg.AssetExecutionContext, reason: str) -> None:
+def skip(context: dg.AssetExecutionContext, store: Store, reason: str) -> None:
     """Dagster fails a backfill that leaves a partition out, so there the snapshot is marked as empty."""
     context.log.warning(f"Skipped. {reason}")
-    if is_backfill(context):
-        layer = context.job_def.asset_layer
-        skipped = dg.AssetSelection.assets(context.asset_key).downstream().resolve(layer.asset_graph)
-        for key in sorted(skipped & layer.selected_asset_keys):
-            empty: dict[str, Any] = {"dagster/row_count": 0, "skipped": reason}
-            context.log_event(dg.AssetMaterialization(key, metadata=empty, partition=context.partition_key))
+    layer = context.job_def.asset_layer
+    downstream = dg.AssetSelection.assets(context.asset_key).downstream().resolve(layer.asset_graph)
+    skipped = sorted(downstream & layer.selected_asset_keys)
+    # The store must not go on serving episodes of which the UI says that there are none.
+    withdrawn = dg.AssetKey([*context.asset_key.path[:-1], "episodes"]) in skipped and store.withdraw(
+        "episodes", context.partition_key
+    )
+    for key in skipped if withdrawn or is_backfill(context) else ():
+        empty: dict[str, Any] = {"dagster/row_count": 0, "skipped": reason}
+        context.log_event(dg.AssetMaterialization(key, metadata=empty, partition=context.partition_key))
 
 
 @contextmanager
@@ -34,6 +39,6 @@ def skipped_in_a_whole_run(context: dg.AssetExecutionContext, *reasons: type[Exc
     try:
         yield
     except reasons as reason:
-        if not is_selected(context, "episodes"):
+        if not (is_selected(context, "episodes") or is_backfill(context)):
             raise  # this asset was asked for
         raise SkippedError(str(reason)) from None

@@ -10,9 +10,12 @@ from functools import cached_property
 from typing import Any, Self
 
 from movielens_assets.errors import DamagedFileError
+from movielens_assets.ratings.loss import Loss, loss_between
 from movielens_assets.ratings.raw import RawRatings
+from movielens_assets.ratings.reading import last_read
 from movielens_assets.recipe import Recipe
 from movielens_assets.store import Pointer, Record, Store, TableArtifact, digest
+from movielens_assets.store.records import damaged
 from movielens_assets.store.store import INFO_KEY, current_key
 
 RAW_ASSETS = ("raw_users", "raw_movies", "raw_ratings")
@@ -64,15 +67,34 @@ class _FormatOneInfo(Record):
 
 def accepted_reading(store: Store) -> Reading | None:
     """None until the store has episodes."""
-    pointer = store.current(_READING)
-    if pointer is None and _format_1_recipe(store):
-        return Reading.latest(store)
-    return Reading(store, pointer.uses) if pointer else None
+    if pointer := store.current(_READING):
+        return Reading(store, pointer.uses)
+    return Reading.latest(store) if _format_1_recipe(store, _READING) else None
+
+
+def tolerated_loss(raw: RawRatings, *, is_meant: bool) -> Loss | None:
+    """What a new reading lacks of the accepted one. Refuses a large loss, unless it is or was accepted."""
+    try:
+        if (accepted := accepted_reading(raw.store)) is None:
+            return None
+        known = last_read(raw.store, "raw_ratings")
+        if (
+            known
+            and known.loss
+            and (known.version, known.loss.since) == (raw.version, accepted.ratings.version)
+        ):
+            return known.loss
+        loss = loss_between(accepted.ratings, raw)
+    except DamagedFileError:  # this build is how the damage is mended
+        return None
+    if not is_meant:
+        loss.refuse_if_large()
+    return loss
 
 
 def accepted_recipe(store: Store) -> Recipe | None:
     pointer = store.get(current_key(_RECIPE, None), RecipePointer)
-    return Recipe(**pointer.recipe) if pointer else _format_1_recipe(store)
+    return Recipe(**pointer.recipe) if pointer else _format_1_recipe(store, _RECIPE)
 
 
 def accept_recipe(store: Store, recipe: Recipe, run_started: str | None = None) -> None:
@@ -102,6 +124,11 @@ def upgrade(store: Store) -> None:
                 store.publish(pointer)
 
 
-def _format_1_recipe(store: Store) -> Recipe | None:
+def _format_1_recipe(store: Store, absent: str) -> Recipe | None:
+    """Only a store of format 1, or one without episodes, lacks a record and is sound."""
     info = store.get(INFO_KEY, _FormatOneInfo)
-    return Recipe(**info.recipe) if info and info.recipe else None
+    if info and info.recipe:
+        return Recipe(**info.recipe)
+    if store.partitions("episodes") and store.current(absent) is None:  # a rival may have just written both
+        raise damaged(store.url, current_key(absent, None), "is missing")
+    return None

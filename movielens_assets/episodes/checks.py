@@ -1,15 +1,22 @@
-"""What is checked of published episodes, from the counts that the joins took of every row."""
+"""What is checked of published episodes, and of a store's snapshots together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from movielens_assets.arrays import list_lengths, list_values
 from movielens_assets.encoders import Encoders
+from movielens_assets.episodes.accepted import Reading, accepted_recipe
 from movielens_assets.episodes.records import EpisodesPointer
+from movielens_assets.episodes.staleness import current_pointers, outdated_snapshots
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import DamagedFileError
-from movielens_assets.store import Manifest
+from movielens_assets.months import some_months
+from movielens_assets.recipe import Recipe
+from movielens_assets.store import Manifest, Store
 
 
 @dataclass(frozen=True)
@@ -49,20 +56,47 @@ def rewards_in_range(episodes: StoredEpisodes) -> Finding:
 
 
 def time_runs_forward(episodes: StoredEpisodes) -> Finding:
-    """Time never runs backwards in an episode."""
-    backwards = episodes.manifest.steps_backwards
-    return Finding(
-        {"steps_backwards": backwards}, f"{backwards:,} steps go back in time." if backwards else None
-    )
+    """Time never runs backwards in an episode, as read back from the first and the last stored file."""
+    files, checked, backwards = episodes.manifest.files, 0, 0
+    for file in dict.fromkeys([*files[:1], *files[-1:]]):
+        times = episodes.read_table(file, ["timestamps"])["timestamps"]
+        goes_back = np.diff(list_values(times)) < 0
+        goes_back[np.cumsum(list_lengths(times))[:-1] - 1] = False
+        checked, backwards = checked + len(goes_back) + 1, backwards + int(goes_back.sum())
+    problem = f"{backwards:,} steps go back in time." if backwards else None
+    return Finding({"steps_checked": checked, "steps_backwards": backwards}, problem)
+
+
+def no_ratings_lost(episodes: StoredEpisodes) -> Finding:
+    """The source still has every rating that the build before read."""
+    lost = episodes.pointer.ratings_lost
+    problem = f"The source has lost {lost:,} rating(s) since the build before."
+    return Finding({"ratings_lost": lost}, problem if lost else None)
+
+
+def reward_scale_kept(episodes: StoredEpisodes) -> Finding:
+    """A rating has the same reward as in the previous snapshot, and in the version that this replaced."""
+    now = episodes.encoders.rating_scaler
+    for earlier, encoders in _predecessors(episodes):
+        # A range that the recipe asks for replaces a fitted one on purpose.
+        if (was := encoders.rating_scaler) != now and episodes.recipe.rating_range is None:
+            return Finding(
+                now.to_dict(),
+                f"Rewards 0 and 1 were the ratings {was.lowest:g} and {was.highest:g} in "
+                f"{_named(earlier)}, and are {now.lowest:g} and {now.highest:g} in {episodes.as_of}. "
+                "To keep one scale, build with "
+                f"--set rating_range={min(was.lowest, now.lowest):g},{max(was.highest, now.highest):g}.",
+            )
+    return Finding(now.to_dict())
 
 
 def codes_extend_previous(episodes: StoredEpisodes) -> Finding:
     """Codes only append to those of the previous snapshot, and of the version that this one replaced."""
-    store, compared = episodes.store, []
-    for earlier in _predecessors(episodes):
-        with suppress(DamagedFileError):
-            encoders = Encoders.open(store, store.manifest("episodes", earlier.version, Manifest).uses)
-            compared.append(f"{earlier.partition} version {earlier.version}")
+    compared, kept = [], episodes.recipe.extend_encoders
+    for earlier, encoders in _predecessors(episodes):
+        # Codes that the recipe asks for replace any others on purpose.
+        if kept in (None, earlier.version, earlier.built_with().extend_encoders):
+            compared.append(_named(earlier))
             for change in encoders.changes_in(episodes.encoders):
                 if change.conflict:
                     return Finding(
@@ -73,24 +107,70 @@ def codes_extend_previous(episodes: StoredEpisodes) -> Finding:
     return Finding({"compared_with": compared})
 
 
-def _predecessors(episodes: StoredEpisodes) -> list[EpisodesPointer]:
+def _named(pointer: EpisodesPointer) -> str:
+    return f"{pointer.partition} version {pointer.version}"
+
+
+def _predecessors(episodes: StoredEpisodes) -> Iterator[tuple[EpisodesPointer, Encoders]]:
     store = episodes.store
     history = store.history("episodes", EpisodesPointer, episodes.as_of)
     found = [pointer for pointer in history if pointer.version != episodes.version][-1:]
     if month := store.partition_before("episodes", episodes.as_of):
         with suppress(DamagedFileError):
             found.append(store.require("episodes", month, EpisodesPointer))
-    # Codes that the recipe asks for replace any others on purpose.
-    kept = episodes.recipe.extend_encoders
-    return [
-        pointer for pointer in found if kept in (None, pointer.version, pointer.built_with().extend_encoders)
-    ]
+    for pointer in found:
+        with suppress(DamagedFileError):
+            yield pointer, Encoders.open(store, store.manifest("episodes", pointer.version, Manifest).uses)
 
 
 CHECKS: list[Callable[[StoredEpisodes], Finding]] = [
     ratings_accounted_for,
+    no_ratings_lost,
     ids_resolve,
     rewards_in_range,
+    reward_scale_kept,
     time_runs_forward,
     codes_extend_previous,
 ]
+
+
+def snapshots_hold_the_source(store: Store) -> Finding:
+    """Every snapshot has the ratings, users and movies of the source as it was last read."""
+    changes = outdated_snapshots(Reading.latest(store)) if store.partitions("episodes") else {}
+    return _overview(
+        store, {month: f"its {change} changed" for month, change in changes.items()}, "the source"
+    )
+
+
+def snapshots_use_the_recipe(store: Store) -> Finding:
+    """Every snapshot was built with the store's recipe."""
+    recipe = accepted_recipe(store) or Recipe()
+    changes = {
+        month: built.built_with().changes_to(recipe)
+        for month, built in current_pointers(store).items()
+        if built
+    }
+    return _overview(store, {month: change for month, change in changes.items() if change}, "the recipe")
+
+
+def _overview(store: Store, outdated: dict[str, str], cause: str) -> Finding:
+    rows = [
+        {
+            "snapshot": month,
+            "outdated": outdated.get(month, "no"),
+            "recipe": built and (built.built_with().changes() or "defaults"),
+            "version": built and built.version,
+        }
+        for month, built in reversed(current_pointers(store).items())
+    ]
+    problem = (
+        f"A change of {cause} has outdated {some_months(list(outdated))}. Build or backfill to catch up."
+    )
+    return Finding({"outdated": len(outdated), "snapshots": rows}, problem if outdated else None)
+
+
+# By the asset whose change they follow.
+STORE_CHECKS: dict[str, Callable[[Store], Finding]] = {
+    "raw_ratings": snapshots_hold_the_source,
+    "recipe": snapshots_use_the_recipe,
+}

@@ -104,8 +104,10 @@ def _pages(
         count = int(edges[stop] - edges[first]) * width
         body = _levels(rows_of_episode[first:stop], width, depth)
         if isinstance(column, Coded):
-            # Indices of 8, 16 or 32 bits are already bit-packed. A run holds whole groups of eight.
+            # Indices of whole bytes are already bit-packed. A run holds whole groups of eight.
             size = cells.itemsize
+            if size == 4 and len(column.values) <= 1 << 24:  # fastparquet misreads 32 bits
+                size, page = 3, np.frombuffer(page, np.uint8).reshape(-1, 4)[:, :3].tobytes()
             body += [bytes([8 * size]), varint(-(-count // 8) << 1 | 1), page, bytes(-count % 8 * size)]
         elif cells.dtype == bool:
             body.append(np.packbits(np.frombuffer(page, bool), bitorder="little").tobytes())

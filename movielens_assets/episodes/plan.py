@@ -124,14 +124,13 @@ class EpisodePlan:
             observation_names=names,
             dropped=selection.dropped,
             rewards_out_of_range=counts["rewards_out_of_range"],
-            steps_backwards=counts["steps_backwards"],
             episode_lengths=_histogram([part.lengths for part in parts]),
             allows_repeats=self.allows_repeats,
             has_propensities=any("propensity" in file.roles for file in raw.columns),
             rewards=_histogram([part.rewards for part in parts]),
         )
 
-    def pointer(self, month: str) -> EpisodesPointer:
+    def pointer(self, month: str, ratings_lost: int) -> EpisodesPointer:
         snapshot = self.ratings.snapshot
         users, movies = self._named
         has_movies_file = to_numpy(self.movies.table["listed"]).any()
@@ -141,6 +140,8 @@ class EpisodePlan:
             uses={"raw_users": self.users.uses["raw_users"], "raw_movies": self.movies.uses["raw_movies"]},
             recipe=self.recipe.to_dict(),
             ratings_as_of=snapshot.version,
+            raw_ratings=snapshot.raw.version,
+            ratings_lost=ratings_lost,
             ratings_read=snapshot.count + snapshot.duplicates,
             duplicates=snapshot.duplicates,
             ratings_per_month={name: totals.ratings for name, totals in snapshot.months.items()},

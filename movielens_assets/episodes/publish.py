@@ -8,6 +8,7 @@ from movielens_assets.episodes.part import write_part
 from movielens_assets.episodes.plan import EpisodePlan
 from movielens_assets.episodes.records import ASSET, EpisodesPointer
 from movielens_assets.errors import StoreError
+from movielens_assets.ratings.reading import last_read
 from movielens_assets.store import Store
 
 
@@ -24,8 +25,9 @@ def commit_episodes(store: Store, plan: EpisodePlan, start_ray: Callable[[], Non
 def publish_episodes(store: Store, plan: EpisodePlan, month: str) -> EpisodesPointer:
     if plan.source not in (None, held := store.info().source):
         raise StoreError(f"Another build has since given {store.url} to the source {held}.")
-    pointer = plan.pointer(month)
-    store.publish(Reading(store, pointer.uses | {"raw_ratings": plan.ratings.snapshot.raw.version}).pointer())
+    raw, read = plan.ratings.snapshot.raw, last_read(store, "raw_ratings")
+    pointer = plan.pointer(month, read.loss.lost if read and read.loss and read.version == raw.version else 0)
+    store.publish(Reading(store, pointer.uses | {"raw_ratings": raw.version}).pointer())
     accept_recipe(store, plan.recipe, plan.run_started)
     store.publish(pointer, keep_history=True)
     return pointer

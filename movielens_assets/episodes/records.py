@@ -39,7 +39,6 @@ class EpisodesManifest(EpisodeListing):
     movies: int
     dropped: dict[str, int]  # ratings, by the recipe key that removed them
     rewards_out_of_range: int
-    steps_backwards: int
     episode_lengths: list[tuple[int, int]]  # episodes, by the power of two at or below their length
     rewards: list[tuple[float, int]]  # steps, by reward to two decimals
 
@@ -51,6 +50,8 @@ class EpisodesPointer(Pointer):
     partition: str
     recipe: dict[str, Any]
     ratings_as_of: str  # that asset's version
+    raw_ratings: str | None = None  # the version that it was cut from, which may since have been pruned
+    ratings_lost: int = 0  # by the source, since the build before
     ratings_read: int
     duplicates: int
     ratings_per_month: dict[str, int]

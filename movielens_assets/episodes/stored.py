@@ -13,7 +13,7 @@ from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesP
 from movielens_assets.episodes.schema import Episode, episode_schema, read_parquet, step_table
 from movielens_assets.errors import StoreError
 from movielens_assets.ids import Id, id_keys
-from movielens_assets.months import parse_month
+from movielens_assets.months import parse_month, some_months
 from movielens_assets.ratings.ordering import find_sorted
 from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.recipe import Recipe
@@ -33,9 +33,9 @@ def find_episodes(store: Store, as_of: str | None = None, version: str | None = 
     if not months and version is None:
         raise StoreError(f"{store.url} has no episodes yet. Build them with `movielens-assets build SOURCE`.")
     if version is None and as_of is not None and parse_month(as_of) not in months:
-        have = ", ".join(months) if len(months) <= 12 else f"{len(months)}, from {months[0]} to {months[-1]}"
         raise StoreError(
-            f"{store.url} has no snapshot {as_of} (it has {have}). Build it with --as-of {as_of}."
+            f"{store.url} has no snapshot {as_of} (it has {some_months(months)}). "
+            f"Build it with --as-of {as_of}."
         )
     if version is None:
         return store.require(ASSET, as_of or months[-1], EpisodesPointer)
@@ -242,7 +242,8 @@ class StoredEpisodes:
             paths = [url.removeprefix("s3://") for url in urls]
             return ray.data.read_parquet(paths, filesystem=files.arrow_filesystem(), **read_options)
         # Its filter on extensions would cut a path at a question mark.
-        return ray.data.read_parquet(urls, **{"file_extensions": None} | read_options)
+        read_options.setdefault("file_extensions", None)
+        return ray.data.read_parquet(urls, **read_options)
 
 
 def split_episodes(table: pa.Table) -> Iterator[Episode]:

@@ -51,6 +51,10 @@ class RawRatings(Committed[RawManifest]):
         return dict(sorted(self.manifest.months.items()))
 
     @property
+    def count(self) -> int:
+        return sum(totals.ratings for totals in self.manifest.months.values())
+
+    @property
     def first_month(self) -> str:
         return min(self.months)
 

@@ -14,6 +14,7 @@ from movielens_assets.ids import id_keys
 from movielens_assets.log_schema import LogSchema
 from movielens_assets.months import Period, period_of
 from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings, refuse_stray_ratings
+from movielens_assets.ratings.loss import Loss
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.recipe import Recipe
 from movielens_assets.sources import Source, logged_users, open_source, read_movies, read_users
@@ -28,6 +29,7 @@ class LastRead(Record):
 
     signature: str
     version: str
+    loss: Loss | None = None  # of ratings, if it was small or accepted
 
 
 def _last_read_key(asset: str) -> str:
@@ -112,9 +114,9 @@ class SourceReading:
                 refuse_stray_ratings(raw, self.source, self._schema)
         return raw
 
-    def note(self, asset: str, version: str) -> None:
+    def note(self, asset: str, version: str, loss: Loss | None = None) -> None:
         """Remember which state of the files gave this version."""
-        self._store.put(_last_read_key(asset), LastRead(signature=self.signature, version=version))
+        self._store.put(_last_read_key(asset), LastRead(signature=self.signature, version=version, loss=loss))
 
     def claim_store(self) -> None:
         """Record the store as this source's."""

@@ -23,7 +23,7 @@ def fetch_edition(name: str) -> Path:
 
     from movielens_assets.settings import Settings
 
-    settings = Settings()
+    settings = Settings.read()
     cache = settings.cache or platformdirs.user_cache_path("movielens-assets", appauthor=False)
     path = cache.expanduser().absolute() / f"{name}.zip"
     url = f"{settings.mirror.rstrip('/')}/{name}.zip"

@@ -157,11 +157,12 @@ class Store:
         if keep_history and pointer.partition:
             self.files.delete(_withdrawal_key(pointer.asset, pointer.partition))
 
-    def withdraw(self, asset: str, partition: str) -> None:
-        """Leave a partition without a current version, on purpose. Its versions stay listed."""
-        if partition in self.partitions(asset):
+    def withdraw(self, asset: str, partition: str) -> bool:
+        """Leave a partition without a current version, and say if it had one. Its versions stay listed."""
+        if had_one := partition in self.partitions(asset):
             self.files.write(_withdrawal_key(asset, partition), b"")
             self.files.delete(current_key(asset, partition))
+        return had_one
 
     def current(self, asset: str, partition: str | None = None) -> Pointer | None:
         return self.get(current_key(asset, partition), Pointer)

@@ -13,9 +13,9 @@ import pytest
 
 from movielens_assets import load_episodes, progress
 from movielens_assets.errors import DamagedFileError, SourceError
-from movielens_assets.ratings.ingest import READING
 from movielens_assets.ratings.reading import SourceReading
 from movielens_assets.recipe import Recipe
+from movielens_assets.sources.log import READING
 from movielens_assets.store import Store
 from movielens_assets_tests.building import (
     COMMAND,
@@ -117,6 +117,21 @@ def test_a_full_disk(scene, tmp_path):
         assert_recovers(store, arguments, old)
     finally:
         subprocess.run(["umount", small], check=True)
+
+
+@pytest.mark.parametrize("kilobytes", [4, 100, 400])
+def test_a_first_build_on_a_full_disk(tmp_path, kilobytes):
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", f"size={kilobytes}k", "tmpfs", tmp_path], capture_output=True
+    ).returncode:
+        pytest.skip("mounting a small file system needs root")
+    try:
+        log = write_log(tmp_path.with_name(f"log-{kilobytes}"), [(1, 1, 4, JANUARY_2001)])
+        errors = run_command("build", log, "--store", tmp_path / "store", expect=1).stderr
+        assert re.search("Error: .*(space|disk)", errors)
+        assert len(errors.splitlines()) < 5
+    finally:
+        subprocess.run(["umount", tmp_path], check=True)
 
 
 def test_a_failed_write_leaves_the_previous_version_readable(scene):

@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from movielens_assets import load_episodes
-from movielens_assets.months import current_month
+from movielens_assets.months import current_month, month_range
 from movielens_assets.store import Store
 from movielens_assets_tests.browser import chromium, page  # noqa: F401
 from movielens_assets_tests.building import COMMAND, DAY, JANUARY_2001, build_plain, write_log
@@ -101,15 +101,18 @@ def test_materialize_in_a_browser(tmp_path, page):  # noqa: F811
     page.console_errors.clear()  # Dagster's own page logs some; outside requests still fail the test
 
 
-def test_backfill_sensor_staleness_and_schedule(tmp_path):
+def test_backfill_sensor_staleness_and_schedule_on_s3(tmp_path, bucket):
     ratings = [(month, month, month, JANUARY_2001 + 31 * DAY * (month - 1)) for month in (1, 2, 3)]
-    log, store = write_log(tmp_path / "log", ratings), Store(tmp_path / "store")
+    log, store = write_log(tmp_path / "log", ratings), Store(f"{bucket}/served")
     build_plain(store.url, log, "2001-01", history_length=3)
     # So that the UI offers a month before the first rating.
     store.put("store.json", store.info().model_copy(update={"first_month": "2000-12"}))
 
     with serving(
-        "--store", store.url, env={"MOVIELENS_QUIET_SECONDS": "2", "MOVIELENS_SCHEDULE": "* * * * *"}
+        "--store",
+        store.url,
+        env={"MOVIELENS_QUIET_SECONDS": "2", "MOVIELENS_SCHEDULE": "* * * * *"},
+        cwd=tmp_path,
     ) as dagster:
         request = {
             "partitionNames": ["2000-12", *MONTHS],
@@ -140,9 +143,8 @@ def test_backfill_sensor_staleness_and_schedule(tmp_path):
             f"user_id,movie_id,rating,timestamp\n8,1,2,{JANUARY_2001 + 41 * DAY}\n"
         )
         sensor = REPOSITORY | {"sensorName": "source_changes"}
-        dagster.ask(
-            "mutation($s: SensorSelector!) { startSensor(sensorSelector: $s) { __typename } }", s=sensor
-        )
+        query = "mutation($s: SensorSelector!) { startSensor(sensorSelector: $s) {"
+        started_sensor = dagster.ask(query + "... on Sensor { sensorState { id } } } }", s=sensor)
         runs = dagster.finished(3, sensor_name="source_changes")
         assert sorted(run.get("dagster/partition", run["jobName"]) for run in runs) == [
             *MONTHS[1:],
@@ -154,12 +156,22 @@ def test_backfill_sensor_staleness_and_schedule(tmp_path):
 
         with (log / "ratings.csv").open("a") as file:
             file.write(f"1,2,5,{JANUARY_2001 + 400 * DAY}\n")
+        # As at the turn of a month, the newest snapshot is the month before, and lacks a rating.
+        closing = month_range("2001-01", current_month())[-2]
+        dagster.ask(
+            "mutation($id: String!) { stopSensor(id: $id) { __typename } }",
+            id=started_sensor["sensorState"]["id"],
+        )
+        build_plain(store.url, log, closing, history_length=3)
+        with (log / "ratings.csv").open("a") as file:
+            file.write(f"1,3,5,{JANUARY_2001 + 401 * DAY}\n")
         schedule = REPOSITORY | {"scheduleName": "daily_refresh"}
         dagster.ask(
             "mutation($s: ScheduleSelector!) { startSchedule(scheduleSelector: $s) { __typename } }",
             s=schedule,
         )
-        dagster.finished(1, schedule_name="daily_refresh")
+        dagster.finished(2, schedule_name="daily_refresh")
+        assert load_episodes(store.url, closing).steps == 7
         newest = load_episodes(store.url)
-        assert (newest.as_of, newest.steps) == (current_month(), 6)
+        assert (newest.as_of, newest.steps) == (current_month(), 7)
         assert {episodes.recipe.history_length for episodes in [*after, newest]} == {3}

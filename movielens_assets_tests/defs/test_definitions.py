@@ -82,7 +82,7 @@ def test_what_the_ui_shows_and_steps_in_separate_runs(tmp_path):
         earlier.encoders.movie_encoder.movie_ids
     )
     assert shown["movie_encoder"]["new_since_previous"]["movie"]["count"] == len(new_movies) > 0
-    assert [check.passed for check in last.get_asset_check_evaluations()] == [True] * 5
+    assert [check.passed for check in last.get_asset_check_evaluations()] == [True] * 9
 
     run(
         definitions,
@@ -107,17 +107,6 @@ def test_a_run_doesnt_undo_a_recipe_that_was_recorded_meanwhile(tmp_path):
         partition_key="2023-12"
     )
     assert (load_episodes(tmp_path).recipe.seed, accepted_recipe(Store(tmp_path)).seed) == (0, 4)
-
-
-def test_a_backfill_marks_a_month_that_is_too_thin_as_empty(tmp_path):
-    log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])
-    definitions = build_definitions(log, tmp_path / "store")
-    config = {"ops": {"recipe": {"config": {"set": ["min_user_ratings=2"]}}}}
-    events = run(
-        definitions, "2001-01", run_config=config, tags={"dagster/backfill": "b"}
-    ).get_asset_materialization_events()
-    skipped = [event.asset_key.path[0] for event in events if "skipped" in event.materialization.metadata]
-    assert skipped == ["episodes", "scaled_ratings"]
 
 
 def test_a_month_before_the_first_rating_is_skipped(tmp_path):

@@ -1,6 +1,7 @@
 """The product writes its own Parquet pages, so three unrelated readers must agree on them."""
 
 import duckdb
+import fastparquet
 import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
@@ -50,6 +51,9 @@ def test_readers_agree_on_indices_of_32_bits(tmp_path):
     episodes = build_plain(tmp_path / "store", write_log(tmp_path / "log", ratings))
     assert_matches_reference(episodes, tmp_path / "log")
     assert_readers_agree(episodes)
+    for name in ("movie_ids", "actions", "ratings"):
+        read = fastparquet.ParquetFile(episodes.files[0]).to_pandas([name])[name]
+        assert [list(row) for row in read] == [getattr(episode, name).tolist() for episode in episodes]
 
 
 def test_a_query_for_one_user_can_use_the_statistics(tmp_path):

@@ -9,9 +9,11 @@ from pydantic import Field
 from movielens_assets.arrays import strings, table_of
 from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import preview, table_metadata
+from movielens_assets.defs.namespace import is_selected
 from movielens_assets.defs.previews import first_ratings
 from movielens_assets.defs.resources import SourceResource
-from movielens_assets.episodes.accepted import accepted_recipe
+from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe, tolerated_loss
+from movielens_assets.errors import DamagedFileError
 from movielens_assets.ratings.description import describe_reading
 from movielens_assets.ratings.raw import RawRatings, read_bucket
 from movielens_assets.recipe import Recipe
@@ -28,21 +30,37 @@ class RecipeConfig(dg.Config):
         default="file",
         description="The recipe that `set` changes. `file` is MOVIELENS_RECIPE's, or else the store's.",
     )
+    keep: bool = Field(
+        default=True, description="Whether a run without episodes makes it the store's recipe."
+    )
+
+
+class RatingsConfig(dg.Config):
+    source_shrank: bool = Field(
+        default=False, description="Accept a log that has lost over 5% of its ratings."
+    )
 
 
 @asset("inputs", per_snapshot=False)
-def recipe(config: RecipeConfig, store: Store) -> Made[Recipe]:
-    """Every setting that changes the episodes."""
-    if config.base == "file" and (file := Settings().recipe):
-        base = Recipe.from_file(file)
-    else:
-        base = (config.base != "defaults" and accepted_recipe(store)) or Recipe()
+def recipe(context: dg.AssetExecutionContext, config: RecipeConfig, store: Store) -> Made[Recipe]:
+    """Every setting that changes the episodes. Materialized without them, it becomes the store's at once."""
+    try:
+        stored = accepted_recipe(store)
+    except DamagedFileError:
+        if config.base != "defaults":
+            raise
+        stored = None
+    file = Settings.read().recipe if config.base == "file" else None
+    base = stored if stored and config.base != "defaults" and not file else Recipe.given(file, ())
     chosen = base.with_assignments(config.set)
+    if config.keep and not is_selected(context, "episodes"):
+        accept_recipe(store, chosen)
+    changed = {"changed": change} if stored and (change := stored.changes_to(chosen)) else {}
     values = chosen.to_dict()
     table = table_of(
         key=strings(list(values)), value=strings([json.dumps(value) for value in values.values()])
     )
-    return Made(chosen, table_metadata(table) | {"preview": preview(table.to_pylist())})
+    return Made(chosen, changed | table_metadata(table) | {"preview": preview(table.to_pylist())})
 
 
 @asset("inputs", per_snapshot=False)
@@ -64,19 +82,23 @@ def raw_movies(store: Store, source: SourceResource, recipe: Recipe) -> Made[Tab
 
 
 @asset("inputs", per_snapshot=False)
-def raw_ratings(store: Store, source: SourceResource, recipe: Recipe) -> Made[RawRatings]:
+def raw_ratings(
+    config: RatingsConfig, store: Store, source: SourceResource, recipe: Recipe
+) -> Made[RawRatings]:
     """Every rating, validated, without exact duplicates, in buckets of whole user histories."""
     reading = source.reading(store, recipe)
     raw = reading.ratings
+    loss = tolerated_loss(raw, is_meant=config.source_shrank)
     reading.claim_store()
-    reading.note("raw_ratings", raw.version)
-    rows, duplicates = (
-        sum(getattr(month, name) for month in raw.months.values()) for name in ("ratings", "duplicates")
-    )
+    reading.note("raw_ratings", raw.version, loss)
+    duplicates = sum(month.duplicates for month in raw.months.values())
     first = first_ratings(read_bucket(raw.store, raw.buckets[0]))
     facts = {"duplicates_dropped": duplicates, "first_month": raw.first_month, "last_month": raw.last_month}
+    facts["ratings_lost"] = loss.lost if loss else 0
     facts |= describe_reading(reading.source, raw)
-    return Made(raw, table_metadata(first, rows) | _origin(reading.source, *reading.source.ratings) | facts)
+    return Made(
+        raw, table_metadata(first, raw.count) | _origin(reading.source, *reading.source.ratings) | facts
+    )
 
 
 def _origin(source: Source, *files: SourceFile | None) -> dict[str, Any]:
