@@ -12,6 +12,7 @@ from movielens_assets.arrays import Array
 from movielens_assets.signals.discovery import PathLike
 from movielens_assets.signals.ranking import Standing
 from movielens_assets.signals.statistics import Curve
+from movielens_assets.text import inert
 
 _NUMBERS = ["x", "mean", "std", "min", "max", "n", "median", "ci_low", "ci_high"]
 SCORE_COLUMNS = ["n", "iqm", "iqm_low", "iqm_high", "mean", "std", "ci_low", "ci_high", "median"]
@@ -37,18 +38,13 @@ def replacing(path: PathLike) -> Iterator[TextIO]:
         draft.unlink(missing_ok=True)
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in "\t\r" else text
-
-
 def _number_cells(values: Array) -> list[str]:
     return ["" if text == "nan" else text.removesuffix(".0") for text in map(repr, values.tolist())]
 
 
 def _name_cells(*names: str) -> str:
     """Always quoted, so that a spreadsheet that splits at `;` finds no cell inside a name."""
-    return ",".join('"' + _inert(name).replace('"', '""') + '"' for name in names)
+    return ",".join('"' + inert(name).replace('"', '""') + '"' for name in names)
 
 
 def write_csv(curves: Iterable[Curve], path: PathLike) -> None:
