@@ -17,6 +17,11 @@ _ALL = slice(None)
 _LARGEST_TABLED = 1 << 22  # up to here, a table over all values beats a sort
 
 
+def _rows_of(column: Array, rows: Array) -> Array:
+    """By mask or by position. For positions, `take` is twice as fast as indexing."""
+    return column[rows] if rows.dtype == bool else column.take(rows, axis=0)
+
+
 @dataclass(frozen=True)
 class Coded:
     """A column as distinct values and each row's index into them, so a join costs one look-up a value."""
@@ -42,7 +47,7 @@ class Coded:
         return self.values.take(self.index)
 
     def take(self, rows: Array) -> Self:
-        return replace(self, index=self.index[rows])
+        return replace(self, index=_rows_of(self.index, rows))
 
     def counts(self) -> Array:
         return np.bincount(self.index, minlength=len(self.values))
@@ -110,9 +115,9 @@ class Bucket:
             self,
             movies=self.movies.take(rows),
             ratings=self.ratings.take(rows),
-            timestamps=self.timestamps[rows],
-            nanoseconds=None if self.nanoseconds is None else self.nanoseconds[rows],
-            propensities=None if self.propensities is None else self.propensities[rows],
+            timestamps=_rows_of(self.timestamps, rows),
+            nanoseconds=None if self.nanoseconds is None else _rows_of(self.nanoseconds, rows),
+            propensities=None if self.propensities is None else _rows_of(self.propensities, rows),
         )
 
     def to_file(self) -> pa.Buffer:

@@ -52,7 +52,9 @@ def clean_bucket(
     if cannot_repeat:
         return whole
 
-    pairs = bucket.per_rating(np.arange(len(starts)) * len(bucket.movies.values)) + bucket.movies.index
+    firsts = np.arange(len(starts)) * len(bucket.movies.values)
+    pairs = bucket.per_rating(firsts.astype(np.min_scalar_type(firsts[-1] + len(bucket.movies.values))))
+    pairs += bucket.movies.index
     by_pair = stable_order(pairs)
     pairs = pairs.take(by_pair)
     shared = np.flatnonzero(in_runs(pairs[1:] == pairs[:-1]))

@@ -25,16 +25,18 @@ def stable_order(major: Array, minor: Array | None = None) -> Array:
     if count == 0:
         return np.arange(0)
     row_bits = (count - 1).bit_length()
-    major = (major - major.min()).astype(np.uint64)
-    if major.max() >> np.uint64(32):  # hashes, which would leave no room
-        major = distinct_and_index(major)[1].astype(np.uint64)
-    minor = np.zeros(1, np.uint64) if minor is None else (minor - minor.min()).astype(np.uint64)
-    room = 64 - row_bits - int(major.max()).bit_length()
+    major = _from_zero(major)
+    major_bits = int(major.max()).bit_length()
+    if major_bits > 32:  # hashes, which would leave no room
+        distinct, ranks = distinct_and_index(major)
+        major, major_bits = ranks.view(np.uint64), (len(distinct) - 1).bit_length()
+    minor = np.zeros(1, np.uint64) if minor is None else _from_zero(minor)
+    room = 64 - row_bits - major_bits
     minor_bits = int(minor.max()).bit_length()
     lost_bits = max(0, minor_bits - room)
-    packed = major << np.uint64(minor_bits - lost_bits)
-    packed |= minor >> np.uint64(lost_bits)
-    packed <<= np.uint64(row_bits)
+    packed = major << np.uint64(minor_bits - lost_bits + row_bits)
+    if minor_bits:
+        packed |= (minor >> np.uint64(lost_bits) if lost_bits else minor) << np.uint64(row_bits)
     packed |= np.arange(count, dtype=np.uint64)
     packed.sort()
     order: Array = (packed & np.uint64((1 << row_bits) - 1)).view(np.int64)
@@ -44,6 +46,11 @@ def stable_order(major: Array, minor: Array | None = None) -> Array:
         rows = order[unsettled]
         order[unsettled] = rows[np.lexsort((minor[rows], major[rows]))]
     return order
+
+
+def _from_zero(values: Array) -> Array:
+    shifted: Array = np.subtract(values, values.min(), dtype=np.uint64, casting="unsafe")
+    return shifted
 
 
 def in_runs(same_as_next: Array) -> Array:

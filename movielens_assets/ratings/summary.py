@@ -98,11 +98,13 @@ class MonthlyTotals:
 
 def first_seen(bucket: Bucket) -> tuple[FirstSeen, FirstSeen]:
     """Of the users, and of the movies."""
-    times, first = bucket.times(), np.full(len(bucket.movies.values), 2**63 - 1)
+    # Whole seconds are quicker, where they are all that there is.
+    times, unit = (bucket.timestamps, NANO) if bucket.nanoseconds is None else (bucket.times(), 1)
+    first = np.full(len(bucket.movies.values), np.iinfo(times.dtype).max, times.dtype)
     np.minimum.at(first, bucket.movies.index, times)
     return (
-        FirstSeen(bucket.user_ids, times[bucket.starts], bucket.user_texts),
-        FirstSeen(bucket.movies.values, first, bucket.movie_texts),
+        FirstSeen(bucket.user_ids, times[bucket.starts] * unit, bucket.user_texts),
+        FirstSeen(bucket.movies.values, first * unit, bucket.movie_texts),
     )
 
 
