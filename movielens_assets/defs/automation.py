@@ -15,6 +15,7 @@ from movielens_assets.episodes.staleness import outdated_snapshots
 from movielens_assets.errors import MovieLensError
 from movielens_assets.months import current_month, month_end, month_of, period_of, some_months
 from movielens_assets.ratings.reading import last_read
+from movielens_assets.settings import Settings
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
 
@@ -106,7 +107,12 @@ def _request(names: Namespace, month: str | None, key: str) -> dg.RunRequest:
     """To build a month with the store's recipe or, without a month, to read the source."""
     return dg.RunRequest(
         key,
-        {"ops": {names.op("recipe"): {"config": {"base": "store", "keep": False}}}},
+        {
+            "ops": {names.op("recipe"): {"config": {"base": "store", "keep": False}}},
+            "resources": {
+                names.resource("store"): {"config": {"keep_versions": Settings.read().keep_versions}}
+            },
+        },
         job_name=names.name("build_snapshot" if month else "read_source"),
         partition_key=month,
     )

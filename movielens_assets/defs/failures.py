@@ -35,7 +35,7 @@ def in_ui_terms(message: str, prefix: Sequence[str]) -> str:
 
 @contextmanager
 def explained(context: dg.AssetExecutionContext | dg.InputContext | dg.OutputContext) -> Iterator[None]:
-    """The sentence goes into the run's tags, which head its page, and into its log before any stack trace."""
+    """The sentence goes into the run's log before any stack trace, and into a tag for the list of runs."""
     try:
         yield
     except MovieLensError as error:

@@ -1,7 +1,7 @@
 """The resources that assets run with. Each can be set in the Launchpad, or replaced in a project."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Self, cast
 
 import dagster as dg
@@ -9,7 +9,7 @@ from pydantic import Field, PrivateAttr
 
 from movielens_assets.cluster import ray_session
 from movielens_assets.defs.run_owner import claim_run
-from movielens_assets.episodes.accepted import upgrade
+from movielens_assets.episodes.accepted import accepted_records, upgrade
 from movielens_assets.errors import StoreError
 from movielens_assets.months import Period
 from movielens_assets.ratings.ingest import BUCKET_ROWS
@@ -17,13 +17,17 @@ from movielens_assets.ratings.reading import SourceReading
 from movielens_assets.recipe import Recipe
 from movielens_assets.sources import source_location
 from movielens_assets.store import Store
-from movielens_assets.store.leases import lease
+from movielens_assets.store.leases import StoreBusyError, lease
+from movielens_assets.store.prune import latest_versions, plan_removals, remove
 
 
 class StoreResource(dg.ConfigurableResource[Store]):
     """The store that holds every version. `prune` waits while a run has it open."""
 
     location: str = Field(description="A folder, or an s3:// prefix.")
+    keep_versions: int | None = Field(
+        default=None, gt=0, description="After the run, remove all but this many versions of each snapshot."
+    )
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Store]:
@@ -33,6 +37,11 @@ class StoreResource(dg.ConfigurableResource[Store]):
         with lease(store):
             upgrade(store)
             yield store
+        if self.keep_versions:
+            # If the store is in use, the next run catches up, which beats holding up the queue.
+            with suppress(StoreBusyError), lease(store, alone=True, wait=False):
+                kept = [*accepted_records(store), *latest_versions(store, self.keep_versions)]
+                remove(store, plan_removals(store, superseded=True, kept=kept))
 
 
 class SourceResource(dg.ConfigurableResource["SourceResource"]):

@@ -18,22 +18,28 @@ _RENEW_SECONDS = 10
 _EXPIRY = timedelta(minutes=2)
 
 
-def lease(store: Store, *, alone: bool = False) -> AbstractContextManager[None]:
+class StoreBusyError(StoreError):
+    """The store is in use, and the caller chose not to wait."""
+
+
+def lease(store: Store, *, alone: bool = False, wait: bool = True) -> AbstractContextManager[None]:
     """Waits until the store can be had. A killed holder needs no clean-up."""
     with suppress(DamagedFileError):
         store.find_info()  # refuses a newer format before anything is written
     if isinstance(store.files, S3Files):
-        return _object_lease(store.files, alone)
-    return _file_lock(store.files.root, alone)
+        return _object_lease(store.files, alone, wait)
+    return _file_lock(store.files.root, alone, wait)
 
 
-def _wait(alone: bool) -> None:
+def _wait(alone: bool, wait: bool) -> None:
+    if not wait:
+        raise StoreBusyError("The store is in use.")
     progress.report(f"Waiting for {'running builds' if alone else 'prune'}", 0, 1)
     time.sleep(0.5)
 
 
 @contextmanager
-def _file_lock(folder: Path, alone: bool) -> Iterator[None]:
+def _file_lock(folder: Path, alone: bool, wait: bool) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("a+") as file:
         while True:
@@ -41,12 +47,12 @@ def _file_lock(folder: Path, alone: bool) -> Iterator[None]:
                 fcntl.flock(file, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                _wait(alone)
+                _wait(alone, wait)
         yield
 
 
 @contextmanager
-def _object_lease(files: S3Files, alone: bool) -> Iterator[None]:
+def _object_lease(files: S3Files, alone: bool, wait: bool) -> Iterator[None]:
     """Announce, then look for rivals: of two that start together, at least one sees the other."""
     key = f"leases/{'prune' if alone else 'build'}-{uuid.uuid4().hex}"
     released = threading.Event()
@@ -71,7 +77,7 @@ def _object_lease(files: S3Files, alone: bool) -> Iterator[None]:
         while rivals():
             if alone:
                 files.delete(key)  # builds go first
-            _wait(alone)
+            _wait(alone, wait)
             files.write(key, b"held")
         yield
     finally:

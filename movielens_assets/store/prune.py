@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import PurePosixPath
 
 from movielens_assets.errors import DamagedFileError
@@ -69,6 +70,12 @@ def plan_removals(store: Store, *, superseded: bool, kept: Sequence[Pointer] = (
     return removals + list(_unfinished_records(store))
 
 
+def latest_versions(store: Store, count: int) -> list[Pointer]:
+    """Each snapshot's last `count` publications."""
+    listed = groupby(store.history("episodes", Pointer), lambda pointer: pointer.partition)
+    return [pointer for _, pointers in listed for pointer in list(pointers)[-count:]]
+
+
 def remove(store: Store, removals: list[Removal]) -> None:
     for removal in removals:
         for key in removal.keys:
@@ -107,7 +114,7 @@ def _needed(
     store: Store, assets: list[str], manifests: dict[_Version, Manifest], kept: Sequence[Pointer]
 ) -> set[_Version]:
     pending = [version for version in manifests if version[0] == "policies"]
-    pending += [use for pointer in kept for use in pointer.uses.items()]
+    pending += [use for pointer in kept for use in [(pointer.asset, pointer.version), *pointer.uses.items()]]
     for asset in assets:
         for partition in store.partitions(asset):
             try:

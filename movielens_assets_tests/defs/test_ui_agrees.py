@@ -4,8 +4,10 @@ import json
 
 import dagster as dg
 import pytest
+from click.testing import CliRunner
 
 from movielens_assets import MovieLensError, load_episodes
+from movielens_assets.cli.main import main
 from movielens_assets.definitions import build_definitions
 from movielens_assets.episodes.checks import CHECKS
 from movielens_assets.months import current_month
@@ -125,6 +127,25 @@ def test_the_schedule_asks_once_while_its_run_waits(definitions, instance):
     (request,) = tick().run_requests
     instance.add_run(dg.DagsterRun("build_snapshot", tags=request.tags))
     assert tick().skip_message == f"A run for {current_month()} is waiting already."
+
+
+@pytest.mark.parametrize(("setting", "versions"), [("", 4), ("2", 2)])
+def test_scheduled_runs_remove_old_versions_only_if_asked(
+    definitions, tmp_path, monkeypatch, setting, versions
+):
+    monkeypatch.setenv("MOVIELENS_KEEP_VERSIONS", setting)
+    store, month = tmp_path / "store", current_month()
+    made = [build_plain(store, tmp_path / "log", month, seed=seed).version for seed in range(3)]
+    write_log(tmp_path / "log", [*RATINGS, (2, 1, 4, JANUARY_2001 + 50 * DAY)])
+    context = dg.build_schedule_context(repository_def=definitions.get_repository_def())
+    (request,) = definitions.resolve_schedule_def("daily_refresh").evaluate_tick(context).run_requests
+    definitions.resolve_job_def("build_snapshot").execute_in_process(
+        request.run_config | QUIET, partition_key=month
+    )
+    listed = CliRunner().invoke(main, ["list", "--store", str(store)]).stdout
+    assert listed.count(f"\n{month} ") == versions
+    assert (load_episodes(store).steps, load_episodes(store, version=made[-1]).steps) == (3, 2)
+    assert load_episodes(store, "2001-01").steps == 1
 
 
 @pytest.mark.parametrize("setting", [{"MOVIELENS_SCHEDULE": "daily"}, {"MOVIELENS_QUIET_SECONDS": "soon"}])
