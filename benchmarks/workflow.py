@@ -1,0 +1,183 @@
+"""What follows a build, on a generated source: evaluation and exports, each beside what it can't avoid."""
+
+import argparse
+import shutil
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from os import cpu_count
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from build import COMMAND, HERE, SIZES, fresh, generated
+from measure import run
+
+from movielens_assets import load_episodes
+from movielens_assets.evaluation.ranking import dense_runs
+
+SAMPLED_EPISODES = 1000  # that a library writes. Its time is scaled up to all of them.
+
+
+def show(work, measured, yardstick, name):
+    seconds, peak = measured
+    print(
+        f"| {work} | {seconds:.1f} | {seconds / yardstick:.2f} times {name} | {peak / 1e9:.2f} |", flush=True
+    )
+
+
+def measured(command, reset=lambda: None):
+    """Seconds and peak memory, from a run each, since sampling memory slows the command."""
+    figures = []
+    for sample_memory in (False, True):
+        reset()
+        figures.append(run(command, sample_memory))
+    return figures[0][0], figures[1][1]
+
+
+def timed(function, *arguments):
+    started = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - started
+
+
+def split_month(episodes):
+    counts = episodes.pointer.ratings_per_month
+    shares = np.cumsum([counts[month] for month in sorted(counts)]) / sum(counts.values())
+    return sorted(counts)[np.abs(shares - 0.9).argmin()]
+
+
+def bare_products(holdout, width):
+    """Seconds for the product that scores every movie in each distinct state."""
+    movies = np.ones((holdout.action_space.n, width), np.float32)
+    seconds = 0
+    for steps in holdout.histories():
+        states = holdout.state_space.before(steps, np.unique(steps.known[steps.rows]))
+        seconds += sum(
+            timed(np.matmul, np.ones((len(run), width), np.float32), movies.T) for run in dense_runs(states)
+        )
+    return seconds
+
+
+def bare_parquet(out, scratch):
+    """Seconds for pyarrow to write the export's tables, on every core."""
+    parts = sorted(out.glob("*.parquet"))
+    tables = {number: pq.read_table(part) for number, part in enumerate(parts[: cpu_count()])}
+
+    def write(number):
+        pq.write_table(tables[number], scratch / f"{number}.parquet", compression="zstd")
+
+    with ThreadPoolExecutor() as pool:
+        seconds = timed(lambda: list(pool.map(write, tables)))
+    return seconds * sum(pq.read_metadata(part).num_rows for part in parts) / sum(map(len, tables.values()))
+
+
+def bare_minari(episodes, scratch):
+    """Seconds for Minari's own writer."""
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    buffers = [
+        EpisodeBuffer(
+            observations=episodes.observations(episode),
+            actions=episode.actions.astype(np.int64),
+            rewards=episode.rewards,
+            terminations=np.zeros(len(episode), bool),
+            truncations=np.arange(len(episode)) == len(episode) - 1,
+        )
+        for episode in islice(episodes, SAMPLED_EPISODES)
+    ]
+    spaces = episodes.observation_space, episodes.action_space
+    storage = MinariStorage.new(scratch / "minari", *spaces, data_format="hdf5", jpeg_encoding=False)
+    return timed(storage.update_episodes, buffers) * len(episodes) / len(buffers)
+
+
+def bare_json(out, scratch):
+    """Seconds for RLlib's own writer, with plain numbers as ours has."""
+    from ray.rllib.offline.json_reader import JsonReader
+    from ray.rllib.offline.json_writer import JsonWriter
+
+    batches = list(islice(JsonReader(str(out)).read_all_files(), SAMPLED_EPISODES // 10))
+    writer = JsonWriter(str(scratch / "json"), compress_columns=[])
+    return timed(lambda: list(map(writer.write, batches))) / sum(map(len, batches))
+
+
+def time_evaluation(store, build_seconds):
+    month = split_month(load_episodes(store))
+    chosen = ["--store", store, "--as-of", month]
+    run([COMMAND, "train", "--updates", 20, *chosen])  # which also builds the snapshot
+
+    def reset():
+        shutil.rmtree(store / "assets" / "holdout_episodes", ignore_errors=True)
+
+    baselines = measured([COMMAND, "evaluate", "--baselines-only", *chosen], reset)
+    show("`evaluate` of popularity and Markov, on a 90/10 split", baselines, build_seconds, "a build")
+    products = bare_products(load_episodes(store, month).holdout(), width=64)
+    policy = measured([COMMAND, "evaluate", "--policy", "bc", *chosen], reset)
+    show("`evaluate` of a trained `bc`", policy, products, "its matrix products")
+
+
+def time_export(kind, store, work):
+    episodes, out, scratch = load_episodes(store), work / "export", work / "scratch"
+
+    def reset():
+        for folder in (
+            out,
+            scratch,
+            *(store / "assets" / name for name in ("rllib_transitions", "minari_dataset")),
+        ):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    figures = measured([COMMAND, "export", kind, out, "--store", store], reset)
+    scratch.mkdir()
+    bare = {
+        "rllib": lambda: bare_parquet(out, scratch),
+        "minari": lambda: bare_minari(episodes, scratch),
+        "sample-batches": lambda: bare_json(out, scratch) * episodes.steps,
+    }
+    show(f"`export {kind}`", figures, bare[kind](), "its library's writing")
+    reset()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", choices=SIZES, default="25M")
+    formats = ["rllib", "minari", "sample-batches"]
+    parser.add_argument(
+        "--exports", nargs="*", choices=formats, default=formats[:2], help="JSON is 1.4 kB a step"
+    )
+    parser.add_argument("--no-evaluation", action="store_true")
+    parser.add_argument("--work", type=Path, default=HERE / "work")
+    options = parser.parse_args()
+    work = options.work.resolve()
+    store = work / "workflow-store"
+    build = [
+        COMMAND,
+        "build",
+        generated(work, options.size, "csv"),
+        "--store",
+        store,
+        "--set",
+        "repeats=exclude",
+    ]
+    build_seconds, _ = fresh(build, store)
+    print("| Work | Seconds | Ratio | Peak GB |\n|---|---|---|---|")
+    print(f"| `build` of {options.size} ratings | {build_seconds:.1f} | | |")
+    fit = measured(
+        [
+            sys.executable,
+            "-c",
+            f"import movielens_assets as m; m.load_episodes({str(store)!r}).movie_vectors",
+        ],
+        lambda: shutil.rmtree(store / "assets" / "movie_vectors", ignore_errors=True),
+    )
+    show("Fitting the movie vectors, once for a snapshot", fit, build_seconds, "a build")
+    for kind in options.exports:
+        time_export(kind, store, work)
+    if not options.no_evaluation:
+        time_evaluation(store, build_seconds)
+
+
+if __name__ == "__main__":
+    main()
