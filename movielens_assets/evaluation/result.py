@@ -1,5 +1,6 @@
 """The scores of some policies under one protocol, and the tables that show them."""
 
+import csv
 import math
 import os
 from collections.abc import Sequence
@@ -191,8 +192,9 @@ def write_table(frame: "pd.DataFrame", path: Path) -> None:
 
 
 def _as_csv(frame: "pd.DataFrame") -> bytes:
+    """Text is quoted, so that a spreadsheet that splits at `;` finds no cell inside a name."""
     texts = {name: frame[name].map(inert) for name in frame.select_dtypes(exclude="number").columns}
-    return frame.assign(**texts).to_csv(index=False).encode()
+    return frame.assign(**texts).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC).encode()
 
 
 def metric_title(metric: str) -> str:
