@@ -23,6 +23,7 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/build.py $(ARGS)
+	$(BIN)/python benchmarks/workflow.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

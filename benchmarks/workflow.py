@@ -142,20 +142,21 @@ def time_export(kind, store, work):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", choices=SIZES, default="25M")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["25M"], help="the last one is used")
     formats = ["rllib", "minari", "sample-batches"]
     parser.add_argument(
         "--exports", nargs="*", choices=formats, default=formats[:2], help="JSON is 1.4 kB a step"
     )
     parser.add_argument("--no-evaluation", action="store_true")
     parser.add_argument("--work", type=Path, default=HERE / "work")
-    options = parser.parse_args()
+    options, _ = parser.parse_known_args()  # `make bench` also passes on those of build.py
+    size = options.sizes[-1]
     work = options.work.resolve()
     store = work / "workflow-store"
     build = [
         COMMAND,
         "build",
-        generated(work, options.size, "csv"),
+        generated(work, size, "csv"),
         "--store",
         store,
         "--set",
@@ -163,7 +164,7 @@ def main():
     ]
     build_seconds, _ = fresh(build, store)
     print("| Work | Seconds | Ratio | Peak GB |\n|---|---|---|---|")
-    print(f"| `build` of {options.size} ratings | {build_seconds:.1f} | | |")
+    print(f"| `build` of {size} ratings | {build_seconds:.1f} | | |")
     fit = measured(
         [
             sys.executable,
