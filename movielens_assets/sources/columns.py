@@ -66,10 +66,15 @@ class Kind:
         )
 
     def with_columns(self, further: Sequence[str]) -> "Kind":
-        """Requiring these columns too, unless one of its own goes by that name."""
-        own = {key for keys in self.names.values() for key in keys}
+        """Requiring these columns too. One called `category` is then no longer taken for the genres."""
+        own = {header_key(column): column for column in self.names}
         added = {name: (header_key(name),) for name in further if header_key(name) not in own}
-        return replace(self, names={**self.names, **added}, required=(*self.required, *added))
+        taken = {key for (key,) in added.values()}
+        names = {
+            column: tuple(key for key in keys if key not in taken) for column, keys in self.names.items()
+        }
+        required = [own.get(header_key(name), name) for name in further]
+        return replace(self, names=names | added, required=(*self.required, *required))
 
 
 def header_key(name: str) -> str:

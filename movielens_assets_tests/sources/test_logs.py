@@ -274,6 +274,8 @@ def test_further_columns_of_users_and_movies(tmp_path):
         tmp_path, 'id,genres,brand\n1,Toy|Gift,"A, B"\n2,,C\n3,Toy,NA\n', movie_columns=["brand"]
     )
     assert [movie[2] for movie in movies] == [["Toy", "Gift", "brand=A, B"], ["brand=C"], ["Toy"]]
+    both = movies_of(tmp_path, "id,genres,category\n1,Toy,New\n", movie_columns=["category"])
+    assert both == [(1, "", ["Toy", "category=New"])]
     with pytest.raises(SourceError, match="no column is called colour"):
         movies_in(tmp_path, movie_columns=["colour"])
 
