@@ -62,8 +62,8 @@ def compare(source, work, size, layout, options):
     ratio = unchanged / seconds["Polars"]
     print(f"| {size} | {layout} | unchanged rebuild | {unchanged:.1f} | {ratio:.2f} | | |")
 
-    # The others order ties by movie id, which is cheaper than our default hash.
-    run([*commands[OURS][0], "--set", "ties=movie_id"])
+    # The others order ties by movie id and let a step see them, which is cheaper than our defaults.
+    run([*commands[OURS][0], "--set", "ties=movie_id", "--set", "same_time=visible"])
     expected = fingerprints(Path(load_episodes(work / "store").folder))
     for name in folders.keys() - {OURS}:
         if fingerprints(folders[name]) != expected:

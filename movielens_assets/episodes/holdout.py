@@ -100,6 +100,15 @@ class Holdout(StoredEpisodes):
             "and evaluate."
         )
 
+    @property
+    def schema(self) -> pa.Schema:
+        return super().schema if self.steps else self.snapshot.schema
+
+    def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        if self.steps:
+            return super().tables(columns)
+        return iter([self.schema.empty_table().select(columns or self.schema.names)])
+
     # The whole histories of its users, which states are cut from
 
     def history_tables(self) -> Iterator[pa.Table]:

@@ -43,7 +43,8 @@ class Batch:
     def __repr__(self) -> str:
         return f"<{len(self):,} states, {self.action_count:,} actions>"
 
-    def __getitem__(self, rows: Array | slice | list[int]) -> Self:
+    def __getitem__(self, rows: Array | slice | list[int] | int) -> Self:
+        rows = [rows] if isinstance(rows, int | np.integer) else rows
         return replace(self, **{name: getattr(self, name)[rows] for name in _PER_ROW})
 
     @property

@@ -1,6 +1,6 @@
 """From steps to states."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from movielens_assets.arrays import Array, list_lengths, list_values, one_array, to_arrow, to_numpy
 from movielens_assets.episodes.times import VISIT_GAP_SECONDS, first_of_time, pauses
 from movielens_assets.errors import MovieLensError, StoreError
-from movielens_assets.ids import id_keys
+from movielens_assets.ids import Id, id_keys
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.fits import SnapshotFits, number_users
 from movielens_assets.observations.steps import Steps, last_of_each
@@ -83,8 +83,10 @@ class StateSpace(SnapshotFits):
         # The candidate layout describes the movie on offer, which is no part of a state.
         return parts if self.chooses_movies or stored is None else parts | layout.parts_of_stored(stored)
 
-    def final_states(self, user_ids: Sequence[object] | None = None) -> Batch:
+    def final_states(self, user_ids: Iterable[object] | Id | None = None) -> Batch:
         """Where these users, or all, stand after their last step."""
+        if isinstance(user_ids, str | int | np.integer):
+            user_ids = [user_ids]
         names = None if user_ids is None else [str(user) for user in user_ids]
         wanted, batches = id_keys(names or []), []
         for table in self.episodes.history_tables():

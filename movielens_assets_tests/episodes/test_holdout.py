@@ -78,3 +78,4 @@ def test_with_nothing_after_it_names_the_month_for_a_split(tmp_path, counts, adv
     with pytest.raises(PolicyError, match=advice):
         evaluate(dataset)
     assert list(dataset.holdout()) == []
+    pd.testing.assert_frame_equal(dataset.holdout().to_pandas(), dataset.to_pandas().head(0))

@@ -100,6 +100,8 @@ def test_serving_starts_from_the_final_state(episodes):
     )
     strangers = episodes.state_space.of_histories(*columns, served.profiles)
     assert rows_of(strangers) == rows_of(replace(served, episode_start=served.start))
+    assert episodes.states("12").user_ids.tolist() == [12]
+    assert rows_of(served[1]) == rows_of(served)[1:2]
     assert episodes.states().user_ids.tolist() == list(last)
     with pytest.raises(StoreError, match="User 77, 78 has no episode"):
         episodes.states([users[0], 77, 78])
