@@ -1,5 +1,6 @@
 """The Python in the README, the docs and the examples runs as written."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -42,7 +43,8 @@ def scene(tmp_path_factory):
 def test_it_runs(scene, tmp_path, path):
     folder = Path(shutil.copytree(scene, tmp_path / "scene"))
     (folder / "program.py").write_text(python_of(path), encoding="utf-8")
+    env = os.environ | {"OMP_NUM_THREADS": "1"}  # torch's threads spin while they wait for each other
     done = subprocess.run(
-        [sys.executable, "program.py"], cwd=folder, capture_output=True, text=True, timeout=600
+        [sys.executable, "program.py"], cwd=folder, env=env, capture_output=True, text=True, timeout=600
     )
     assert done.returncode == 0, done.stderr[-4000:]

@@ -49,12 +49,13 @@ class ObservationPreprocessor:
 
     @cached_property
     def output_space(self) -> Space[Any]:
-        """The space of the results. As in RLlib, its `original_space` is the input's."""
+        """The space of the results. Unless vectors replace codes, its `original_space` is the input's."""
         if self.is_identity:
             return self.input_space
         root = self._root
         space: Any = spaces.Box(root.low.reshape(root.shape), root.high.reshape(root.shape))
-        space.original_space = self.input_space
+        if not self.vectors:  # RLlib's old stack would cut the results up again, to restore the codes
+            space.original_space = self.input_space
         flat: Space[Any] = space
         return flat
 

@@ -3,17 +3,19 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
 
 import pandas as pd
 import pytest
 
-from movielens_assets import evaluate
+from movielens_assets import evaluate, load_episodes
 from movielens_assets.errors import DamagedFileError
 from movielens_assets.exports import destination
 from movielens_assets.exports.build import build_export
 from movielens_assets.exports.destination import copy_export, free_folder
 from movielens_assets.exports.options import ExportError, ExportOptions
 from movielens_assets.extras import MissingExtraError
+from movielens_assets.store import Store
 from movielens_assets.store.prune import plan_removals, remove
 from movielens_assets_tests.building import COMMAND, build_plain, run_command
 from movielens_assets_tests.exports.exporting import export, run_without
@@ -172,3 +174,28 @@ with listening(lambda label, done, total: done and os.killpg(0, 9)):
     wait_for(lambda: not list(tmp_path.rglob("*.unfinished")), seconds=20)
     remove(dataset.store, plan_removals(dataset.store, superseded=False))
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+@pytest.mark.slow
+def test_a_store_on_s3_exports_the_same_files_and_keeps_no_temporary_one(
+    bucket, january, tmp_path, monkeypatch
+):
+    pytest.importorskip("minari", reason="needs the minari extra")
+    remote = Store(f"{bucket}/exported")
+    for key in january.store.files.sizes(""):
+        if not key.startswith((".", "assets/rllib", "assets/minari", "dagster")):
+            remote.files.write(key, january.store.files.read(key))
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+
+    for kind in ("rllib", "minari"):
+        export(kind, load_episodes(remote.url), tmp_path / "remote" / kind)
+        export(kind, january, tmp_path / "local" / kind)
+
+    there, here = (
+        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+        for folder in (tmp_path / "remote", tmp_path / "local")
+    )
+    assert there == here
+    assert len(here) > 6
+    assert list(scratch.iterdir()) == []
