@@ -13,29 +13,27 @@ from movielens_assets.episodes.accepted import RAW_ASSETS, Reading, accepted_rec
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import outdated_snapshots
 from movielens_assets.errors import MovieLensError
-from movielens_assets.months import current_month, month_end, month_of, period_of, some_months
+from movielens_assets.months import current_month, month_range, period_of, some_months
 from movielens_assets.ratings.reading import last_read
 from movielens_assets.settings import Settings
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
 
 _ATTEMPTS = 3
+_MOST_MISSED = 7  # more snapshots than this are a job for a backfill
 
 
 def daily_refresh(names: Namespace, store: Store, source: str | None, cron: str) -> dg.ScheduleDefinition:
     job = names.name("build_snapshot")
 
     def refresh(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        """Builds the current month's snapshot, unless the newest one already holds all of the source."""
+        """Builds the current snapshot, unless the newest one already holds all of the source."""
         if _was_read(store, _signature(store, source)) and (month := _complete_snapshot(store)):
             return dg.SkipReason(f"Nothing changed: the snapshot {month} holds all of the source.")
-        # The first tick of a month also gives the month before its last hours.
         current = current_month(period_of(names.snapshots.get_first_partition_key() or ""))
-        closing = [
-            month
-            for month in store.partitions("episodes")[-1:]
-            if month_of(month_end(month), period_of(current)) == current
-        ]
+        # The newest snapshot was built before its last hours, and a few may have been missed since.
+        since = month_range(max(store.partitions("episodes"), default=current), current)[:-1]
+        closing = since if len(since) <= _MOST_MISSED else []
         months = [month for month in [*closing, current] if not _is_waiting(context, job, month)]
         return [_request(names, month, month) for month in months] or dg.SkipReason(
             f"A run for {current} is waiting already."
