@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from gymnasium import spaces
 
     from movielens_assets.observations import ObservationPreprocessor
-    from movielens_assets.policies.saved import Policy
+    from movielens_assets.policies.saved import TrainedPolicy
 
 
 class EpisodeDataset(StoredEpisodes):
@@ -88,11 +88,13 @@ class EpisodeDataset(StoredEpisodes):
         write_export(kind, self.state_space, ExportOptions(**options), folder)
         return folder
 
-    def policy(self, algorithm: str | None = None, seed: int = 0) -> "Policy":
-        """The trained policy that `recommend` would use."""
-        from movielens_assets.policies.serving import load_policy
+    def policy(
+        self, name: str | None = None, seed: int = 0, trained_on: str | None = None
+    ) -> "TrainedPolicy":
+        """A trained policy. By default the best of the latest snapshot, up to this one, that has any."""
+        from movielens_assets.policies.catalog import load_policy
 
-        return load_policy(self.snapshot, algorithm, seed)
+        return load_policy(self.snapshot, name, seed, trained_on)
 
 
 class HoldoutDataset(Holdout, EpisodeDataset):

@@ -21,7 +21,7 @@ from movielens_assets.evaluation.protocols import Seeds, leave_last_out, on_hold
 from movielens_assets.evaluation.ranking import Policy
 from movielens_assets.evaluation.result import Evaluation
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.policies.scores import trained_policies
+from movielens_assets.policies.catalog import trained_policies
 
 # Each takes a snapshot's episodes.
 PROTOCOLS: dict[str, Callable[[StoredEpisodes, Seeds, EvaluationOptions], Evaluation]] = {

@@ -3,6 +3,7 @@
 import click
 
 from movielens_assets.cli import options
+from movielens_assets.cli.policy_list import print_policies
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable
 from movielens_assets.episodes.accepted import accepted_reading
@@ -17,7 +18,7 @@ from movielens_assets.store.choice import existing_store
 @click.command("list")
 @options.store
 def command(store: str | None) -> None:
-    """List a store's snapshots and versions."""
+    """List a store's snapshots, versions and policies."""
     opened = existing_store(store)
     info = opened.info()
     click.echo(printable(f"{short_path(opened.url)}: {info.label}, from {info.source}"))
@@ -35,6 +36,7 @@ def command(store: str | None) -> None:
     for pointer in history:
         described = _describe(opened, pointer, pointer.partition in outdated)
         click.echo(f"{pointer.partition:10} {pointer.version:17} {described}")
+    print_policies(opened)
 
 
 def _describe(store: Store, pointer: EpisodesPointer, is_outdated: bool) -> str:

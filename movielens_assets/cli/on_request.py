@@ -11,18 +11,8 @@ from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.staleness import why_outdated
 from movielens_assets.episodes.stored import find_episodes
 from movielens_assets.errors import StoreError
-from movielens_assets.evaluation.options import HOLDOUT
 from movielens_assets.months import current_month, parse_month
-from movielens_assets.policies.options import PROTOCOLS
 from movielens_assets.store.choice import existing_store
-
-protocol = click.option(
-    "--protocol",
-    type=click.Choice(PROTOCOLS),
-    default=HOLDOUT,
-    show_default=True,
-    help="leave-last-out leaks the future, and is only for comparing with papers.",
-)
 
 
 def open_episodes(

@@ -7,7 +7,15 @@ from typing import Any
 
 import dagster as dg
 
-from movielens_assets.defs.assets import encoders, episodes, evaluation, exports, inputs, training
+from movielens_assets.defs.assets import (
+    encoders,
+    episodes,
+    evaluation,
+    exports,
+    inputs,
+    recommendations,
+    training,
+)
 from movielens_assets.defs.assets.checks import episode_checks, store_checks
 from movielens_assets.defs.automation import abandoned_runs, daily_refresh, source_changes
 from movielens_assets.defs.io_managers import RayIOManager, StoreIOManager
@@ -54,7 +62,10 @@ def build_definitions(
     period = period_of(first_month) if first_month else None
     read = [declared(names) for declared in inputs.ASSETS]
     built = [declared(names) for declared in (*encoders.ASSETS, *episodes.ASSETS)]
-    on_request = [declared(names) for declared in (*exports.ASSETS, *training.ASSETS, *evaluation.ASSETS)]
+    on_request = [
+        declared(names)
+        for declared in (*exports.ASSETS, *training.ASSETS, *evaluation.ASSETS, *recommendations.ASSETS)
+    ]
     of_the_store = store_checks(names)
 
     # In one process, so that a run reads the source and starts Ray once.
@@ -85,7 +96,10 @@ def build_definitions(
         assets=[*read, *built, *on_request],
         asset_checks=[episode_checks(names), *of_the_store],
         jobs=[build_snapshot, read_source],
-        schedules=[daily_refresh(names, opened, location, settings.schedule)],
+        schedules=[
+            daily_refresh(names, opened, location, settings.schedule),
+            recommendations.fresh_recommendations(names, opened),
+        ],
         sensors=[
             source_changes(names, opened, location, settings.quiet_seconds, [read_source, build_snapshot]),
             abandoned_runs(names),

@@ -56,7 +56,11 @@ def top_lists(policy: Policy, batch: Batch, k: int) -> Iterator[Shortlist]:
 
 def dense_runs(batch: Batch) -> Iterator[Batch]:
     """Runs of rows that are short enough to hold a score for every action."""
-    return _runs(batch, min(max(_FEWEST_ROWS, _SCORES_AT_ONCE // batch.action_count), _MOST_ROWS))
+    return _runs(batch, rows_at_once(batch))
+
+
+def rows_at_once(batch: Batch) -> int:
+    return min(max(_FEWEST_ROWS, _SCORES_AT_ONCE // batch.action_count), _MOST_ROWS)
 
 
 def _runs(batch: Batch, size: int) -> Iterator[Batch]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from movielens_assets import signals
-from movielens_assets.policies.trained import Policies
+from movielens_assets.policies.catalog import Policies
 from movielens_assets.signals.headline import headline_signal
 from movielens_assets.store import Manifest, version_of
 

@@ -1,44 +1,138 @@
-"""A trained policy's top movies for one user."""
+"""A trained policy's top movies, as tables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from movielens_assets.arrays import Array
-from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import PolicyError
-from movielens_assets.evaluation.ranking import scores_of
+from movielens_assets.evaluation.ranking import Shortlist, top_actions
+from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.policies.options import ALGORITHMS
-from movielens_assets.policies.saved import Policy
-from movielens_assets.policies.trained import Policies
+from movielens_assets.observations.steps import last_of_each
+from movielens_assets.progress import report
+from movielens_assets.text import quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from movielens_assets.policies.scorer import Scorer
+
+_LIKED_REWARD = 0.75  # 4 stars of 1 to 5
+_NAMED = 5
 
 
-def load_policy(
-    episodes: StoredEpisodes, algorithm: str | None = None, seed: int = 0, trained_on: str | None = None
-) -> Policy:
-    """By default from the latest month up to the episodes' that has one, and BC before MARWIL."""
-    store = episodes.store
-    months = [month for month in store.partitions("policies") if month <= episodes.as_of]
-    for month in [trained_on] if trained_on else reversed(months):
-        policies = Policies.find(episodes, month)
-        for name in [algorithm] if algorithm else ALGORITHMS:
-            if policies and (seeds := policies.seeds(name)):
-                if not 0 <= seed < len(seeds):
-                    raise PolicyError(
-                        f"The {name} policies of {month} have seeds 0 to {len(seeds) - 1}, not {seed}."
-                    )
-                seeds[seed].check(episodes)
-                return seeds[seed]
-    month = trained_on or episodes.as_of
-    raise PolicyError(
-        f"There is no {f'{algorithm} ' if algorithm else ''}policy for {month}. Make one with "
-        f"`movielens-assets train --as-of {month}{f' --algorithm {algorithm}' if algorithm else ''}`."
-    )
+@dataclass(frozen=True)
+class Server:
+    """Asks a network about the states at a snapshot's end, where a visit is starting."""
+
+    scorer: "Scorer"
+    space: StateSpace
+
+    def for_users(self, user_ids: Sequence[int | str] | int | str, k: int) -> "pd.DataFrame":
+        wanted = np.atleast_1d(np.asarray(user_ids, object)).tolist()
+        return self._table(self.space.final_states(list(dict.fromkeys(wanted))), k)
+
+    def for_everyone(self, k: int) -> "pd.DataFrame":
+        import pandas as pd
+
+        tables, done = [], 0
+        for steps in self.space.histories():
+            tables.append(self._table(self.space.after(steps, last_of_each(steps.user_start)), k))
+            done += len(steps)
+            report("Recommending", done, self.space.episodes.steps)
+        return pd.concat(tables, ignore_index=True)
+
+    def for_newcomer(
+        self,
+        history: Sequence[int | str],
+        ratings: Sequence[float] | None,
+        profile: Mapping[str, object],
+        k: int,
+    ) -> "pd.DataFrame":
+        if isinstance(history, str | Integral):
+            raise PolicyError(f"A history is a list of movie ids, such as [{history!r}].")
+        ids = [str(movie) for movie in history]
+        actions = self._movies["action"].reindex(ids, fill_value=0).to_numpy()
+        if unknown := [quoted(movie) for movie, action in zip(ids, actions, strict=True) if action == 0]:
+            more = f" and {len(unknown) - _NAMED:,} more" * (len(unknown) > _NAMED)
+            raise PolicyError(
+                f"The snapshot {self.space.episodes.as_of} has no rating of the movie "
+                f"{', '.join(unknown[:_NAMED])}{more}. Correct the id, or leave it out of the history."
+            )
+        states = self.space.of_histories([actions], [self._ratings(ratings, len(ids))], self._codes(profile))
+        return self._table(states, k).assign(user_id=None)
+
+    def _ratings(self, given: Sequence[float] | None, count: int) -> Array:
+        scale = self.space.encoders.rating_scaler
+        if given is None:
+            return scale.decode(np.full(count, _LIKED_REWARD))
+        if len(given) != count:
+            raise PolicyError(
+                f"Give one rating for each movie of the history: {count:,}, not {len(given):,}."
+            )
+        ratings = np.asarray(given, np.float32)
+        for stray in ratings[~((scale.lowest <= ratings) & (ratings <= scale.highest))][:1]:
+            raise PolicyError(
+                f"The snapshot's ratings go from {scale.lowest:g} to {scale.highest:g}, not {stray:g}."
+            )
+        return ratings
+
+    def _codes(self, profile: Mapping[str, object]) -> Array:
+        """What is left out counts as unknown."""
+        encoder, names = self.space.encoders.user_encoder, self.space.profile_names
+        codes = np.zeros(len(names), np.int32)
+        for name, value in profile.items():
+            if name not in names:
+                raise PolicyError(
+                    f"A profile has {', '.join(names) or 'no fields'} here, and no {quoted(name)}."
+                )
+            if value is None or (isinstance(value, float) and math.isnan(value)):
+                continue
+            (codes[names.index(name)],) = (code,) = encoder.encode(name, [str(value)])
+            if code == 0:
+                known = ", ".join(map(quoted, encoder.vocabularies[name][:_NAMED]))
+                raise PolicyError(f"No user has the {name} {quoted(str(value))}. Some values are {known}.")
+        return codes
+
+    @cached_property
+    def _movies(self) -> "pd.DataFrame":
+        """In the order of the actions from 1, and indexed by each id as text."""
+        movies = self.space.episodes.movies.query("action > 0").sort_values("action")
+        return movies.set_index(movies["movie_id"].astype(str))
+
+    def _table(self, states: Batch, k: int) -> "pd.DataFrame":
+        import pandas as pd
+
+        if not isinstance(k, Integral) or k < 1:
+            raise PolicyError(f"k must be a whole number from 1, not {k!r}.")
+        actions, chances = top_actions(_Chances(self.scorer), states, min(k, states.action_count))
+        rows, places = np.nonzero(actions)
+        listed = actions[rows, places] - 1
+        return pd.DataFrame(
+            {
+                "user_id": states.user_ids[rows],
+                "rank": places + 1,
+                "movie_id": self._movies["movie_id"].array.take(listed),
+                "title": self._movies["title"].array.take(listed),
+                "score": chances[rows, places].astype(np.float64),
+            }
+        )
 
 
-def recommend(policy: Policy, episodes: StoredEpisodes, user_id: int, count: int = 10) -> tuple[Array, Array]:
-    """The ids of the best movies that the user hasn't rated, and the policy's probability of each."""
-    policy.check(episodes)
-    scores = scores_of(policy, StateSpace(episodes).final_states([user_id]))[0].astype(np.float64)
-    ranked = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
-    weights = np.exp(scores[ranked] - scores.max())
-    return episodes.encoders.movie_encoder.decode(ranked[:count]), weights[:count] / weights.sum()
+@dataclass(frozen=True)
+class _Chances:
+    """The same policy, whose shortlists hold probabilities."""
+
+    scorer: "Scorer"
+
+    def __call__(self, batch: Batch) -> Array:
+        return self.scorer(batch)
+
+    def shortlist(self, batch: Batch, count: int) -> Shortlist:
+        return self.scorer.shortlist(batch, count, as_chances=True)

@@ -31,9 +31,10 @@ CODE_VERSIONS = {
     "holdout_episodes": "2",
     "rllib_transitions": "2",
     "minari_dataset": "2",
-    "policies": "1",
+    "policies": "2",
     "evaluation": "2",
     "training_report": "1",
+    "recommendations": "1",
 }
 
 

@@ -6,27 +6,18 @@ import pandas as pd
 import pytest
 
 from movielens_assets.errors import EncoderMismatchError
+from movielens_assets.policies.catalog import Policies
 from movielens_assets.policies.options import PolicyError
-from movielens_assets.policies.serving import recommend
-from movielens_assets.policies.trained import Policies
 from movielens_assets.store.prune import plan_removals, remove
-from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
-from movielens_assets_tests.policies.making import scores_of, train
+from movielens_assets_tests.building import JANUARY_2001, build_plain
+from movielens_assets_tests.policies.making import CHAIN, FEBRUARY, scores_of, small, train
 
 torch = pytest.importorskip("torch", reason="needs the rllib extra")
 pytestmark = pytest.mark.slow
 
-FEBRUARY = JANUARY_2001 + 31 * DAY
-# Every user rates movies 1 to 4 in order: 1 star, then 5 stars three times.
-CHAIN = [(user, m, 1 if m == 1 else 5, JANUARY_2001 + 10 + m) for user in range(1, 9) for m in range(1, 5)]
 
-
-def small(tmp_path, ratings, month=None, store="store", **keys):
-    return build_plain(tmp_path / store, write_log(tmp_path / "log", ratings), month, **keys)
-
-
-def weights(policies, group="bc", seed=0):
-    return torch.cat([tensor.ravel() for tensor in policies.seeds(group)[seed].network.state_dict().values()])
+def weights(dataset, name="bc", seed=0):
+    return torch.cat([tensor.ravel() for tensor in dataset.policy(name, seed).network.state_dict().values()])
 
 
 @pytest.fixture(scope="module")
@@ -34,19 +25,20 @@ def demo(tmp_path_factory):
     dataset = build_plain(tmp_path_factory.mktemp("trained"), "demo", "2023-10")
     train(dataset, seeds=2)
     train(dataset, algorithm="marwil")
+    train(dataset, algorithm="sasrec", updates=100, width=32, learning_rate=0.015)
     return dataset
 
 
-def test_both_algorithms_pass_the_baselines(demo):
+def test_all_algorithms_pass_the_baselines(demo):
     scores = {name: values["hr_at_10"] for name, values in scores_of(demo).items()}
-    assert list(scores) == ["popularity", "markov", "bc", "marwil"]
-    assert min(scores["bc"], scores["marwil"]) > scores["markov"] > scores["popularity"]
+    assert list(scores) == ["popularity", "markov", "bc", "marwil", "sasrec"]
+    assert min(scores["bc"], scores["marwil"], scores["sasrec"]) > scores["markov"] > scores["popularity"]
 
 
 def test_the_saved_policies_score_as_they_did_in_training(tmp_path, monkeypatch):
     monkeypatch.setattr("movielens_assets.policies.fitting.MONITORED_STEPS", 10**6)
     dataset = build_plain(tmp_path, "demo", "2023-11")
-    logged = [policy.manifest.final for policy in train(dataset, 2, updates=2).seeds("bc")]
+    logged = [seed.final for seed in train(dataset, 2, updates=2).records("bc")]
     scores = scores_of(dataset)["bc"]
     for metric in ("hr_at_10", "ndcg_at_10"):
         values = [final[f"holdout/{metric}"] for final in logged]
@@ -56,8 +48,13 @@ def test_the_saved_policies_score_as_they_did_in_training(tmp_path, monkeypatch)
 
 def test_each_seed_logs_each_iteration(demo):
     files = Policies.find(demo).manifest.files
-    assert [file.name.rpartition("/")[0] for file in files] == ["bc/seed-0", "bc/seed-1", "marwil/seed-0"]
-    log = pd.read_csv(demo.store.file_url("policies", Policies.find(demo).version, files[0]))
+    assert [file.name.rpartition("/")[0] for file in files] == [
+        "bc/seed-0",
+        "bc/seed-1",
+        "marwil/seed-0",
+        "sasrec/seed-0",
+    ]
+    log = pd.read_csv(demo.store.file_url(files[0]))
     assert list(log)[:6] == [
         "iteration",
         "steps",
@@ -70,41 +67,34 @@ def test_each_seed_logs_each_iteration(demo):
     assert log["train/loss"].iloc[-1] < log["train/loss"].iloc[0]
 
 
-def test_recommendations_are_the_top_unrated_movies_of_the_final_state(demo):
-    episode, policy = demo.of_user(1)[0], demo.policy()
-    logits = policy.score(demo.observations(episode))[-1]
-    unrated = [action for action in np.argsort(-logits) if action and action not in episode.actions]
-
-    movies, chances = recommend(policy, demo, 1, 1000)
-
-    assert movies[:10].tolist() == demo.encoders.movie_encoder.decode(unrated[:10]).tolist()
-    assert len(movies) == len(unrated)
-    assert chances.sum() == pytest.approx(1)
-
-
 def test_a_rated_movie_that_the_minimum_counts_removed_is_not_recommended(tmp_path):
     others = [(user, 6, 4, JANUARY_2001 + 50) for user in (2, 3)]
     dataset = small(tmp_path, [*CHAIN, *others, (1, 5, 3, JANUARY_2001 + 50)], min_movie_ratings=2)
     train(dataset, updates=1)
-    assert recommend(dataset.policy(), dataset, 1)[0].tolist() == [6]
+    assert dataset.policy().recommend(1).movie_id.tolist() == [6]
 
 
-def test_served_through_rllibs_connector_it_gives_the_same_logits(demo):
+@pytest.mark.parametrize("name", ["bc", "sasrec"])
+def test_served_through_rllibs_connector_it_gives_the_same_logits(demo, name):
     from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
     from movielens_assets.observations.connector import PreprocessObservations
 
-    policy, batch = demo.policy(), demo.observations(demo.of_user(1)[0])
+    policy, batch = demo.policy(name), demo.observations(demo.of_user(1)[0])
     module = policy.to_rl_module()
     live = SingleAgentEpisode()
-    live.add_env_reset({name: values[-1] for name, values in batch.items()})
+    live.add_env_reset({part: values[-1] for part, values in batch.items()})
 
     PreprocessObservations(state=policy.preprocessor.to_state())(rl_module=module, batch={}, episodes=[live])
-    served = module.forward_inference({"obs": torch.from_numpy(live.get_observations(-1))[None]})
+    obs = torch.from_numpy(live.get_observations(-1))[None]
+    served = module.forward_inference({"obs": obs})
 
     np.testing.assert_allclose(served["action_dist_inputs"][0], policy.score(batch)[-1], atol=1e-4)
     ruled_out = {0, *batch["recent_actions"][-1]}
     assert set(np.argsort(policy.score(batch)[-1])[: len(ruled_out)]) == ruled_out
+    excluded = torch.from_numpy(~demo.states([1]).allowed)
+    masked = module.forward_inference({"obs": obs, "excluded_actions": excluded})["action_dist_inputs"]
+    assert torch.equal(masked < -1000, excluded)
 
 
 def test_a_later_snapshot_that_only_appends_is_accepted(demo, tmp_path):
@@ -112,14 +102,11 @@ def test_a_later_snapshot_that_only_appends_is_accepted(demo, tmp_path):
     later = build_plain(tmp_path / "store", "demo", "2023-11")
     known = demo.action_space.n
     episode = next(episode for episode in later if episode.actions[-1] >= known)
-    state = later.observations(episode)
-    state["recent_actions"][state["recent_actions"] >= known] = 0
-    logits = later.policy().score(state)[-1]
-    unrated = [action for action in np.argsort(-logits) if action and action not in episode.actions]
+    logits = later.policy()(later.states([episode.user_id]))[0]
+    offered = later.encoders.movie_encoder.encode(later.policy().recommend(episode.user_id, k=1000).movie_id)
 
-    movies, _ = recommend(later.policy(), later, episode.user_id)
-
-    assert movies.tolist() == later.encoders.movie_encoder.decode(unrated[:10]).tolist()
+    assert np.isfinite(logits[:known]).all()
+    assert set(offered) == set(range(1, known)) - set(episode.actions)
     assert scores_of(later, trained_on="2023-10")["bc"]["hr_at_10"] > 0.1
 
 
@@ -129,9 +116,7 @@ def test_a_later_scale_of_rewards_is_converted_to_the_policys(tmp_path):
     train(january, updates=5)
     february = small(tmp_path, ratings)
     assert february.encoders.rating_scaler != january.encoders.rating_scaler
-    np.testing.assert_equal(
-        recommend(february.policy(), february, 9), recommend(january.policy(), january, 9)
-    )
+    pd.testing.assert_frame_equal(february.policy().recommend(9), january.policy().recommend(9))
 
 
 def test_a_policy_with_other_codes_is_refused_and_its_own_version_still_serves(tmp_path):
@@ -149,13 +134,15 @@ def test_a_policy_with_other_codes_is_refused_and_its_own_version_still_serves(t
     remove(original.store, plan_removals(original.store, superseded=True))
     for dataset, policies in ((original, first), (renumbered, second)):
         assert dataset.policy().manifest.version == policies.groups["bc"][0]
-        assert len(recommend(dataset.policy(), dataset, 1)[0]) == 0
+        assert dataset.policy().recommend(1).empty
 
 
-def test_another_history_length_is_refused(tmp_path):
-    train(small(tmp_path, CHAIN), updates=1)
-    with pytest.raises(PolicyError, match="history_length=10"):
-        small(tmp_path, CHAIN, history_length=2).policy()
+def test_a_policy_keeps_its_own_history_length(tmp_path):
+    ratings = [*CHAIN, *[(9, movie, 3, FEBRUARY + movie) for movie in range(1, 8)]]
+    own = small(tmp_path, ratings)
+    train(own, updates=3)
+    shorter = small(tmp_path, ratings, history_length=2)
+    pd.testing.assert_frame_equal(shorter.policy().recommend(), own.policy().recommend())
 
 
 def test_a_policy_that_has_seen_the_holdout_is_refused(tmp_path):
@@ -166,34 +153,38 @@ def test_a_policy_that_has_seen_the_holdout_is_refused(tmp_path):
 
 
 def test_the_holdout_changes_no_weight_and_the_seed_does(tmp_path):
-    trained = [
-        train(small(tmp_path, CHAIN + later, "2001-01", store=f"{len(later)}"), seeds=2, updates=4)
+    datasets = [
+        small(tmp_path, CHAIN + later, "2001-01", store=f"{len(later)}")
         for later in ([], [(9, 2, 5, FEBRUARY)])
     ]
-    assert torch.equal(weights(trained[0]), weights(trained[1]))
-    assert not torch.equal(weights(trained[0]), weights(trained[0], seed=1))
+    for algorithm in ("bc", "sasrec"):
+        for dataset in datasets:
+            train(dataset, seeds=2, algorithm=algorithm, updates=4, width=8)
+        assert torch.equal(weights(datasets[0], algorithm), weights(datasets[1], algorithm))
+        assert not torch.equal(weights(datasets[0], algorithm), weights(datasets[0], algorithm, seed=1))
 
 
 def test_leave_last_out_policies_never_see_a_last_rating(tmp_path):
-    options = {"updates": 4, "protocol": "leave-last-out", "algorithm": "marwil"}
     trained = []
     for movie, stars in [(2, 1), (3, 5)]:
         ratings = [*CHAIN, (9, 1, 3, FEBRUARY), (9, movie, stars, FEBRUARY + 1)]
         dataset = small(tmp_path, ratings, store=f"{movie}")
         train(dataset, updates=1)
-        trained.append(weights(train(dataset, **options), "marwil-leave-last-out"))
+        for algorithm in ("marwil", "sasrec"):
+            train(dataset, updates=4, protocol="leave-last-out", algorithm=algorithm, width=8)
+        trained.append(
+            torch.cat([weights(dataset, f"{name}-leave-last-out") for name in ("marwil", "sasrec")])
+        )
     assert torch.equal(*trained)
-    assert list(scores_of(dataset, "leave-last-out")) == ["popularity", "markov", "marwil"]
+    assert list(scores_of(dataset, "leave-last-out")) == ["popularity", "markov", "marwil", "sasrec"]
 
 
 def test_marwil_learns_the_true_returns(tmp_path):
     dataset = small(tmp_path, CHAIN)
     train(dataset, algorithm="marwil", gamma=0.5, updates=100, width=16)
-    network = dataset.policy("marwil").network.eval()
-    obs = torch.from_numpy(
-        dataset.policy("marwil").preprocessor.transform_batch(dataset.observations(next(iter(dataset))))
-    )
-    values = network.values(network.encode(obs))[:-1].tolist()
+    policy = dataset.policy("marwil")
+    obs = torch.from_numpy(policy.preprocessor.transform_batch(dataset.observations(next(iter(dataset)))))
+    values = policy.to_rl_module().compute_values({"obs": obs})[:-1].tolist()
     assert values == pytest.approx([0.875, 1.75, 1.5, 1], abs=0.08)
 
 
@@ -209,27 +200,16 @@ def test_marwil_prefers_the_better_rated_of_two_equally_common_choices(tmp_path)
     assert odds == pytest.approx({"bc": 0, "marwil": 2}, abs=0.3)
 
 
-def test_the_in_place_log_probability_equals_torchs():
-    from movielens_assets.policies.rllib import ChosenLogProbability
-
-    torch.manual_seed(0)
-    logits, actions, weights = (torch.randn(9, 1001) * 5).requires_grad_(), torch.arange(9), torch.randn(9)
-    ours = ChosenLogProbability.apply(logits.clone(), actions)
-    theirs = torch.distributions.Categorical(logits=logits).log_prob(actions)
-    torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(result @ weights, logits) for result in (ours, theirs)))
-
-
 def test_more_seeds_reuse_the_earlier_ones(tmp_path):
     dataset = small(tmp_path, CHAIN)
-    (first,) = train(dataset, updates=1).seeds("bc")
-    assert train(dataset, seeds=2, updates=1).seeds("bc")[0].manifest == first.manifest  # even its seconds
+    (first,) = train(dataset, updates=1).records("bc")
+    assert train(dataset, seeds=2, updates=1).records("bc")[0] == first  # even its seconds
 
 
 def test_a_large_log_is_trained_on_a_share_of_its_users(demo):
-    from movielens_assets.policies.fitting import _of_some_users
+    from movielens_assets.policies.sampling import of_some_users
 
-    steps = _of_some_users(demo.state_space, 0.25, np.random.default_rng(0))
+    steps = of_some_users(demo.state_space, demo.steps / 4, np.random.default_rng(0))
     histories = np.split(steps.actions, np.unique(steps.user_start)[1:])
     assert len(histories) == len(demo) // 4
     assert set(map(tuple, histories)) <= {tuple(episode.actions) for episode in demo}

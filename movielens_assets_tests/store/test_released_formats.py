@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from movielens_assets import load_episodes
-from movielens_assets.policies.serving import recommend
 from movielens_assets.store.prune import plan_removals
 from movielens_assets_tests.building import run_command
 from movielens_assets_tests.reference import assert_matches_reference
@@ -38,9 +37,9 @@ def test_every_version_opens_whole(released):
 def test_its_policy_recommends_as_it_did(released):
     pytest.importorskip("torch", reason="needs the rllib extra")
     episodes = load_episodes(released[0])
-    movies, chances = recommend(episodes.policy(), episodes, 1, 3)
-    assert movies.tolist() == [9, 8, 1]
-    assert chances == pytest.approx([0.196, 0.194, 0.161], abs=0.001)
+    lists = episodes.policy().recommend([1], k=3)
+    assert lists.movie_id.tolist() == [9, 8, 1]
+    assert lists.score.tolist() == pytest.approx([0.196, 0.194, 0.161], abs=0.001)
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import dagster as dg
 import pyarrow as pa
+from pydantic import Field
 
 from movielens_assets.dataset import EpisodeDataset, HoldoutDataset
 from movielens_assets.defs.assets.exports import OBSERVATION_SOURCES
@@ -12,19 +13,24 @@ from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import column_schema, lineage, preview
 from movielens_assets.defs.skipping import skipped_in_a_whole_run
 from movielens_assets.errors import PolicyError
+from movielens_assets.evaluation.options import require_movie_actions
 from movielens_assets.extras import MissingExtraError
+from movielens_assets.policies.catalog import Policies, mean_score
 from movielens_assets.policies.options import TrainingOptions
-from movielens_assets.policies.trained import Policies, train_policies
+from movielens_assets.policies.trained import train_policies
 from movielens_assets.store import Committed
 
 
 class TrainingConfig(dg.Config):
-    algorithm: Literal["bc", "marwil"] = "bc"
+    algorithm: Literal["bc", "marwil", "sasrec"] = "bc"
+    name: str | None = Field(
+        None, description="What to keep the policy under. By default, the algorithm's name."
+    )
     seeds: int = 1
     protocol: Literal["holdout", "leave-last-out"] = "holdout"
-    updates: int | None = None
-    learning_rate: float = TrainingOptions.learning_rate
-    width: int = TrainingOptions.width
+    updates: int | None = Field(None, description="By default, from the size of the snapshot.")
+    learning_rate: float | None = Field(None, description="At its peak. By default, the algorithm's own.")
+    width: int | None = Field(None, description="The size of a movie's embedding.")
     gamma: float = TrainingOptions.gamma
     beta: float = TrainingOptions.beta
 
@@ -36,22 +42,29 @@ def policies(
     episodes: EpisodeDataset,
     holdout_episodes: HoldoutDataset,
 ) -> Made[Policies]:
-    """Next-movie policies trained with RLlib's BC or MARWIL, one for each seed."""
-    options = TrainingOptions(**config.model_dump(exclude={"seeds"}))
-    with skipped_in_a_whole_run(context, MissingExtraError, PolicyError):
-        trained = train_policies(episodes, holdout_episodes, options, config.seeds)
-        return Made(trained, _policies_metadata(trained))
+    """Networks that predict each user's next movie, by name and seed: BC, MARWIL or a Transformer."""
+    options = TrainingOptions.of(**config.model_dump(exclude={"seeds", "name"}))
+    # Only what doesn't apply here is skipped. A mistake in the config, or a diverged run, is a failure.
+    with skipped_in_a_whole_run(context, PolicyError):
+        require_movie_actions(episodes)
+    with skipped_in_a_whole_run(context, MissingExtraError):
+        trained = train_policies(episodes, holdout_episodes, options, config.seeds, config.name)
+    for note in trained.notes:
+        context.log.warning(note)
+    notes = {"note": " ".join(trained.notes)} if trained.notes else {}
+    return Made(trained, notes | _policies_metadata(trained))
 
 
 def _policies_metadata(trained: Policies) -> dict[str, Any]:
     rows = [
-        {"group": group, "seed": seed, "policy": policy.manifest.version}
-        | {name: policy.manifest.final.get(name) for name in ("steps", "train/loss", "holdout/hr_at_10")}
+        {"name": group, "seed": seed.seed, "policy": seed.version, "hr_at_10": mean_score([seed])}
+        | {name: seed.final.get(name) for name in ("steps", "train/loss")}
+        | {"options": seed.flags}
         for group in trained.groups
-        for seed, policy in enumerate(trained.seeds(group))
+        for seed in trained.records(group)
     ]
-    sources = {"policy": OBSERVATION_SOURCES}
-    return _rows_metadata(rows) | lineage(sources | {"holdout/hr_at_10": ["holdout_episodes.actions"]})
+    sources = {"policy": OBSERVATION_SOURCES, "hr_at_10": ["holdout_episodes.actions"]}
+    return _rows_metadata(rows) | lineage(sources)
 
 
 @asset("policies")
