@@ -1,8 +1,10 @@
 """A store that a release wrote opens in every later one. Never write an archive here again: add another.
 
-Each holds a synthetic log and its store: two months, a superseded `candidate` version, and a policy.
+Each holds a synthetic log and its store: a few snapshots, a superseded `candidate` version, and a policy.
+freeze.py writes the current format's.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -49,3 +51,32 @@ def test_a_build_goes_on_in_it(released):
     assert_matches_reference(load_episodes(store), log, history_length=2)
     assert load_episodes(store).recipe.same_time == "hidden"
     assert load_episodes(store, version=CANDIDATE_VERSION).steps == 36
+
+
+@pytest.fixture
+def format_2(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format-2.zip"), tmp_path)
+    return tmp_path / "store", tmp_path / "log", json.loads((tmp_path / "expected.json").read_text())
+
+
+def test_every_version_of_format_2_opens_whole(format_2):
+    store, log, expected = format_2
+    for day in ("2001-01-01", "2001-01-02", "2001-01-03"):
+        assert_matches_reference(load_episodes(store, day), log, day, ids="text")
+    superseded = load_episodes(store, version=expected["superseded"])
+    assert_matches_reference(superseded, log, observation="candidate", ids="text")
+    assert superseded.allows_repeats and superseded.movies.title[1] == "Synthetic Café 1"
+    assert load_episodes(store, "2001-01-02").holdout().steps == 16
+    assert plan_removals(superseded.store, superseded=False) == []
+
+
+@pytest.mark.slow
+def test_format_2_recommends_as_it_did_and_is_built_on(format_2):
+    pytest.importorskip("torch", reason="needs the rllib extra")
+    store, log, expected = format_2
+    before = expected["recommended"]
+    lists = load_episodes(store, "2001-01-02").policy("bc").recommend(before["user_id"][::3], k=3)
+    assert lists.movie_id.tolist() == before["movie_id"]
+    assert lists.score.tolist() == pytest.approx(before["score"], abs=0.001)
+    run_command("build", log, "--store", store, "--source-moved", "--set", "history_length=2")
+    assert_matches_reference(load_episodes(store), log, history_length=2, ids="text")
