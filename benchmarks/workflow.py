@@ -48,8 +48,9 @@ def split_month(episodes):
     return sorted(counts)[np.abs(shares - 0.9).argmin()]
 
 
-def bare_products(holdout, width):
+def bare_products(holdout):
     """Seconds for the product that scores every movie in each distinct state."""
+    width = holdout.policy("bc").network.movies.embedding_dim
     movies = np.ones((holdout.action_space.n, width), np.float32)
     seconds = 0
     for steps in holdout.histories():
@@ -113,7 +114,7 @@ def time_evaluation(store, build_seconds):
 
     baselines = measured([COMMAND, "evaluate", "--baselines-only", *chosen], reset)
     show("`evaluate` of popularity and Markov, on a 90/10 split", baselines, build_seconds, "a build")
-    products = bare_products(load_episodes(store, month).holdout(), width=64)
+    products = bare_products(load_episodes(store, month).holdout())
     policy = measured([COMMAND, "evaluate", "--policy", "bc", *chosen], reset)
     show("`evaluate` of a trained `bc`", policy, products, "its matrix products")
 
