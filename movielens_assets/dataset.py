@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from movielens_assets.observations import ObservationPreprocessor
     from movielens_assets.policies.saved import TrainedPolicy
+    from movielens_assets.simulator.visits import Simulator
 
 
 class EpisodeDataset(StoredEpisodes):
@@ -95,6 +96,21 @@ class EpisodeDataset(StoredEpisodes):
         from movielens_assets.policies.catalog import load_policy
 
         return load_policy(self.snapshot, name, seed, trained_on)
+
+    def simulator(self, seed: int = 0) -> "Simulator":
+        """The snapshot's simulated users, fitted when they are first asked for."""
+        from movielens_assets.simulator.visits import Simulator
+
+        return Simulator(StateSpace(self.snapshot), seed)
+
+    def make_env(self, num_envs: int | None = None, **options: Any) -> Any:
+        """The simulator as a Gymnasium environment or, with `num_envs`, as a vector environment."""
+        import gymnasium
+
+        from movielens_assets.simulator.env import env_spec
+
+        spec = env_spec(self, **options)
+        return gymnasium.make(spec) if num_envs is None else gymnasium.make_vec(spec, num_envs)
 
 
 class HoldoutDataset(Holdout, EpisodeDataset):

@@ -3,16 +3,20 @@
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.baselines import Baselines
+from movielens_assets.evaluation.off_policy import off_policy
 from movielens_assets.evaluation.options import (
     BASELINES,
     HOLDOUT,
     LEAVE_LAST_OUT,
+    OFF_POLICY,
+    ORACLE,
+    SIMULATOR,
     USUAL_BASELINES,
     EvaluationOptions,
     require_movie_actions,
@@ -22,11 +26,14 @@ from movielens_assets.evaluation.ranking import Policy
 from movielens_assets.evaluation.result import Evaluation
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.policies.catalog import trained_policies
+from movielens_assets.simulator.rollouts import Oracle, in_simulator
 
 # Each takes a snapshot's episodes.
 PROTOCOLS: dict[str, Callable[[StoredEpisodes, Seeds, EvaluationOptions], Evaluation]] = {
     HOLDOUT: on_holdout,
     LEAVE_LAST_OUT: leave_last_out,
+    SIMULATOR: in_simulator,
+    OFF_POLICY: off_policy,
 }
 
 PolicyChoice = Policy | Sequence[Policy] | str
@@ -53,18 +60,22 @@ def evaluate(
     *,
     negatives: int | str | None = None,
     trained_on: str | None = None,
+    **settings: Any,
 ) -> Evaluation:
     """Score policies on the ratings that came after a snapshot, up to the end of `until`.
 
     `policies` maps names to policies: a callable from a batch to scores, a list of them with one for each
     seed, or the name of a baseline, of a trained policy or of a `module:function`. A list of such names also
     serves, and the default is popularity, Markov and all that were trained on the snapshot or `trained_on`.
+    `settings` are those of the protocols `simulator` and `off-policy`: see `EvaluationOptions`.
     """
     if protocol not in PROTOCOLS:
         raise PolicyError(f"protocol must be {' or '.join(PROTOCOLS)}, not {protocol!r}.")
     if isinstance(episodes, Holdout):
         until, episodes = until or episodes.until, episodes.snapshot
-    options = EvaluationOptions(protocol, tuple(k) if isinstance(k, Iterable) else (k,), until, negatives)
+    options = EvaluationOptions(
+        protocol, tuple(k) if isinstance(k, Iterable) else (k,), until, negatives, **settings
+    )
     require_movie_actions(episodes)
     seeds = resolve_policies(episodes, policies, protocol, trained_on)
     result = PROTOCOLS[protocol](episodes, seeds, options)
@@ -99,9 +110,11 @@ def resolve_policies(
 
     def seeds_of(name: PolicyChoice) -> Sequence[Policy]:
         if not isinstance(name, str):
-            return name if isinstance(name, Sequence) else [name]
+            return cast(Sequence[Policy], name) if isinstance(name, Sequence) else [name]
         if name in BASELINES:
             return [baselines[name]]
+        if name == ORACLE:
+            return [Oracle()]
         if ":" in name:
             return [_imported(name)]
         if name not in (trained := trained_policies(episodes, trained_on, protocol)):

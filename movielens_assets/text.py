@@ -35,3 +35,9 @@ def natural_order(name: object) -> tuple[list[tuple[int, str]], str]:
 def some(names: Sequence[str], most: int = 8) -> str:
     """The first few, and how many more there are."""
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table as lines of text. A row without cells is an empty line."""
+    widths = [max(map(len, column)) for column in zip(*filter(None, rows), strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from movielens_assets.cli import on_request, options
+from movielens_assets.cli.acting_options import acting_options
 from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.errors import PolicyError
@@ -17,11 +18,13 @@ from movielens_assets.evaluation.options import (
     HOLDOUT,
     LEAVE_LAST_OUT,
     PROTOCOL_NAMES,
+    SIMULATOR,
     SLICES,
     require_movie_actions,
 )
 from movielens_assets.evaluation.result import SHOWN_SLICES, Evaluation, write_table
 from movielens_assets.months import month_range, next_month
+from movielens_assets.simulator.model import model_version
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,13 +80,15 @@ _PERIOD: dict[str, Any] = {"metavar": "YYYY-MM", "callback": options.month}
     type=click.Choice(PROTOCOL_NAMES),
     default=HOLDOUT,
     show_default=True,
-    help="leave-last-out leaks the future, and is only for comparing with papers.",
+    help="simulator gives simulated returns, and off-policy needs a log with propensities. leave-last-out "
+    "leaks the future, and is only for comparing with papers.",
 )
 @click.option(
     "--negatives", metavar="all|N", help="What leave-last-out ranks against. [default: 100 sampled]"
 )
 @click.option("--trained-on", **_PERIOD, help="Score an earlier snapshot's policies.")
 @click.option("--baselines-only", is_flag=True, help="Score popularity and Markov, and no policy.")
+@acting_options(epsilon=0)
 @options.store
 @options.as_of
 @options.version
@@ -107,7 +112,7 @@ def command(
     if any(":" in name for name in named):
         sys.path.insert(0, "")  # as `python -m` would, so that a module in the current folder is found
     walks = bool(first or last)
-    if walks and (as_of or version or until or config["protocol"] == LEAVE_LAST_OUT):
+    if walks and (as_of or version or until or config["protocol"] in (LEAVE_LAST_OUT, SIMULATOR)):
         raise click.UsageError("--from and --to choose the snapshots and their holdouts by themselves.")
     if walks and not (first and last and first <= last):
         raise click.UsageError("Give both --from and --to, the earlier snapshot first.")
@@ -131,9 +136,19 @@ def command(
         raise PolicyError(f"No snapshot from {first} to {last} has ratings in the period after it.")
 
     if csv:
-        write_table(_stacked({name: result.table for name, result in results.items()}, walks), csv)
+        write_table(
+            _stacked({name: result.table for name, result in results.items()}, walks).assign(
+                **result.settings
+            ),
+            csv,
+        )
     if per_user:
-        write_table(_stacked({name: result.per_user for name, result in results.items()}, walks), per_user)
+        write_table(
+            _stacked({name: result.per_user for name, result in results.items()}, walks).assign(
+                **result.settings
+            ),
+            per_user,
+        )
     if as_json:
         scores = {name: result.scores for name, result in results.items()} if walks else result.scores
         click.echo(json.dumps(scores, indent=1))
@@ -146,12 +161,20 @@ def _evaluated(episodes: EpisodeDataset, until: str | None, config: dict[str, An
     require_movie_actions(episodes)
     if episodes.store.is_writable():
         configs = {"holdout_episodes": {"until": until}, "evaluation": config}
+        if config["protocol"] == SIMULATOR and not _is_shown(episodes, seed := config["simulator_seed"] or 0):
+            configs["simulator"] = {"seed": seed}
         result: Evaluation = on_request.materialize(episodes, list(configs), configs)["evaluation"]
         return result
     from movielens_assets.scoring import evaluate_as_configured
 
     with progress_bars():
         return evaluate_as_configured(episodes, until, **config)
+
+
+def _is_shown(episodes: EpisodeDataset, seed: int) -> bool:
+    """Whether the UI has this simulator's fidelity report, which takes a while to make."""
+    current = episodes.store.current("simulator", episodes.as_of)
+    return current is not None and current.version == model_version(episodes, seed)
 
 
 def _stacked(frames: dict[str, "pd.DataFrame"], walks: bool) -> "pd.DataFrame":

@@ -23,6 +23,7 @@ SUBCOMMANDS = {
     "train": "Train baseline policies with RLlib.",
     "evaluate": "Score policies and baselines on later ratings.",
     "recommend": "Print a trained policy's top titles for a user.",
+    "simulate": "Write a policy's simulated log, with true propensities.",
     "signals": "Compare learning curves over workers and seeds.",
 }
 

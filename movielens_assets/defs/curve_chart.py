@@ -1,6 +1,5 @@
 """Learning curves as a picture that the Dagster UI can show."""
 
-import base64
 from collections.abc import Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ import dagster as dg
 import numpy as np
 
 from movielens_assets.arrays import Array
+from movielens_assets.defs.metadata import svg_image
 
 if TYPE_CHECKING:
     from movielens_assets.signals import Curve
@@ -34,7 +34,6 @@ def curve_chart(curves: Sequence["Curve"]) -> dg.MetadataValue[Any]:
     middle, axis = (_LEFT + _RIGHT) / 2, escape(curves[0].axis)
     title = f"{curves[0].signal}: mean and range over seeds"
     shapes = [
-        f'<rect width="{_WIDTH}" height="{_HEIGHT}" fill="white"/>',
         f'<text x="{_LEFT}" y="18" font-weight="bold">{escape(title)}</text>',
         f'<text x="{middle}" y="{_FLOOR + 34}" text-anchor="middle">{axis}</text>',
     ]
@@ -55,10 +54,4 @@ def curve_chart(curves: Sequence["Curve"]) -> dg.MetadataValue[Any]:
             f'<path d="M{x} {y - 4}h18" stroke="{colour}" stroke-width="3"/>',
             f'<text x="{x + 24}" y="{y}">{escape(curve.group)} (n = {curve.n.max()})</text>',
         ]
-    svg = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" '
-        f'font-family="sans-serif" font-size="12">{"".join(shapes)}</svg>'
-    )
-    return dg.MetadataValue.md(
-        f"![chart](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
-    )
+    return dg.MetadataValue.md(svg_image(_WIDTH, _HEIGHT, shapes))

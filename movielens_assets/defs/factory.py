@@ -14,6 +14,7 @@ from movielens_assets.defs.assets import (
     exports,
     inputs,
     recommendations,
+    simulator,
     training,
 )
 from movielens_assets.defs.assets.checks import episode_checks, store_checks
@@ -64,7 +65,13 @@ def build_definitions(
     built = [declared(names) for declared in (*encoders.ASSETS, *episodes.ASSETS)]
     on_request = [
         declared(names)
-        for declared in (*exports.ASSETS, *training.ASSETS, *evaluation.ASSETS, *recommendations.ASSETS)
+        for declared in (
+            *exports.ASSETS,
+            *training.ASSETS,
+            *simulator.ASSETS,
+            *evaluation.ASSETS,
+            *recommendations.ASSETS,
+        )
     ]
     of_the_store = store_checks(names)
 

@@ -1,6 +1,5 @@
 """Scores with their intervals, as a picture that the Dagster UI can show."""
 
-import base64
 import math
 from html import escape
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import dagster as dg
 import numpy as np
 
+from movielens_assets.defs.metadata import svg_image
 from movielens_assets.evaluation.result import SHOWN_SLICES, Evaluation, metric_title
 
 _LABELS, _PANEL, _GAP, _TOP, _ROW = 150, 250, 40, 52, 30
@@ -24,8 +24,8 @@ def interval_chart(result: Evaluation, metric: str) -> dg.MetadataValue[Any]:
         for row, estimates in enumerate(result.estimates.values())
         if (estimate := estimates.get((name, metric))) and not math.isnan(estimate.value)
     ]
-    ticks = _ticks([0, *(end for *_, estimate in marks for end in estimate.interval)])
-    floor, width = _TOP + _ROW * len(result.estimates), _LABELS + len(slices) * (_PANEL + _GAP)
+    ticks = round_ticks([0, *(end for *_, estimate in marks for end in estimate.interval)])
+    floor, width = _TOP + _ROW * len(result.estimates), _LABELS + len(SHOWN_SLICES) * (_PANEL + _GAP)
 
     def across(panel: int, value: float) -> float:
         return round(
@@ -34,12 +34,11 @@ def interval_chart(result: Evaluation, metric: str) -> dg.MetadataValue[Any]:
 
     title = f"{metric_title(metric)} ({result.protocol}), with 95% intervals over users"
     shapes = [
-        f'<rect width="{width}" height="{floor + 26}" fill="white"/>',
         f'<text x="{_LABELS}" y="18" font-weight="bold">{escape(title)}</text>',
     ]
     for panel, name in enumerate(slices):
         shapes.append(
-            f'<text x="{across(panel, ticks[0])}" y="42">{name}: {result.steps[name]:,} steps</text>'
+            f'<text x="{across(panel, ticks[0])}" y="42">{name}: {result.steps[name]:,} {result.unit}</text>'
         )
         for tick in ticks:
             shapes.append(f'<path d="M{across(panel, tick)} {_TOP}V{floor}" stroke="#ddd"/>')
@@ -59,16 +58,10 @@ def interval_chart(result: Evaluation, metric: str) -> dg.MetadataValue[Any]:
             f'<circle cx="{x}" cy="{y}" r="3" fill="{_COLOUR}"/>',
             f'<text x="{x}" y="{y - 7}" text-anchor="middle" font-size="10">{estimate.value:.3f}</text>',
         ]
-    svg = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{floor + 26}" '
-        f'font-family="sans-serif" font-size="12">{"".join(shapes)}</svg>'
-    )
-    return dg.MetadataValue.md(
-        f"![chart](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
-    )
+    return dg.MetadataValue.md(svg_image(width, floor + 26, shapes))
 
 
-def _ticks(values: list[float]) -> list[float]:
+def round_ticks(values: list[float]) -> list[float]:
     """Up to about five round numbers that span the values."""
     low, high = min(values), max(values)
     rough = (high - low or 1) / 5

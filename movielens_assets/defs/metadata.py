@@ -72,7 +72,6 @@ def bar_chart(title: str, bars: Mapping[str, float]) -> str:
     step, top = (_WIDTH - _LEFT - 20) / len(bars), max(bars.values()) or 1
     floor = _HEIGHT - _BOTTOM
     shapes = [
-        f'<rect width="{_WIDTH}" height="{_HEIGHT}" fill="white"/>',
         f'<text x="{_LEFT}" y="18" font-weight="bold">{escape(title)}</text>',
     ]
     for share in (0, 0.5, 1):
@@ -90,8 +89,13 @@ def bar_chart(title: str, bars: Mapping[str, float]) -> str:
             shapes.append(
                 f'<text x="{x + step / 2:.1f}" y="{floor + 16}" text-anchor="middle">{escape(label)}</text>'
             )
+    return svg_image(_WIDTH, _HEIGHT, shapes, title)
+
+
+def svg_image(width: int, height: int, shapes: Sequence[str], title: str = "chart") -> str:
+    """Markdown that shows the shapes on white."""
     svg = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" '
-        f'font-family="sans-serif" font-size="12">{"".join(shapes)}</svg>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="sans-serif" '
+        f'font-size="12"><rect width="{width}" height="{height}" fill="white"/>{"".join(shapes)}</svg>'
     )
     return f"![{title}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"

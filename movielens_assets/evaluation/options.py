@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.errors import PolicyError
 
-HOLDOUT, LEAVE_LAST_OUT = "holdout", "leave-last-out"
-PROTOCOL_NAMES = (HOLDOUT, LEAVE_LAST_OUT)
+HOLDOUT, LEAVE_LAST_OUT, SIMULATOR, OFF_POLICY = "holdout", "leave-last-out", "simulator", "off-policy"
+PROTOCOL_NAMES = (HOLDOUT, LEAVE_LAST_OUT, SIMULATOR, OFF_POLICY)
+ORACLE = "oracle"  # a built-in policy of the simulator alone
 BASELINES = ("random", "popularity", "recent_popularity", "markov", "knn")
 USUAL_BASELINES = ("popularity", "markov")
 SLICES = ("all", "new_visit", "within_visit", "new_users", "returning_users")
 SAMPLED_NEGATIVES = 100
+SIMULATED_VISITS = 2000
+ACTING_OPTIONS, ASSUMPTION_OPTIONS = ("temperature", "epsilon"), ("acceptance", "patience", "max_steps")
 _LARGEST_K = 1000
 
 
@@ -21,6 +25,18 @@ class EvaluationOptions:
     k: tuple[int, ...] = (10,)  # the lengths of the lists that are scored
     until: str | None = None  # the holdout's last period
     negatives: int | str | None = None  # for leave-last-out: a number to sample, or "all"
+    # For the simulator and off-policy: the fields of `Acting`. None means the default, here and below.
+    temperature: float | None = None
+    epsilon: float | None = None
+    # For the simulator: how many visits, which fit, and the fields of `Assumptions`.
+    visits: int | None = None
+    simulator_seed: int | None = None
+    acceptance: float | None = None
+    patience: int | None = None
+    max_steps: int | None = None
+
+    def given(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     def __post_init__(self) -> None:
         if not self.k or not all(isinstance(k, Integral) and 1 <= k <= _LARGEST_K for k in self.k):
@@ -32,10 +48,18 @@ class EvaluationOptions:
             object.__setattr__(self, "negatives", int(str(self.negatives)))
             if self.protocol != LEAVE_LAST_OUT:
                 raise PolicyError(f"Only the protocol {LEAVE_LAST_OUT} samples negatives.")
-        if self.until and self.protocol == LEAVE_LAST_OUT:
+        if self.until and self.protocol in (LEAVE_LAST_OUT, SIMULATOR):
             raise PolicyError(
-                f"{LEAVE_LAST_OUT} tests within the snapshot, so it has no holdout for `until` to end."
+                f"{self.protocol} tests within the snapshot, so it has no holdout for `until` to end."
             )
+        if self.visits is not None and not (isinstance(self.visits, Integral) and self.visits >= 1):
+            raise PolicyError(f"visits must be a whole number from 1, not {self.visits}.")
+        for names, protocols in [
+            (ACTING_OPTIONS, (SIMULATOR, OFF_POLICY)),
+            (("visits", "simulator_seed", *ASSUMPTION_OPTIONS), (SIMULATOR,)),
+        ]:
+            if self.protocol not in protocols and (unused := self.given(*names)):
+                raise PolicyError(f"Only the protocol {' or '.join(protocols)} takes {' and '.join(unused)}.")
 
 
 def require_movie_actions(episodes: StoredEpisodes) -> None:

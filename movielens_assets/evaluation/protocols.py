@@ -86,9 +86,9 @@ def _rank_next_movies(space: StateSpace, policies: Seeds, options: EvaluationOpt
         },
         dict.fromkeys(tallies, facts),
         pa.concat_tables(
-            _per_user(name, seeds, slice_name, ids)
+            user_means(name, part, ids, first.metrics, *np.mean([each.sums(part) for each in seeds], axis=0))
             for name, seeds in tallies.items()
-            for slice_name in SLICES
+            for part in SLICES
         ),
     )
 
@@ -106,8 +106,16 @@ def over_seeds(seeds: Sequence[Estimates]) -> Estimates:
     return {key: Estimate.over_seeds([estimates[key] for estimates in seeds]) for key in seeds[0]}
 
 
-def _per_user(policy: str, seeds: Sequence[Tally], slice_name: str, user_ids: Array) -> pa.Table:
-    sums, counts = np.mean([tally.sums(slice_name) for tally in seeds], axis=0)
+def user_means(
+    policy: str,
+    slice_name: str,
+    user_ids: Array,
+    metrics: Sequence[str],
+    sums: Array,
+    counts: Array,
+    unit: str = "steps",
+) -> pa.Table:
+    """Rows of `Evaluation.per_user`. The first column of `counts` has each user's steps or visits."""
     users = np.flatnonzero(counts[:, 0])
     with np.errstate(invalid="ignore"):
         means = sums[users] / counts[users]
@@ -116,6 +124,6 @@ def _per_user(policy: str, seeds: Sequence[Tally], slice_name: str, user_ids: Ar
         policy=strings([policy]).take(each),
         slice=strings([slice_name]).take(each),
         user_id=to_arrow(user_ids).take(to_arrow(users)),
-        steps=counts[users, 0].astype(np.int64),
-        **dict(zip(seeds[0].metrics, means.T, strict=True)),
+        **{unit: counts[users, 0].astype(np.int64)},
+        **dict(zip(metrics, means.T, strict=True)),
     )

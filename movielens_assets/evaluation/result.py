@@ -4,20 +4,21 @@ import csv
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from movielens_assets.arrays import list_values, rows_as_lists, table_of
 from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.bootstrap import DRAWS, Estimate
 from movielens_assets.store import Manifest, Store, table_digest, version_of
 from movielens_assets.store.artifacts import arrow_file, read_arrow_file
-from movielens_assets.text import inert
+from movielens_assets.text import aligned, inert
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +27,16 @@ ASSET = "evaluation"
 SHOWN_SLICES = ("all", "new_visit")
 _COLUMNS = ["policy", "slice", "metric", "value", "low", "high"]
 _TITLES = {"hr": "HR", "ndcg": "NDCG", "mrr": "MRR", "liked_hr": "Liked HR", "coverage": "Coverage"}
+_NAMES = {
+    "return": "Simulated return",
+    "visit_length": "Simulated ratings per visit",
+    "taken_share": "Simulated share taken",
+    "ips": "IPS",
+    "snips": "Self-normalised IPS",
+    "dr": "Doubly robust",
+    "ess": "Effective sample size",
+}
+_DECIMALS = {"return": 2, "visit_length": 2, "ess": 0, "ips": 6, "snips": 6, "dr": 6}
 
 Estimates = dict[tuple[str, str], Estimate]  # by slice and metric
 
@@ -39,6 +50,8 @@ class EvaluationManifest(Manifest):
     facts: dict[str, dict[str, Any]]
     # The policy, slice, metric and deviation over seeds of each row of estimates.arrow.
     keys: list[tuple[str, str, str, float | None]]
+    unit: str = "steps"
+    settings: dict[str, Any] = Field(default={})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +65,10 @@ class Evaluation:
     estimates: dict[str, Estimates]  # by policy
     facts: dict[str, dict[str, Any]]  # by policy: what `scores` holds beside the estimates
     user_table: pa.Table
+    unit: str = "steps"  # what `steps` counts
+    settings: dict[str, Any] = field(
+        default_factory=dict
+    )  # assumed and not measured, so every output has them
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -83,7 +100,7 @@ class Evaluation:
         }
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        write_table(self.table, Path(path))
+        write_table(self.table.assign(**self.settings), Path(path))
 
     @property
     def scores(self) -> dict[str, dict[str, Any]]:
@@ -102,7 +119,8 @@ class Evaluation:
         return {
             policy: figures(estimates, "all")
             | self.facts.get(policy, {})
-            | {"slices": {name: figures(estimates, name) | {"steps": n} for name, n in self.steps.items()}}
+            | self.settings
+            | {"slices": {name: figures(estimates, name) | {self.unit: n} for name, n in self.steps.items()}}
             for policy, estimates in self.estimates.items()
         }
 
@@ -117,22 +135,25 @@ class Evaluation:
     def rows(self, metric: str, slices: Sequence[str] = SHOWN_SLICES) -> list[list[str]]:
         """One metric as a table of text with its header, and the slices side by side."""
         shown = [name for name in slices if name in self.steps]
-        header = [metric_title(metric), "Seeds", *(f"{name} ({self.steps[name]:,} steps)" for name in shown)]
+        header = [
+            metric_title(metric),
+            "Seeds",
+            *(f"{name} ({self.steps[name]:,} {self.unit})" for name in shown),
+        ]
         return [header] + [
             [policy, str(self.facts.get(policy, {}).get("seeds") or "-")]
-            + [_cell(estimates.get((name, metric))) for name in shown]
+            + [_cell(estimates.get((name, metric)), _DECIMALS.get(metric, 4)) for name in shown]
             for policy, estimates in self.estimates.items()
         ]
 
     def text(self, slices: Sequence[str] = SHOWN_SLICES) -> str:
         """The tables that the command prints."""
-        tables = [self.rows(metric, slices) for metric in self.metrics]
-        widths = [
-            max(map(len, column)) for column in zip(*(row for rows in tables for row in rows), strict=True)
-        ]
-        return "\n\n".join(
-            "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows) for rows in tables
-        )
+        tables = aligned([row for metric in self.metrics for row in ([], *self.rows(metric, slices))][1:])
+        return "\n\n".join([tables, *self.warnings])
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{name}: {facts['warning']}" for name, facts in self.facts.items() if facts.get("warning")]
 
     def __repr__(self) -> str:
         return f"{self.description}\n\n{self.text()}"
@@ -150,7 +171,7 @@ class Evaluation:
         keys = [
             (name, *key, each.std) for name, found in self.estimates.items() for key, each in found.items()
         ]
-        names = ("protocol", "as_of", "description", "steps", "facts")
+        names = ("protocol", "as_of", "description", "steps", "facts", "unit", "settings")
         return {name: getattr(self, name) for name in names} | {"keys": keys}
 
     @cached_property
@@ -160,7 +181,7 @@ class Evaluation:
     def save(self, store: Store, asset: str) -> None:
         if not store.has(asset, self.version):
             contents = {
-                "table.csv": _as_csv(self.table),
+                "table.csv": _as_csv(self.table.assign(**self.settings)),
                 "estimates.arrow": arrow_file(self._figures, "zstd"),
                 "per_user.arrow": arrow_file(self.user_table, "zstd"),
             }
@@ -179,7 +200,15 @@ class Evaluation:
         for (policy, name, metric, std), value, draws in zip(record.keys, *columns, strict=True):
             estimates.setdefault(policy, {})[name, metric] = Estimate(value, draws, std)
         return cls(
-            record.protocol, record.as_of, record.description, record.steps, estimates, record.facts, users
+            record.protocol,
+            record.as_of,
+            record.description,
+            record.steps,
+            estimates,
+            record.facts,
+            users,
+            record.unit,
+            record.settings,
         )
 
 
@@ -193,24 +222,26 @@ def write_table(frame: "pd.DataFrame", path: Path) -> None:
 
 def _as_csv(frame: "pd.DataFrame") -> bytes:
     """Text is quoted, so that a spreadsheet that splits at `;` finds no cell inside a name."""
-    texts = {name: frame[name].map(inert) for name in frame.select_dtypes(exclude="number").columns}
+    texts = {name: frame[name].map(inert) for name in frame.select_dtypes(exclude=["number", "bool"]).columns}
     return frame.assign(**texts).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC).encode()
 
 
 def metric_title(metric: str) -> str:
     """
     >>> metric_title("liked_hr_at_5"), metric_title("coverage"), metric_title("return")
-    ('Liked HR@5', 'Coverage@10', 'return')
+    ('Liked HR@5', 'Coverage@10', 'Simulated return')
     """
     kind, _, k = metric.partition("_at_")
-    return f"{_TITLES[kind]}@{k or 10}" if kind in _TITLES else metric
+    return f"{_TITLES[kind]}@{k or 10}" if kind in _TITLES else _NAMES.get(metric, metric)
 
 
-def _cell(estimate: Estimate | None) -> str:
+def _cell(estimate: Estimate | None, decimals: int) -> str:
     if estimate is None or math.isnan(estimate.value):
         return "-"
-    spread = "" if estimate.std is None else f" ± {estimate.std:.4f}"
-    return "{:.4f}{} [{:.4f}, {:.4f}]".format(estimate.value, spread, *estimate.interval)
+    value, low, high, std = (
+        f"{each or 0:.{decimals}f}" for each in (estimate.value, *estimate.interval, estimate.std)
+    )
+    return f"{value}{'' if estimate.std is None else f' ± {std}'} [{low}, {high}]"
 
 
 def _frame(by_policy: dict[str, Estimates]) -> "pd.DataFrame":

@@ -85,9 +85,10 @@ def build_export(
     if kind not in ASSET_OF_FORMAT:
         raise ExportError(f"The format must be {' or '.join(ASSET_OF_FORMAT)}, not {kind!r}.")
     episodes, asset = space.episodes, ASSET_OF_FORMAT[kind]
+    place = [episodes.store.url] * (kind == "minari")  # where its environment finds the simulator
     store, version = (
         store or episodes.store,
-        version_of(asset, kind, episodes.version, episodes.as_of, asdict(options)),
+        version_of(asset, kind, episodes.version, episodes.as_of, asdict(options), *place),
     )
     if manifest := store.find(asset, version, ExportManifest):
         return manifest

@@ -15,6 +15,7 @@ from minari.dataset.minari_storage import MinariStorage
 from movielens_assets.arrays import Array, to_numpy
 from movielens_assets.exports.transitions import Observer, Transitions
 from movielens_assets.progress import report
+from movielens_assets.simulator.env import env_spec
 
 _COLUMNS = {
     "actions": "actions",
@@ -58,7 +59,9 @@ def write_minari(observer: Observer, folder: Path, dataset_id: str) -> None:
     """Minari writes the metadata. Its writer of episodes makes every array resizable, which is slower."""
     episodes, observations = observer.episodes, observer.preprocessor.input_space
     actions: spaces.Space[Any] = spaces.Discrete(observer.space.action_count)
-    storage = MinariStorage.new(folder, observations, actions, data_format="hdf5", jpeg_encoding=False)
+    layout = observer.layout if observer.space.chooses_movies else None  # what the simulator can observe
+    spec = layout and env_spec(episodes, zipcode="zipcode" in layout.code_counts)
+    storage = MinariStorage.new(folder, observations, actions, spec, data_format="hdf5", jpeg_encoding=False)
     written = 0
     with _PatientFile(folder / "main_data.hdf5", "w+") as raw:
         with h5py.File(raw, "w", track_order=True) as file:

@@ -32,6 +32,7 @@ CODE_VERSIONS = {
     "rllib_transitions": "2",
     "minari_dataset": "2",
     "policies": "2",
+    "simulator": "1",
     "evaluation": "2",
     "training_report": "1",
     "recommendations": "1",

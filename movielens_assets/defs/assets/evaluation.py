@@ -32,6 +32,15 @@ class EvaluationConfig(dg.Config):
     negatives: str | None = Field(default=None, description="For leave-last-out: all, or how many to sample.")
     trained_on: str | None = Field(default=None, description="Score an earlier snapshot's policies.")
     baselines_only: bool = False
+    temperature: float | None = Field(
+        default=None, description="For simulator and off-policy: of the softmax."
+    )
+    epsilon: float | None = Field(default=None, description="For the same two: the share of uniform offers.")
+    visits: int | None = Field(default=None, description="For simulator, as are the next four: how many.")
+    simulator_seed: int | None = None
+    acceptance: float | None = None
+    patience: int | None = None
+    max_steps: int | None = None
 
 
 # The raw assets are no inputs, because it takes the ones that a build accepted, and not the last ones read.
@@ -67,8 +76,8 @@ def holdout_episodes(config: HoldoutConfig, episodes: EpisodeDataset) -> Made[Ho
     return Made(holdout, metadata | {"dagster/column_schema": column_schema(table.schema)} | lineage(sources))
 
 
-# Not an input, because the baselines are scored whether or not a policy exists.
-@asset("policies", deps=["policies"], output_required=False)
+# Not inputs, because the baselines are scored whether or not a policy or a simulator exists.
+@asset("policies", deps=["policies", "simulator"], output_required=False)
 def evaluation(
     context: dg.AssetExecutionContext,
     config: EvaluationConfig,
@@ -96,7 +105,7 @@ def _evaluation_metadata(result: Evaluation) -> dict[str, Any]:
     ]
     table, headline = pa.Table.from_pandas(result.table), result.metrics[0]
     metadata = {
-        "test": result.description,
+        "test": " ".join([result.description, *result.warnings]),
         "chart": interval_chart(result, headline),
         "preview": preview(shown),
         "dagster/row_count": len(table),

@@ -1,0 +1,116 @@
+"""The figures of docs/simulator.md and docs/off-policy.md.
+
+python benchmarks/simulator.py speed|fidelity|returns|sensitivity|coverage STORE [AS_OF] [POLICY ...]
+"""
+
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from movielens_assets import EpisodeDataset, build, evaluate, load_episodes
+from movielens_assets.cluster import ray_session
+from movielens_assets.evaluation.acting import Acting, drawn
+from movielens_assets.evaluation.options import BASELINES
+from movielens_assets.evaluation.ranking import Policy
+from movielens_assets.exports.simulated_log import write_simulated_log
+from movielens_assets.simulator.assumptions import Assumptions
+from movielens_assets.simulator.fidelity import Fidelity
+from movielens_assets.simulator.rollouts import Trial
+
+RARE = 20  # ratings at most
+SENSITIVITY_VISITS, LOGS, LOG_VISITS = 1000, 40, 600
+
+
+def speed(episodes: EpisodeDataset) -> None:
+    """The environment's own time, with its observations, masks and resets, on offers from the log."""
+    start = time.process_time()
+    logged = episodes.simulator().logged.steps.actions
+    print(f"Fitted or opened in {time.process_time() - start:.1f} CPU s")
+    for count in (1, 64, 256):
+        env, offers = episodes.make_env(count), np.random.default_rng(0).choice(logged, (300, count))
+        env.reset(seed=0)
+        steps, ended, wall, cpu = 0, 0, time.perf_counter(), time.process_time()
+        for actions in offers:
+            steps += count - ended  # a row that only resets makes no step
+            ended = np.logical_or(*env.step(actions)[2:4]).sum()
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        print(f"num_envs={count:<4}{steps / wall:8,.0f} steps a second {steps / cpu:8,.0f} a CPU second")
+
+
+def fidelity(episodes: EpisodeDataset) -> None:
+    print(Fidelity.of(episodes.simulator(), episodes.holdout()))
+
+
+def rare_favourites(episodes: EpisodeDataset) -> Policy:
+    """What would fool a simulator that trusts a mean of a few ratings."""
+    steps = episodes.simulator().logged.steps
+    counts = np.bincount(steps.actions, minlength=episodes.state_space.action_count)
+    means = np.bincount(steps.actions, steps.rewards, len(counts)) / np.maximum(counts, 1)
+    return lambda batch: np.tile(np.where(counts <= RARE, means, -np.inf), (len(batch), 1))
+
+
+def returns(episodes: EpisodeDataset, *trained: str) -> None:
+    policies = {name: name for name in (*BASELINES, *trained, "oracle")}
+    result = evaluate(
+        episodes, policies | {"rare favourites": rare_favourites(episodes)}, protocol="simulator"
+    )
+    print(result.against(trained[0]) if trained else result)
+
+
+def sensitivity(episodes: EpisodeDataset, *names: str) -> None:
+    changes = [{"simulator_seed": seed} for seed in range(3)]
+    for name, value in vars(Assumptions()).items():
+        changes += [{name: type(value)(value * factor)} for factor in (0.5, 2)]
+    for change in changes:
+        scores = evaluate(episodes, names, protocol="simulator", visits=SENSITIVITY_VISITS, **change).scores
+        print(change, "  ".join(f"{name} {scores[name]['return']:.2f}" for name in names), flush=True)
+
+
+def coverage(episodes: EpisodeDataset) -> None:
+    """Logs of a softmax of popularity, each built and split in half, score a softmax of the movies' means."""
+    simulator = episodes.simulator()
+    steps, encoder = simulator.logged.steps, episodes.encoders.movie_encoder
+    counts = np.bincount(steps.actions, minlength=len(encoder.movie_ids) + 1) + 1
+
+    def from_table(scores: np.ndarray) -> Policy:
+        """A log's store has other codes for the same movies."""
+        return lambda batch: np.tile(
+            scores[[0, *encoder.encode(batch.space.encoders.movie_encoder.movie_ids)]], (len(batch), 1)
+        )
+
+    logger, target = (
+        from_table(np.log(counts)),
+        from_table(8 * np.bincount(steps.actions, steps.rewards, len(counts)) / counts),
+    )
+    trial = Trial(simulator, LOG_VISITS, Assumptions(), Acting(1, 0.5), newcomers=True)
+    random, rewards = np.random.default_rng(0), []
+    for step in replace(trial, count=20_000, seed=LOGS).run(logger):
+        offers = drawn(Acting(1).chances(target, step.before.states), random.random(len(step.numbers)))
+        rewards.append(simulator.expected_rewards(step.before, offers[:, None], trial.assumed))
+    truth, covered, sizes = np.concatenate(rewards).mean(), Counter(), []
+    with ray_session(), tempfile.TemporaryDirectory() as folder:
+        for seed in range(LOGS):
+            log, store = Path(folder, f"log-{seed}"), Path(folder, f"store-{seed}")
+            times = write_simulated_log(replace(trial, seed=seed), "logger", logger, log)["timestamp"]
+            middle = str(np.datetime64(int(np.median(times)), "s").astype("datetime64[M]"))
+            found = evaluate(
+                build(log, store, middle), {"it": target}, protocol="off-policy", temperature=1
+            ).scores["it"]
+            covered.update(
+                key for key in ("ips", "snips", "dr") if found[f"{key}_low"] <= truth <= found[f"{key}_high"]
+            )
+            sizes.append((found["steps"], found["ess"]))
+    print(f"True value {truth:.4f}, covered in {dict(covered)} of {LOGS} logs")
+    print("Mean held-out steps {:,.0f}, effective {:,.0f}".format(*np.mean(sizes, axis=0)))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (speed, fidelity, returns, sensitivity, coverage)}
+    if len(sys.argv) < 3 or sys.argv[1] not in parts:
+        sys.exit(__doc__)
+    parts[sys.argv[1]](load_episodes(*sys.argv[2:4]), *sys.argv[4:])

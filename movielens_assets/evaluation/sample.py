@@ -1,0 +1,20 @@
+"""As many users as a small model needs."""
+
+import numpy as np
+import pyarrow as pa
+
+from movielens_assets.arrays import to_arrow, to_numpy
+from movielens_assets.observations.fits import number_users
+from movielens_assets.observations.state import StateSpace
+from movielens_assets.observations.steps import Steps
+
+MOST_STEPS = 2_000_000
+
+
+def sampled_histories(space: StateSpace) -> Steps:
+    """All users' whole histories or, past two million steps, those of a fixed sample with about that many."""
+    random, share, tables = np.random.default_rng(0), MOST_STEPS / space.episodes.steps, []
+    for table in space.episodes.history_tables():
+        users = number_users(to_numpy(table["user_id"]))
+        tables.append(table.filter(to_arrow((random.random(len(users)) < share)[users])))
+    return space.steps(pa.concat_tables(tables).combine_chunks())

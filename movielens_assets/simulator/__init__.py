@@ -1,0 +1,1 @@
+"""Simulated users, fitted on a snapshot. `env` has the Gymnasium environment."""
