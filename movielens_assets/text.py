@@ -22,7 +22,7 @@ def quoted(text: str) -> str:
 
 def inert(text: str) -> str:
     """A cell of a CSV file. A spreadsheet would run one that starts like a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in "\t\r" else text
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in ("\t", "\r") else text
 
 
 def natural_order(name: object) -> tuple[list[tuple[int, str]], str]:

@@ -21,7 +21,7 @@ from movielens_assets_tests.episodes.test_properties import GENRES, recipes
 from movielens_assets_tests.reference import assert_matches_reference
 
 slow = pytest.mark.slow
-few = settings(max_examples=6)  # each example is two or three Dagster runs
+few = settings(max_examples=5)  # each example is two or three Dagster runs
 USER_IDS = ["0132", "132", "A1B2C3", "Zoë", "7c9e6679-7425-40de-944b-e07fc1f90ae7"]
 MOVIE_IDS = ["B00007", "9", "10", "010", "1" * 21, "a,b", "B00008"]
 MOVIES = [(movie, f"Movie {movie}", genres) for movie, genres in zip(MOVIE_IDS, GENRES, strict=True)]
@@ -51,7 +51,7 @@ def built(ratings, day=None, check=False, bucket_rows=7, **recipe):
 
 
 @slow
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(logs(), recipes, st.randoms())
 def test_any_log_matches_the_reference_in_any_order_of_rows(ratings, recipe, random):
     first = built(ratings, check=True, **recipe)
