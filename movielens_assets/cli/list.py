@@ -1,6 +1,9 @@
 """`movielens-assets list`"""
 
+from collections import Counter
+
 import click
+from rich.filesize import decimal
 
 from movielens_assets.cli import options
 from movielens_assets.cli.policy_list import print_policies
@@ -37,6 +40,15 @@ def command(store: str | None) -> None:
         described = _describe(opened, pointer, pointer.partition in outdated)
         click.echo(f"{pointer.partition:10} {pointer.version:17} {described}")
     print_policies(opened)
+    click.echo(_usage(opened))
+
+
+def _usage(store: Store) -> str:
+    sizes = Counter[str]()
+    for key, size in (store.files.sizes("assets") | store.files.sizes("dagster-runs")).items():
+        sizes[key.removeprefix("assets/").partition("/")[0]] += size
+    largest = ", ".join(f"{name} {decimal(size)}" for name, size in sizes.most_common(4))
+    return f"\nThe store takes {decimal(sizes.total())}. The largest parts: {largest}."
 
 
 def _describe(store: Store, pointer: EpisodesPointer, is_outdated: bool) -> str:

@@ -121,8 +121,8 @@ def test_the_sensor_says_what_is_outdated_and_tries_a_cancelled_run_again(defini
 
 def test_the_schedule_asks_once_while_its_run_waits(definitions, instance):
     def tick():
-        context = dg.build_schedule_context(instance, repository_def=definitions.get_repository_def())
-        return definitions.resolve_schedule_def("daily_refresh").evaluate_tick(context)
+        with dg.build_schedule_context(instance, repository_def=definitions.get_repository_def()) as context:
+            return definitions.resolve_schedule_def("daily_refresh").evaluate_tick(context)
 
     (request,) = tick().run_requests
     instance.add_run(dg.DagsterRun("build_snapshot", tags=request.tags))
@@ -143,7 +143,7 @@ def test_scheduled_runs_remove_old_versions_only_if_asked(
         request.run_config | QUIET, partition_key=month
     )
     listed = CliRunner().invoke(main, ["list", "--store", str(store)]).stdout
-    assert listed.count(f"\n{month} ") == versions
+    assert (listed.count(f"\n{month} "), "The store takes" in listed) == (versions, True)
     assert (load_episodes(store).steps, load_episodes(store, version=made[-1]).steps) == (3, 2)
     assert load_episodes(store, "2001-01").steps == 1
 
