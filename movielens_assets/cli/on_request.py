@@ -13,6 +13,7 @@ from movielens_assets.episodes.stored import find_episodes
 from movielens_assets.errors import StoreError
 from movielens_assets.months import current_month, parse_month
 from movielens_assets.store.choice import existing_store
+from movielens_assets.text import aligned
 
 
 def open_episodes(
@@ -66,6 +67,4 @@ def same_episodes(episodes: EpisodeDataset) -> str:
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    click.echo(aligned(rows))

@@ -134,7 +134,7 @@ class Evaluation:
 
     def rows(self, metric: str, slices: Sequence[str] = SHOWN_SLICES) -> list[list[str]]:
         """One metric as a table of text with its header, and the slices side by side."""
-        shown = [name for name in slices if name in self.steps]
+        shown = [name for name in slices if name in self.steps] or list(self.steps)
         header = [
             metric_title(metric),
             "Seeds",

@@ -13,8 +13,11 @@ MOST_STEPS = 2_000_000
 
 def sampled_histories(space: StateSpace) -> Steps:
     """All users' whole histories or, past two million steps, those of a fixed sample with about that many."""
-    random, share, tables = np.random.default_rng(0), MOST_STEPS / space.episodes.steps, []
+    random, share = np.random.default_rng(0), MOST_STEPS / space.episodes.steps
+    tables: list[pa.Table] = []
     for table in space.episodes.history_tables():
         users = number_users(to_numpy(table["user_id"]))
-        tables.append(table.filter(to_arrow((random.random(len(users)) < share)[users])))
+        is_kept = random.random(len(users)) < share
+        is_kept[0] |= not tables  # a log of a few long histories must leave one
+        tables.append(table.filter(to_arrow(is_kept[users])))
     return space.steps(pa.concat_tables(tables).combine_chunks())

@@ -16,6 +16,7 @@ from movielens_assets.ids import id_keys
 from movielens_assets.ratings.ordering import find_sorted
 from movielens_assets.recipe import Recipe
 from movielens_assets.simulator.rollouts import Trial
+from movielens_assets.sources.source import SIMULATED_NOTE
 
 _SPAN, _STEP = 300 * 86_400, 60  # in seconds: over which the visits are spread, and between two offers
 
@@ -89,6 +90,6 @@ def write_simulated_log(trial: Trial, name: str, policy: Policy, folder: Path) -
         for kind, table in tables.items():
             if len(table):
                 pq.write_table(table, draft / f"{kind}.parquet")
-        (draft / "simulated.json").write_text(json.dumps(about, indent=1), encoding="utf-8")
+        (draft / SIMULATED_NOTE).write_text(json.dumps(about, indent=1), encoding="utf-8")
         put_in_place(draft, folder)
     return tables["ratings"]

@@ -66,7 +66,7 @@ class UserModel:
     def save(self, store: Store, asset: str) -> None:
         if not store.has(asset, self.version):
             data = io.BytesIO()
-            np.savez(data, **dict(_flattened(self)))
+            np.savez(data, **dict(_named_arrays(self)))
             file = store.put_file(asset, self.version, _FILE, data.getvalue())
             store.commit(Manifest(asset=asset, version=self.version, files=(file,)))
 
@@ -77,12 +77,12 @@ class UserModel:
         return model
 
 
-def _flattened(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _named_arrays(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The arrays of nested dataclasses, under names such as `rating.levels.rewards`."""
     for field in fields(value):
         part = getattr(value, field.name)
         yield from (
-            _flattened(part, f"{prefix}{field.name}.")
+            _named_arrays(part, f"{prefix}{field.name}.")
             if is_dataclass(part)
             else [(prefix + field.name, part)]
         )

@@ -16,6 +16,8 @@ from movielens_assets.sources.files import SourceFile, SourceFiles, stamp
 from movielens_assets.sources.locations import DEMO, source_name
 from movielens_assets.sources.recognition import recognise
 
+SIMULATED_NOTE = "simulated.json"  # which `simulate` writes beside its log
+
 
 @dataclass(frozen=True, kw_only=True)
 class Source(SourceFiles):
@@ -27,7 +29,7 @@ class Source(SourceFiles):
     def label(self) -> str:
         """What the source is, for people. Asking reads a little of the files."""
         if self.synthetic:
-            return "demo (synthetic)"
+            return "demo (synthetic)" if self.location == DEMO else "simulated log"
         if self.location in EDITIONS:
             return EDITIONS[self.location].title
         return recognise(self.ratings[0], self.movies)
@@ -51,7 +53,8 @@ def open_source(location: str) -> Source:
         raise SourceError(
             f"{location} holds more than the limit of {limits.RATINGS_BYTES >> 30} GiB of ratings."
         )
-    return Source(**vars(found), location=location, name=source_name(location), synthetic=location == DEMO)
+    synthetic = location == DEMO or any(Path(name).name == SIMULATED_NOTE for name in found.passed_over)
+    return Source(**vars(found), location=location, name=source_name(location), synthetic=synthetic)
 
 
 def _state(file: SourceFile) -> object:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
+from movielens_assets.evaluation import sample
 from movielens_assets.evaluation.acting import drawn
 from movielens_assets.simulator.fidelity import OWN_STARTS, REAL, SAME_STARTS, Fidelity
 from movielens_assets.simulator.model import UserModel
@@ -88,3 +89,11 @@ def test_later_ratings_change_nothing_and_a_stored_model_is_the_same(
         shorter.rating.chances(memory, actions), stored.rating.chances(memory, actions), atol=1e-4
     )
     np.testing.assert_allclose(shorter.leaving.chances(memory), stored.leaving.chances(memory), atol=1e-4)
+
+
+def test_a_large_log_is_sampled_by_whole_users(september, monkeypatch):
+    monkeypatch.setattr(sample, "MOST_STEPS", september.steps // 4)
+    steps = sample.sampled_histories(september.state_space)
+    assert len(steps) == pytest.approx(september.steps / 4, rel=0.3)
+    lengths = {episode.user_id: len(episode) for episode in september}
+    assert np.bincount(steps.user).tolist() == [lengths[user] for user in steps.user_ids]

@@ -136,6 +136,7 @@ def test_a_small_effective_sample_is_said_to_be_too_small(log):
     assert result.scores["popularity"]["ess"] < 100
     assert "too small to conclude anything" in result.text()
     assert "hold the logged states fixed" in result.description
+    assert result.description.startswith("Synthetic data.")
 
 
 def test_offers_that_the_logger_never_makes_are_noticed(simulator, tmp_path):
