@@ -1,6 +1,7 @@
 """The policies that a store holds, by snapshot and name."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from statistics import fmean
 from typing import TYPE_CHECKING, Self
@@ -126,8 +127,9 @@ def mean_score(seeds: list["PolicyManifest"]) -> float | None:
 
 
 def latest_versions(store: Store, month: str) -> list[str]:
-    """For each version of the month's episodes, what was trained on it last."""
-    return list({pointer.episodes: pointer.version for pointer in publications(store, month)}.values())
+    """For each version of the month's episodes, what was trained on it last. Oldest first."""
+    latest = {pointer.episodes: pointer for pointer in publications(store, month)}
+    return [pointer.version for pointer in sorted(latest.values(), key=lambda pointer: pointer.published)]
 
 
 def trained_policies(
@@ -154,9 +156,8 @@ def load_policy(
     """By default from the latest snapshot up to the episodes' that has one of that name, or any."""
     months = [month for month in episodes.store.partitions(ASSET) if month <= episodes.as_of]
     others: dict[str, None] = {}
-    for month in [trained_on] if trained_on else reversed(months):
-        if (policies := Policies.find(episodes, month)) is None:
-            continue
+    for policies in _nearest_first(episodes, [trained_on] if trained_on else months):
+        month = policies.manifest.as_of
         others |= dict.fromkeys(policies.groups)
         if (group := name or policies.usual()) and group in policies.groups:
             seeds = policies.seeds(group, episodes)
@@ -172,3 +173,12 @@ def load_policy(
         f"{f', only {names}' if (names := ', '.join(others)) else ''}. Make one with "
         f"`movielens-assets train --as-of {month}{f' --algorithm {name}' * (name in ALGORITHMS)}`."
     )
+
+
+def _nearest_first(episodes: StoredEpisodes, months: list[str]) -> Iterator[Policies]:
+    """Snapshot by snapshot from the latest: what `find` gives, and then what its other versions have."""
+    for month in reversed(months):
+        if found := Policies.find(episodes, month):
+            yield found
+            for version in reversed(latest_versions(episodes.store, month)):
+                yield Policies.open(episodes.store, ASSET, version)

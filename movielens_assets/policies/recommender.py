@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from movielens_assets.arrays import spans
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.policies.inputs import Inputs
 from movielens_assets.policies.layers import Dropout, feed_forward
@@ -82,20 +81,22 @@ class Recommender(Network):
     def _whole(self, inputs: Inputs) -> Tensor:
         """The sums of all its movies and of the liked less the others, its length, its visit's, and a 1."""
         lengths = inputs.stop - inputs.start
-        steps, rows = spans(inputs.start, lengths), np.repeat(np.arange(len(inputs)), lengths)
-        actions, is_liked = inputs.step_actions[steps], inputs.step_rewards[steps] > _LIKED_REWARD
-        liked = np.bincount(rows[is_liked], minlength=len(inputs))
-        sizes = np.concatenate([liked, lengths - liked])
-        sums = nn.functional.embedding_bag(
-            self.tensor(np.concatenate([actions[is_liked], actions[~is_liked]])),
-            self.movies.weight,
-            self.tensor(np.cumsum(sizes) - sizes),
-            mode="sum",
-        )
-        good, bad = (
-            sums.view(2, len(inputs), sums.shape[1]) / self.tensor(lengths[:, None]).clamp(min=1).sqrt()
-        )
+        good, bad = self._sums(inputs) / self.tensor(lengths[:, None]).clamp(min=1).sqrt()
         began = np.searchsorted(inputs.step_visits, inputs.last(inputs.step_visits, 1)[:, 0])
         of_visit = (inputs.stop - np.maximum(began, inputs.start)) * ~inputs.new_visit
         counts = np.column_stack([np.log1p(lengths) / 5, np.log1p(of_visit) / 3, np.ones(len(inputs))])
         return torch.cat([good + bad, good - bad, self.tensor(counts.astype(np.float32))], dim=1)
+
+    def _sums(self, inputs: Inputs) -> Tensor:
+        """Of each row's liked movies, and of its others. A step is read once, however many rows know it."""
+        cuts, ends = np.unique(np.concatenate([inputs.start, inputs.stop]), return_inverse=True)
+        is_liked = inputs.step_rewards > _LIKED_REWARD
+        liked_before = np.append(0, np.cumsum(is_liked))[cuts]
+        actions = np.concatenate([inputs.step_actions[is_liked], inputs.step_actions[~is_liked]])
+        offsets = np.concatenate([liked_before, is_liked.sum() + cuts - liked_before])
+        pieces = nn.functional.embedding_bag(
+            self.tensor(actions), self.movies.weight, self.tensor(offsets), mode="sum"
+        ).view(2, len(cuts), self.movies.embedding_dim)
+        before = pieces.cumsum(dim=1, dtype=torch.float64) - pieces
+        first, last = before.index_select(1, self.tensor(ends)).tensor_split(2, dim=1)
+        return (last - first).float()

@@ -49,9 +49,8 @@ def train_policies(
     for other, versions in list(kept.items()):
         if not all(store.has(ASSET, version) for version in versions):
             del kept[other]
-            notes += [f"The policy {other} was damaged, and is no longer listed. Train it again."] * (
-                other != group
-            )
+            if other != group:
+                notes.append(f"The policy {other} was damaged, and is no longer listed. Train it again.")
     groups = dict(sorted((kept | {group: trained}).items()))
     manifest = _commit(episodes, groups)
     if earlier and kept.get(group, trained)[0] != trained[0]:
@@ -78,8 +77,8 @@ def _earlier(episodes: StoredEpisodes) -> tuple[Policies | None, list[str]]:
         )
     if listed and listed[-1].episodes != episodes.version and found is None:
         notes.append(
-            f"The earlier policies of {month} learned from other episodes. They are now used only with "
-            f"--version {listed[-1].episodes}."
+            f"The earlier policies of {month} learned from other episodes. Now `evaluate` leaves them out "
+            f"but for --version {listed[-1].episodes}, and `recommend` takes one only by its name."
         )
     return found, notes
 

@@ -64,6 +64,15 @@ def test_an_unnamed_run_says_that_it_replaces_a_better_one_and_how_to_keep_that(
     assert train(named, seeds=2, updates=1, width=4).notes == ()
 
 
+def test_a_name_still_serves_after_its_snapshot_grew_and_another_was_trained(tmp_path):
+    first = small(tmp_path, ROUNDS)
+    train(first, name="live", **POOR)
+    grown = small(tmp_path, [*ROUNDS, (50, 1, 3, FEBRUARY + 99)])
+    (note,) = train(grown, **POOR).notes
+    assert first.version in note
+    assert (grown.policy().name, grown.policy("live").trained_on) == ("bc", first.version)
+
+
 @pytest.mark.parametrize(
     "name", ["", "a/b", "..", "a:b", "=x", "markov", "sasrec", "x-leave-last-out", "x" * 65]
 )
