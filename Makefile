@@ -24,6 +24,7 @@ lint: install
 bench: install
 	$(BIN)/python benchmarks/build.py $(ARGS)
 	$(BIN)/python benchmarks/workflow.py $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/training.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -25,8 +25,9 @@ class Layout:
     history_length: int
 
     @classmethod
-    def of(cls, episodes: StoredEpisodes, *, zipcode: bool = False) -> Self:
-        if episodes.recipe.history_length > _LONGEST_HISTORY:
+    def of(cls, episodes: StoredEpisodes, *, zipcode: bool = False, shorten: bool = False) -> Self:
+        """A history that is too long to list is refused or, with `shorten`, cut to its latest steps."""
+        if episodes.recipe.history_length > _LONGEST_HISTORY and not shorten:
             raise RecipeError(
                 f"A structured observation lists the last history_length movies, which can be at most "
                 f"{_LONGEST_HISTORY:,}, not {episodes.recipe.history_length:,}. Build with a shorter one."
@@ -35,7 +36,7 @@ class Layout:
             episodes.observation_names,
             _code_counts(episodes.encoders, zipcode),
             action_count(episodes),
-            episodes.recipe.history_length,
+            min(episodes.recipe.history_length, _LONGEST_HISTORY),
         )
 
     @property

@@ -15,6 +15,7 @@ from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.metrics import Tally
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT
 from movielens_assets.observations import ObservationPreprocessor
+from movielens_assets.observations.layout import Layout
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps, last_of_each
 from movielens_assets.policies import sampling
@@ -55,7 +56,8 @@ class Learner:
         mean, variance = float(self._returns[rows].mean()), float(self._returns[rows].var()) or 1.0
         self._marwil = Marwil(options.beta, variance) if options.algorithm == "marwil" else None
 
-        self.reader = StateReader(space.layout, space.encoders.rating_scaler, space.hides_same_time)
+        layout = Layout.of(space.snapshot, shorten=True)
+        self.reader = StateReader(layout, space.encoders.rating_scaler, space.hides_same_time)
         self.network = NETWORKS[options.algorithm](
             self.reader.preprocessor, space.action_count, options.width
         )

@@ -145,6 +145,12 @@ def test_a_policy_keeps_its_own_history_length(tmp_path):
     pd.testing.assert_frame_equal(shorter.policy().recommend(), own.policy().recommend())
 
 
+def test_the_transformer_trains_whatever_the_history_length(tmp_path):
+    dataset = small(tmp_path, [*CHAIN, (9, 1, 3, FEBRUARY)], "2001-01", history_length=5000)
+    train(dataset, algorithm="sasrec", updates=1, width=2)
+    assert set(dataset.policy().recommend(history=[1]).movie_id) == {2, 3, 4}
+
+
 def test_a_policy_that_has_seen_the_holdout_is_refused(tmp_path):
     ratings = [*CHAIN, (9, 1, 3, FEBRUARY)]
     train(small(tmp_path, ratings), updates=1)
