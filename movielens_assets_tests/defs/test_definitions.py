@@ -74,7 +74,7 @@ def test_what_the_ui_shows_and_steps_in_separate_runs(tmp_path):
         (event,) = (last if name == "episodes" else result).asset_materializations_for_node(name)
         shown[name] = {key: value.value for key, value in event.metadata.items()}
         assert {"dagster/row_count", "dagster/column_schema", "preview"} <= shown[name].keys()
-        assert ("dagster/column_lineage" in shown[name]) == bool(parents)
+        assert ("dagster/column_lineage" in shown[name]) == (parents not in ("", "recipe"))
         assert event.tags["dagster/data_version"] == shown[name]["version"]
     assert all(shown[asset]["version"] == version for asset, version in episodes.manifest.uses.items())
     assert shown["scaled_ratings"]["dagster/row_count"] == shown["episodes"]["steps"] == episodes.steps

@@ -82,10 +82,10 @@ def test_an_edition_is_fetched_once_with_progress_and_its_licence(monkeypatch, c
         progress.listening(lambda *report: reports.append(report)),
     ):
         assert open_source("ml-1m").label == "MovieLens 1M"
+        assert reports[-1] == ("Downloading ml-1m", len(archive), len(archive))
         assert ratings_in("ml-1m") == RATINGS
     assert requested == ["/sets/ml-1m.zip"]
     assert list(cache.iterdir()) == [cache / "ml-1m.zip"]
-    assert reports[-1] == ("Downloading ml-1m", len(archive), len(archive))
     assert len(caplog.messages) == 1 and "GroupLens" in caplog.text and "licence" in caplog.text
     assert capfd.readouterr() == ("", "")
 
