@@ -63,7 +63,9 @@ with ray_session():  # RLlib would otherwise start a stock Ray
         policies.append(from_rllib(ppo.get_module()))
         ppo.stop()
 
-scores = evaluate(episodes, {"ppo": policies, "random": "random"}, protocol="simulator", visits=500)
+scores = evaluate(
+    episodes, {"ppo": policies, "random": "random"}, protocol="simulator", visits=500, show_refusals=True
+)
 scores = scores.against("random")
 print(scores)
 signals.write_page(signals.load_groups({"ppo": "ppo-runs"}), "ppo.html", title="PPO in the simulator")

@@ -29,6 +29,12 @@ def acting_options(epsilon: float) -> Callable[[_Command], _Command]:
     ]
 
     def decorate(command: _Command) -> _Command:
+        command = click.option(
+            "--show-refusals/--hide-refusals",
+            default=None,
+            help="Ask a policy with the simulated refusals in its state, as for one that trained on them. "
+            "[default: only if the log has propensities]",
+        )(command)
         for name, kind, meaning, default in reversed(rows):
             command = click.option(
                 f"--{name}",

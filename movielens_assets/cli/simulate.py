@@ -56,7 +56,7 @@ def command(
 
     path = short_path(str(folder))
     click.echo(printable(f"Wrote {trial.count:,} SIMULATED visits by users {episodes.span} to {path}"))
-    click.echo(printable(f"  policy   {policy} {trial.acting}"))
+    click.echo(printable(f"  policy   {policy} {trial.manner}"))
     click.echo(f"  offers   {len(ratings):,}, of which {to_numpy(ratings['taken']).mean():.1%} were taken")
     click.echo(f"  assumed  {trial.assumed}")
     keys = [word for each in log_recipe(trial).assignments() for word in ("--set", each)]

@@ -28,9 +28,10 @@ class EvaluationOptions:
     # For the simulator and off-policy: the fields of `Acting`. None means the default, here and below.
     temperature: float | None = None
     epsilon: float | None = None
-    # For the simulator: how many visits, which fit, and the fields of `Assumptions`.
+    # For the simulator: how many visits, which fit, what policies see, and the fields of `Assumptions`.
     visits: int | None = None
     simulator_seed: int | None = None
+    show_refusals: bool | None = None
     acceptance: float | None = None
     patience: int | None = None
     max_steps: int | None = None
@@ -56,7 +57,7 @@ class EvaluationOptions:
             raise PolicyError(f"visits must be a whole number from 1, not {self.visits}.")
         for names, protocols in [
             (ACTING_OPTIONS, (SIMULATOR, OFF_POLICY)),
-            (("visits", "simulator_seed", *ASSUMPTION_OPTIONS), (SIMULATOR,)),
+            (("visits", "simulator_seed", "show_refusals", *ASSUMPTION_OPTIONS), (SIMULATOR,)),
         ]:
             if self.protocol not in protocols and (unused := self.given(*names)):
                 raise PolicyError(f"Only the protocol {' or '.join(protocols)} takes {' and '.join(unused)}.")

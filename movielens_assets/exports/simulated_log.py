@@ -1,7 +1,6 @@
 """A policy's simulated log, as a source that `build` reads."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +50,7 @@ def simulated_ratings(trial: Trial, policy: Policy) -> pa.Table:
 
 
 def log_recipe(trial: Trial) -> Recipe:
-    """With this, a build of the log gives the rewards and the states that the policy saw."""
+    """With this, a build of the log gives the rewards and the states that the environment had."""
     episodes = trial.simulator.space.episodes
     scaler, recipe = episodes.encoders.rating_scaler, episodes.recipe
     return Recipe().updated(
@@ -75,15 +74,12 @@ def write_simulated_log(trial: Trial, name: str, policy: Policy, folder: Path) -
     profiles = episodes.listed_users.take(to_arrow(rows[is_listed]))
     tables["users"] = profiles.set_column(0, "user_id", to_arrow(np.flatnonzero(is_listed) + 1))
     about = {
-        "simulated": True,
+        **trial.settings,
         "policy": name,
         "episodes": trial.count,
         "seed": trial.seed,
         "as_of": episodes.as_of,
         "episodes_version": episodes.version,
-        "simulator": simulator.model.version,
-        **asdict(trial.assumed),
-        **asdict(trial.acting),
         "recipe": log_recipe(trial).assignments(),
     }
     with draft_beside(folder) as draft:

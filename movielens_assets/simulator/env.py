@@ -75,8 +75,13 @@ class VisitVectorEnv(VectorEnv[Any, Any, Any]):
 
     @property
     def states(self) -> Batch:
-        """What a policy is called with."""
+        """What the observations show, as a policy takes it."""
         return self.visits.states
+
+    @property
+    def rated_states(self) -> Batch:
+        """The same without the refusals, for a policy that learned from ratings."""
+        return self.visits.rated
 
     def action_masks(self) -> Array:
         return self.states.allowed
@@ -136,8 +141,12 @@ class VisitEnv(gymnasium.Env[Any, Any]):
 
     @property
     def states(self) -> Batch:
-        """The state as a batch of one, which a policy is called with."""
+        """As a batch of one."""
         return self._row.states
+
+    @property
+    def rated_states(self) -> Batch:
+        return self._row.rated_states
 
     def action_masks(self) -> Array:
         mask: Array = self._row.action_masks()[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -61,12 +61,27 @@ class Trial:
     acting: Acting
     seed: int = 0
     newcomers: bool = False
+    show_refusals: bool = False  # or else policies are asked with the ratings alone
 
     @classmethod
     def of(cls, episodes: StoredEpisodes, options: EvaluationOptions) -> Self:
         assumed, acting = Assumptions(**options.given(*ASSUMPTION_OPTIONS)), Acting.of(options)
         simulator = Simulator(StateSpace(episodes), options.simulator_seed or 0)
-        return cls(simulator, options.visits or SIMULATED_VISITS, assumed, acting)
+        # Only a log with propensities has offers that nobody took, from which to learn what they mean.
+        shown = episodes.has_propensities if options.show_refusals is None else options.show_refusals
+        return cls(simulator, options.visits or SIMULATED_VISITS, assumed, acting, show_refusals=shown)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What every result shows."""
+        chosen = asdict(self.assumed) | asdict(self.acting) | {"show_refusals": self.show_refusals}
+        return {"simulated": True, **chosen, "simulator": self.simulator.model.version}
+
+    @property
+    def manner(self) -> str:
+        """How a policy acts, in words."""
+        knows = "sees the refusals in its state" if self.show_refusals else "is asked with the ratings alone"
+        return f"{knows}, and {self.acting}"
 
     @property
     def users(self) -> Array:
@@ -78,12 +93,12 @@ class Trial:
             report("Simulating", first, self.count)
             numbers = np.arange(first, min(first + _VISITS_AT_ONCE, self.count))
             visits = self.simulator.begin(users[numbers], newcomers=self.newcomers)
-            shape = (len(numbers), self.assumed.max_steps, 1 + DRAWS_A_STEP)
+            shape = (self.assumed.max_steps, len(numbers), 1 + DRAWS_A_STEP)
             luck = np.random.default_rng([self.seed, 1, first]).random(shape, np.float32)
             while len(visits):
                 # A user's nth rating has the same luck, however many refusals came before it.
                 by_offer, by_rating = (
-                    luck[numbers - first, n] for n in (visits.offers, visits.memory.position)
+                    luck[n, numbers - first] for n in (visits.offers, visits.memory.position)
                 )
                 actions, propensities = self._offers(policy, visits, by_offer[:, 0])
                 draws = np.column_stack([by_offer[:, 1], by_rating[:, 2:]])
@@ -104,7 +119,7 @@ class Trial:
     def _informed(self, policy: Policy, visits: Visits) -> Policy:
         if isinstance(policy, Oracle):
             return lambda _: policy.expected_rewards(self.simulator, visits, self.assumed)
-        return policy
+        return policy if self.show_refusals else lambda _: policy(visits.rated)
 
     def totals(self, policy: Policy) -> Array:
         """A row for each visit: its return, its ratings and its offers."""
@@ -118,7 +133,6 @@ class Trial:
 
 def in_simulator(episodes: StoredEpisodes, policies: Seeds, options: EvaluationOptions) -> Evaluation:
     trial = Trial.of(episodes, options)
-    simulator, assumed = trial.simulator, trial.assumed
     positions, users = np.unique(trial.users, return_inverse=True)
     visits, bootstrap = np.bincount(users), Bootstrap(len(positions))
     estimates, per_user = {}, {}
@@ -131,27 +145,24 @@ def in_simulator(episodes: StoredEpisodes, policies: Seeds, options: EvaluationO
         keys = [("all", metric) for metric in _METRICS]
         estimates[name] = over_seeds([dict(zip(keys, bootstrap.ratios(*each), strict=True)) for each in sums])
         per_user[name] = np.mean(sums, axis=0)
-    settings = {
-        "simulated": True,
-        **asdict(assumed),
-        **asdict(trial.acting),
-        "simulator": simulator.model.version,
-    }
+    description = (
+        f"SIMULATED, not measured: {trial.count:,} visits by {len(positions):,} modelled users "
+        f"{episodes.span}, with the same random draws for every policy. Assumed: {trial.assumed}. A policy "
+        f"{trial.manner}."
+    )
     return Evaluation(
         options.protocol,
         episodes.as_of,
-        "Synthetic data. "
-        * episodes.synthetic
-        + f"SIMULATED, not measured: {trial.count:,} visits by {len(positions):,} modelled users "
-        f"{episodes.span}, with the same random draws for every policy. Assumed: {assumed}. A policy "
-        f"{trial.acting}.",
+        "Synthetic data. " * episodes.synthetic + description,
         {"all": trial.count},
         estimates,
         {name: {"users": len(positions), "visits": trial.count} for name in policies},
         pa.concat_tables(
-            user_means(name, "all", simulator.user_ids[positions], _METRICS, sums, counts, unit="visits")
+            user_means(
+                name, "all", trial.simulator.user_ids[positions], _METRICS, sums, counts, unit="visits"
+            )
             for name, (sums, counts) in per_user.items()
         ),
         unit="visits",
-        settings=settings,
+        settings=trial.settings,
     )

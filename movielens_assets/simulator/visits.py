@@ -1,7 +1,7 @@
 """Simulated visits: who comes, and how they answer an offer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise, starmap
 from numbers import Integral
@@ -34,24 +34,26 @@ class Visits:
     """Visits under way, one in each row: what the policy knows, and what only the user does."""
 
     states: Batch
+    rated: Batch  # the states without the refusals, as a log of ratings would have them
     memory: Memory
     offers: Array
     refusals: Array  # in a row
 
     @classmethod
     def beginning(cls, states: Batch, memory: Memory) -> Self:
-        return cls(states, memory, np.zeros(len(states), np.int64), np.zeros(len(states), np.int64))
+        return cls(states, states, memory, np.zeros(len(states), np.int64), np.zeros(len(states), np.int64))
 
     def __len__(self) -> int:
         return len(self.offers)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        return type(self)(self.states[rows], self.memory[rows], self.offers[rows], self.refusals[rows])
+        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(
             Batch.concatenate([part.states for part in parts]),
+            Batch.concatenate([part.rated for part in parts]),
             Memory.joined([part.memory for part in parts]),
             np.concatenate([part.offers for part in parts]),
             np.concatenate([part.refusals for part in parts]),
@@ -66,8 +68,9 @@ class Visits:
     def then(self, actions: Array, ratings: Array, taken: Array, same_time: ArrayLike = False) -> Self:
         """Every offer becomes a step of the state. The user remembers only those that were taken."""
         states = self.states.then(actions, ratings, same_time=same_time)
+        rated = self.rated.then(actions, ratings, taken=taken, same_time=same_time)
         memory = self.memory.then(actions, states.log.rewards[states.end - 1], taken)
-        return type(self)(states, memory, self.offers + 1, (self.refusals + 1) * ~taken)
+        return type(self)(states, rated, memory, self.offers + 1, (self.refusals + 1) * ~taken)
 
 
 class Answers(NamedTuple):

@@ -66,6 +66,8 @@ def test_a_refusal_enters_the_state_and_wears_out_patience(september):
     assert observation["recent_actions"][-3:].tolist() == offered.tolist()
     assert not observation["recent_rewards"][-3:].any()
     assert not info["action_mask"][offered].any()
+    assert env.rated_states.histories[0].tolist() == env.states.histories[0][:-3].tolist()
+    assert env.rated_states.new_visit.all()
     with pytest.raises(ResetNeeded):
         env.step(1)
 

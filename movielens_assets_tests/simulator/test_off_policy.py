@@ -51,7 +51,7 @@ def log(trial, tmp_path_factory):
     return build_plain(folder / "store", folder / "log", "2022-12")
 
 
-def test_a_built_log_has_the_states_that_the_policy_saw(trial, log):
+def test_a_built_log_has_the_environments_states(trial, log):
     by_user = {episode.user_id: episode for episode in log}
     ours, theirs = (each.encoders.movie_encoder for each in (trial.simulator.space, log))
     compared = 0

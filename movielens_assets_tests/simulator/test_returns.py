@@ -9,7 +9,11 @@ import pytest
 
 from movielens_assets import MovieLensError, evaluate
 from movielens_assets.defs.factory import build_definitions
+from movielens_assets.evaluation.acting import Acting
+from movielens_assets.evaluation.baselines import Baselines
 from movielens_assets.evaluation.result import Evaluation
+from movielens_assets.simulator.assumptions import Assumptions
+from movielens_assets.simulator.rollouts import Trial
 from movielens_assets_tests.building import QUIET, run_command
 
 pytestmark = pytest.mark.slow
@@ -41,6 +45,23 @@ def test_every_policy_meets_the_same_users_and_luck(september):
     visits = result.per_user.pivot(index="user_id", columns="policy", values="visits")
     assert visits.nunique(axis=1).eq(1).all()
     assert visits["one"].sum() == 100
+
+
+def test_a_policy_that_learned_from_ratings_goes_down_its_list_after_a_refusal(september):
+    def lengths_asked_with(**options):
+        lengths = []
+
+        def policy(batch):
+            lengths.append(len(batch.histories[0]))
+            return np.tile(np.arange(batch.action_count), (len(batch), 1))
+
+        evaluate(september, {"it": policy}, protocol="simulator", visits=1, acceptance=1e-12, **options)
+        return np.diff(lengths).tolist()
+
+    assert lengths_asked_with() == [0] * 5
+    assert lengths_asked_with(show_refusals=True) == [1] * 5
+    trial = Trial(september.simulator(), 1, Assumptions(acceptance=1e-12), Acting())
+    assert len({step.actions[0] for step in trial.run(Baselines(september.state_space)["markov"])}) == 6
 
 
 @pytest.mark.parametrize(

@@ -36,8 +36,9 @@ class EvaluationConfig(dg.Config):
         default=None, description="For simulator and off-policy: of the softmax."
     )
     epsilon: float | None = Field(default=None, description="For the same two: the share of uniform offers.")
-    visits: int | None = Field(default=None, description="For simulator, as are the next four: how many.")
+    visits: int | None = Field(default=None, description="For simulator, as are the next five: how many.")
     simulator_seed: int | None = None
+    show_refusals: bool | None = None
     acceptance: float | None = None
     patience: int | None = None
     max_steps: int | None = None
