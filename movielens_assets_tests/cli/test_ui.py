@@ -86,7 +86,7 @@ def test_materialize_in_a_browser(tmp_path, page):  # noqa: F811
         page.get_by_role("button", name="Materialize all").click()
         page.get_by_role("button", name="Latest").click()
         page.get_by_role("button", name="Launch 1 run").click()
-        dagster.finished(1)
+        dagster.finished(2)  # after the one in which `ui` read the source
         episodes = load_episodes(tmp_path / "movielens-store" / "log")
         assert (episodes.as_of, episodes.steps) == (current_month(), 2)
 

@@ -194,8 +194,10 @@ def test_the_sensor_tries_a_failed_run_three_times(tmp_path):
     with dg.instance_for_test() as instance:
         for _ in range(5):
             context = dg.build_sensor_context(instance, cursor, definitions=definitions)
-            (request,) = definitions.resolve_sensor_def("source_changes").evaluate_tick(context).run_requests
-            keys.append(request.run_key)
-            tags = {"dagster/run_key": request.run_key}
-            instance.add_run(dg.DagsterRun("read_source", tags=tags, status=dg.DagsterRunStatus.FAILURE))
-    assert len(set(keys)) == 3
+            for request in (
+                definitions.resolve_sensor_def("source_changes").evaluate_tick(context).run_requests
+            ):
+                keys.append(request.run_key)
+                tags = {"dagster/run_key": request.run_key}
+                instance.add_run(dg.DagsterRun("read_source", tags=tags, status=dg.DagsterRunStatus.FAILURE))
+    assert len(set(keys)) == len(keys) == 3
