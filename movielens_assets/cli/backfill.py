@@ -22,11 +22,11 @@ from movielens_assets.sources import open_source
     "--from",
     "first",
     metavar="YYYY-MM",
-    callback=options.begun_month,
+    callback=options.past_month,
     help="[default: the first rating's month]",
 )
 @click.option(
-    "--to", "last", metavar="YYYY-MM", callback=options.begun_month, help="[default: the last rating's month]"
+    "--to", "last", metavar="YYYY-MM", callback=options.past_month, help="[default: the last rating's month]"
 )
 @options.store
 @options.recipe

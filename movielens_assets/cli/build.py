@@ -17,7 +17,7 @@ from movielens_assets.recipe import Recipe
 @click.option(
     "--as-of",
     metavar="YYYY-MM",
-    callback=options.begun_month,
+    callback=options.past_month,
     help="The snapshot. [default: the last rating's month]",
 )
 @options.store

@@ -12,7 +12,7 @@ def month(ctx: click.Context, parameter: click.Parameter, value: str | None) -> 
     return None if value is None else months.parse_month(value)
 
 
-def begun_month(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+def past_month(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
     return None if value is None else months.begun_month(value)
 
 

@@ -18,7 +18,7 @@ from movielens_assets.recipe import Recipe
 from movielens_assets.sources import source_location
 from movielens_assets.store import Store
 from movielens_assets.store.leases import StoreBusyError, lease
-from movielens_assets.store.prune import latest_versions, plan_removals, remove
+from movielens_assets.store.prune import last_publications, plan_removals, remove
 
 
 class StoreResource(dg.ConfigurableResource[Store]):
@@ -40,7 +40,7 @@ class StoreResource(dg.ConfigurableResource[Store]):
         if self.keep_versions:
             # If the store is in use, the next run catches up, which beats holding up the queue.
             with suppress(StoreBusyError), lease(store, alone=True, wait=False):
-                kept = [*accepted_records(store), *latest_versions(store, self.keep_versions)]
+                kept = [*accepted_records(store), *last_publications(store, self.keep_versions)]
                 remove(store, plan_removals(store, superseded=True, kept=kept))
 
 

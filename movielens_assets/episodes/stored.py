@@ -232,8 +232,7 @@ class StoredEpisodes:
         from movielens_assets.cluster import ensure_ray_data
 
         urls = self.files
-        if self.store.folder:
-            self.store.verify(self.manifest)  # Ray's reader knows nothing of the checksums
+        self.store.verify(self.manifest)  # Ray's reader knows nothing of the checksums
         ensure_ray_data(self.store)
         import ray.data
 

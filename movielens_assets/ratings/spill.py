@@ -24,7 +24,7 @@ class SortedRun:
     sampled_users: Array
 
 
-class Piece(NamedTuple):
+class RunSlice(NamedTuple):
     """The rows that one bucket takes from a run."""
 
     number: int  # of the run
@@ -56,21 +56,21 @@ class Spill:
         placed = {name: (self._write(column), column.dtype) for name, column in columns.items()}
         return SortedRun(placed, len(users), columns["user_id"][:: self._stride].astype(np.int64))
 
-    def plan_buckets(self, runs: list[SortedRun]) -> list[list[Piece]]:
+    def plan_buckets(self, runs: list[SortedRun]) -> list[list[RunSlice]]:
         """For each bucket, in order of user id, the rows that it takes from each run."""
         samples = np.sort(np.concatenate([run.sampled_users for run in runs]))
         count = -(-sum(run.rows for run in runs) // self._bucket_rows)
         first_users = np.unique(samples[np.arange(1, count) * len(samples) // count])
-        buckets: list[list[Piece]] = [[] for _ in range(len(first_users) + 1)]
+        buckets: list[list[RunSlice]] = [[] for _ in range(len(first_users) + 1)]
         for number, run in enumerate(runs):
             users = self._read(run.columns["user_id"], 0, run.rows)
             edges = np.concatenate([[0], np.searchsorted(users, first_users), [run.rows]])
             for bucket in np.flatnonzero(np.diff(edges)):
-                buckets[bucket].append(Piece(number, run, int(edges[bucket]), int(edges[bucket + 1])))
+                buckets[bucket].append(RunSlice(number, run, int(edges[bucket]), int(edges[bucket + 1])))
         return [pieces for pieces in buckets if pieces]
 
-    def read(self, pieces: list[Piece]) -> Ratings:
-        def column(name: str, piece: Piece) -> Array:
+    def read(self, pieces: list[RunSlice]) -> Ratings:
+        def column(name: str, piece: RunSlice) -> Array:
             if name not in piece.run.columns:  # a block of whole seconds, among others with fractions
                 return np.zeros(piece.stop - piece.start, np.uint32)
             return self._read(piece.run.columns[name], piece.start, piece.stop)

@@ -19,7 +19,7 @@ _BATCH_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
-class Batch:
+class ParquetBlock:
     file: SourceFile
     header: list[str]
     positions: dict[str, int]
@@ -45,7 +45,7 @@ def is_parquet(file: SourceFile) -> bool:
     return file.head().startswith(b"PAR1")
 
 
-def batches(file: SourceFile, kind: Kind, most_bytes: int) -> Iterator[tuple[Batch, float]]:
+def parquet_blocks(file: SourceFile, kind: Kind, most_bytes: int) -> Iterator[tuple[ParquetBlock, float]]:
     """Batches of the kind's columns, each with the share of the file read so far."""
     import pyarrow.parquet as pq  # most sources are text
 
@@ -81,7 +81,7 @@ def batches(file: SourceFile, kind: Kind, most_bytes: int) -> Iterator[tuple[Bat
                 if batch.num_rows:
                     arrays = {column: _plain(batch[name]) for column, name in columns.items()}
                     yield (
-                        Batch(file, names, positions, arrays, done),
+                        ParquetBlock(file, names, positions, arrays, done),
                         min(1.0, (done + batch.num_rows) / max(1, total)),
                     )
                     done += batch.num_rows

@@ -19,7 +19,7 @@ from movielens_assets.sources.files import SourceFile
 from movielens_assets.sources.genres import or_empty
 from movielens_assets.sources.labels import joined_labels, label_key
 from movielens_assets.sources.layout import find_layout
-from movielens_assets.sources.parquet import Batch, batches, is_parquet
+from movielens_assets.sources.parquet import ParquetBlock, is_parquet, parquet_blocks
 from movielens_assets.sources.roles import PROFILE, RatingsKind
 from movielens_assets.tabular.delimited import Columns, Convert, T
 from movielens_assets.tabular.lines import COMMENT, cells, filled_lines
@@ -124,11 +124,11 @@ class RatingsFile:
         used = {self._first.positions[role] for role in self.roles}
         return [name or f"column {i + 1}" for i, name in enumerate(self._first.header) if i not in used]
 
-    def _blocks(self, size: int) -> Iterator[tuple[_TextBlock | Batch, float]]:
+    def _blocks(self, size: int) -> Iterator[tuple[_TextBlock | ParquetBlock, float]]:
         """Nothing if the file has no row."""
         kind = RatingsKind.of(self.schema)
         if is_parquet(self.file):
-            yield from batches(self.file, kind, limits.RATINGS_BYTES)
+            yield from parquet_blocks(self.file, kind, limits.RATINGS_BYTES)
             return
         layout, has_rows = None, False
         for chunk, share in chunks(self.file, size, limits.RATINGS_BYTES):
@@ -140,7 +140,7 @@ class RatingsFile:
                 yield _TextBlock(chunk, layout, self.schema), share
 
     @cached_property
-    def _first(self) -> _TextBlock | Batch:
+    def _first(self) -> _TextBlock | ParquetBlock:
         return next(self._blocks(limits.LINE_BYTES))[0]
 
     @cached_property

@@ -14,7 +14,7 @@ from movielens_assets.sources.chunks import whole_text
 from movielens_assets.sources.columns import Kind
 from movielens_assets.sources.files import SourceFile
 from movielens_assets.sources.layout import find_layout
-from movielens_assets.sources.parquet import batches, is_parquet
+from movielens_assets.sources.parquet import is_parquet, parquet_blocks
 from movielens_assets.tabular.delimited import Columns, Convert
 
 
@@ -31,7 +31,9 @@ def read_table(file: SourceFile, kind: Kind, schema: LogSchema, convert: Convert
     parts: list[pa.Table] = []
     if is_parquet(file):
         parts = [
-            part for batch, _ in batches(file, kind, limits.TABLE_BYTES) for part in batch.convert(convert)
+            part
+            for batch, _ in parquet_blocks(file, kind, limits.TABLE_BYTES)
+            for part in batch.convert(convert)
         ]
     elif found := find_layout(whole_text(file), kind):
         parts = found[1].read(found[0], convert, {})

@@ -70,7 +70,7 @@ def plan_removals(store: Store, *, superseded: bool, kept: Sequence[Pointer] = (
     return removals + list(_unfinished_records(store))
 
 
-def latest_versions(store: Store, count: int) -> list[Pointer]:
+def last_publications(store: Store, count: int) -> list[Pointer]:
     """Each snapshot's last `count` publications."""
     listed = groupby(store.history("episodes", Pointer), lambda pointer: pointer.partition)
     return [pointer for _, pointers in listed for pointer in list(pointers)[-count:]]

@@ -1,5 +1,7 @@
 """The encoded tables, and the episodes that join them."""
 
+from datetime import UTC, datetime
+
 import dagster as dg
 
 from movielens_assets.defs.declare import Made, asset
@@ -72,7 +74,7 @@ def episodes(
 ) -> Made[EpisodePlan]:
     """Each user's ratings in time order, as observations, actions and rewards."""
     run = context.instance.get_run_record_by_id(context.run.run_id)
-    started = run.create_timestamp.isoformat() if run else None
+    started = datetime.fromtimestamp(run.start_time, UTC).isoformat() if run and run.start_time else None
     plan = EpisodePlan(
         encoded_users,
         encoded_movies,
