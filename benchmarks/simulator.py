@@ -60,6 +60,8 @@ def returns(episodes: EpisodeDataset, *trained: str) -> None:
         episodes, policies | {"rare favourites": rare_favourites(episodes)}, protocol="simulator"
     )
     print(result.against(trained[0]) if trained else result)
+    shown = evaluate(episodes, ["markov", *trained[:1]], protocol="simulator", show_refusals=True)
+    print("With the refusals shown:", {name: round(each["return"], 2) for name, each in shown.scores.items()})
 
 
 def sensitivity(episodes: EpisodeDataset, *names: str) -> None:
