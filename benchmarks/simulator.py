@@ -34,6 +34,8 @@ def speed(episodes: EpisodeDataset) -> None:
     for count in (1, 64, 256):
         env, offers = episodes.make_env(count), np.random.default_rng(0).choice(logged, (300, count))
         env.reset(seed=0)
+        env.step(offers[0])  # which imports SciPy
+        env.reset(seed=0)
         steps, ended, wall, cpu = 0, 0, time.perf_counter(), time.process_time()
         for actions in offers:
             steps += count - ended  # a row that only resets makes no step
