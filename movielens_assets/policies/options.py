@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from movielens_assets.errors import PolicyError
-from movielens_assets.evaluation.options import BASELINES, HOLDOUT, LEAVE_LAST_OUT
+from movielens_assets.evaluation.options import BASELINES, HOLDOUT, LEAVE_LAST_OUT, ORACLE
 from movielens_assets.text import quoted
 
 
@@ -99,7 +99,7 @@ class TrainingOptions:
                 f"A policy's name is up to 64 letters, digits and the marks _ . - and starts with a letter "
                 f"or a digit, unlike {quoted(name)}."
             )
-        is_taken = name in (*BASELINES, *ALGORITHMS) and name != self.algorithm
+        is_taken = name in (*BASELINES, ORACLE, *ALGORITHMS) and name != self.algorithm
         if is_taken or name.endswith(_LEAVES_LAST_OUT):
             raise PolicyError(f"The name {name} would pass for another kind of policy. Choose another.")
         return name + _LEAVES_LAST_OUT * (self.protocol == LEAVE_LAST_OUT)

@@ -74,7 +74,7 @@ def test_a_name_still_serves_after_its_snapshot_grew_and_another_was_trained(tmp
 
 
 @pytest.mark.parametrize(
-    "name", ["", "a/b", "..", "a:b", "=x", "markov", "sasrec", "x-leave-last-out", "x" * 65]
+    "name", ["", "a/b", "..", "a:b", "=x", "markov", "oracle", "sasrec", "x-leave-last-out", "x" * 65]
 )
 def test_a_name_that_would_mislead_is_refused(name):
     with pytest.raises(PolicyError, match="name"):
