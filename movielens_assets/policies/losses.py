@@ -10,6 +10,7 @@ from movielens_assets.policies.network import EXCLUDED_LOGIT, Network
 
 RIVALS = 511
 _NORM_UPDATE_RATE = 0.01
+_HEAVIEST = 100
 
 
 class SampledSoftmax:
@@ -72,7 +73,8 @@ def _chances(weights: Array, total: int) -> Array:
 class Marwil:
     """RLlib's MARWIL loss: imitation that favours the steps whose return beat its estimate.
 
-    RLlib's defaults assume a scale of returns. This takes it from their variance.
+    RLlib's defaults assume a scale of returns. This takes it from their variance. It also caps a step's
+    weight, which for a rare click would otherwise overflow.
     """
 
     def __init__(self, beta: float, variance: float) -> None:
@@ -84,6 +86,7 @@ class Marwil:
         mean_square = advantages.square().mean()
         self._mean_square += _NORM_UPDATE_RATE * (mean_square.detach() - self._mean_square)
         weights = torch.exp(self._beta * advantages.detach() / (1e-8 + self._mean_square**0.5))
+        weights = weights.clamp(max=_HEAVIEST)
         policy_loss, value_loss = -(weights * log_probabilities).mean(), mean_square / 2
         explained = 1 - advantages.detach().var() / returns.var().clamp(min=1e-6)
         return {

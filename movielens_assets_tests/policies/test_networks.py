@@ -177,6 +177,14 @@ def test_marwils_loss_is_rllibs():
         torch.testing.assert_close(losses["loss"], theirs)
 
 
+def test_one_click_in_ten_thousand_steps_has_a_bounded_weight():
+    from movielens_assets.policies.losses import Marwil
+
+    returns = (torch.arange(10_000) == 0).float()
+    losses = Marwil(1.0, returns.var().item()).losses(-torch.ones(10_000), torch.zeros(10_000), returns)
+    assert losses["policy_loss"] == pytest.approx((9_999 + 100) / 10_000)
+
+
 def test_dropout_drops_its_share_and_keeps_the_mean():
     from movielens_assets.policies.layers import Dropout
 
