@@ -17,6 +17,7 @@ MOVIES = [(1, "A", "Action"), (2, "B", "Drama"), (3, "C", "Drama"), (4, "D", "Ac
 @pytest.mark.parametrize(
     ("until", "keys"), [(None, {}), ("2001-02", {"session_gap_minutes": 60 * 24 * 10, "history_length": 3})]
 )
+@pytest.mark.slow
 def test_is_the_rest_of_the_later_episodes_in_the_snapshots_codes(tmp_path, until, keys):
     source = write_tangled(tmp_path / "log", tangled_ratings())
     snapshot, whole = (

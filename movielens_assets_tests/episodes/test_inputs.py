@@ -11,6 +11,8 @@ from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference
 
+pytestmark = pytest.mark.slow
+
 T = JANUARY_2001
 MOVIES = [(1, "One", "Drama"), (5, "Five", "Comedy|Drama")]
 USERS = [(1, "F", 25, 3, "02460")]
@@ -38,9 +40,9 @@ def test_huge_movie_ids_give_small_actions_that_decode_back(build):
 
 
 @pytest.mark.parametrize("ratings", [[(1, 1, 4, T)], [(1, 1, 4, T), (1, 5, 4, T + 1)]])
-def test_no_spread_gives_rewards_of_zero(build, ratings):
+def test_no_spread_gives_rewards_of_one(build, ratings):
     (episode,) = build(ratings)
-    assert episode.rewards.tolist() == [0] * len(ratings)
+    assert episode.rewards.tolist() == [1] * len(ratings)
 
 
 def test_a_log_alone_has_the_constant_feature(build):

@@ -25,6 +25,7 @@ def assert_readers_agree(episodes):
 @pytest.mark.parametrize(
     "recipe", [{}, {"observation": "candidate", "ending": "terminated"}, {"history_length": 500}], ids=str
 )
+@pytest.mark.slow
 def test_readers_agree_over_many_pages(tmp_path, monkeypatch, recipe):
     monkeypatch.setattr(parquet, "_PAGE_VALUES", 101)
     # Ray's workers wouldn't see the small pages.

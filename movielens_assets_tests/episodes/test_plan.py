@@ -35,6 +35,7 @@ def test_parts_that_dont_add_up_are_not_published(tmp_path, fault):
         plan.manifest([first, second])
 
 
+@pytest.mark.slow
 def test_only_keys_that_matter_change_the_version(tmp_path):
     def version(**keys):
         return build_plain(tmp_path, "demo", **keys).version

@@ -32,6 +32,7 @@ def built(tmp_path_factory):
         ({"users": [USERS[0], (2, "M", 25, 1, "02460"), USERS[2]]}, ["2001-02", "2001-03"]),
     ],
 )
+@pytest.mark.slow
 def test_only_snapshots_whose_rows_changed_are_outdated(built, tmp_path, change, months):
     shutil.copytree(built / "store", tmp_path / "store")
     read_source(tmp_path / "store", write_log(built / "log", **FILES | change))

@@ -23,6 +23,8 @@ from movielens_assets_tests.evaluation.plain import (
     plain_steps,
 )
 
+pytestmark = pytest.mark.slow
+
 KS = (1, 3, 10, 100)
 
 

@@ -80,7 +80,8 @@ def test_mistakes_get_a_message(january, tmp_path, arguments, message):
 
 
 def test_a_missing_extra_gives_its_install_command(january, tmp_path, monkeypatch):
-    result = run_without(["minari"], "export", "minari", tmp_path / "out", "--store", january.store.url)
+    store = build_plain(tmp_path / "store", "demo", "2023-01").store  # that has no export to reuse
+    result = run_without(["minari"], "export", "minari", tmp_path / "out", "--store", store.url)
     monkeypatch.setitem(sys.modules, "d3rlpy", None)
     assert "pip install 'movielens-assets[minari]'" in result.stderr
     with pytest.raises(MissingExtraError, match=r"movielens-assets\[d3rlpy\]"):
@@ -165,6 +166,8 @@ def test_a_killed_export_leaves_nothing_that_prune_does_not_find(tmp_path, call)
 import os, pathlib, movielens_assets as m
 from movielens_assets.progress import listening
 from movielens_assets_tests.exports.exporting import export
+
+pytestmark = pytest.mark.slow
 episodes, out = m.load_episodes({dataset.store.url!r}), pathlib.Path({str(tmp_path / "out")!r})
 with listening(lambda label, done, total: done and os.killpg(0, 9)):
     {call}
@@ -181,21 +184,25 @@ def test_a_store_on_s3_exports_the_same_files_and_keeps_no_temporary_one(
     bucket, january, tmp_path, monkeypatch
 ):
     pytest.importorskip("minari", reason="needs the minari extra")
-    remote = Store(f"{bucket}/exported")
+    remote, local = Store(f"{bucket}/exported"), Store(tmp_path / "store")
     for key in january.store.files.sizes(""):
         if not key.startswith((".", "assets/rllib", "assets/minari", "dagster")):
-            remote.files.write(key, january.store.files.read(key))
+            for copy in (remote, local):
+                copy.files.write(key, january.store.files.read(key))
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
 
     for kind in ("rllib", "minari"):
         export(kind, load_episodes(remote.url), tmp_path / "remote" / kind)
-        export(kind, january, tmp_path / "local" / kind)
+        export(kind, load_episodes(local.url), tmp_path / "local" / kind)
 
     there, here = (
         {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
         for folder in (tmp_path / "remote", tmp_path / "local")
     )
-    assert there == here
+    # Minari's environment names the store that it came from.
+    assert {
+        path: data.replace(remote.url.encode(), local.url.encode()) for path, data in there.items()
+    } == here
     assert len(here) > 6
     assert list(scratch.iterdir()) == []

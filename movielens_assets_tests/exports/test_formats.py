@@ -12,6 +12,8 @@ from movielens_assets.exports.options import ASSET_OF_FORMAT
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets_tests.exports.exporting import assert_matches, export, flattened, structured
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def several_slices_a_file(monkeypatch):

@@ -15,6 +15,8 @@ from movielens_assets.store import Store
 from movielens_assets_tests.building import build_plain, run_command
 from movielens_assets_tests.exports.exporting import run_without
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -92,6 +92,7 @@ def test_mistakes_get_a_message_and_change_nothing(arguments, message):
     assert list(Path().iterdir()) == [Path("ppo")]
 
 
+@pytest.mark.slow
 def test_it_imports_neither_dagster_nor_ray():
     script = """
 import sys

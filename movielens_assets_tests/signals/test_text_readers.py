@@ -104,6 +104,7 @@ def test_a_last_row_cut_anywhere_is_ignored(tmp_path, name, signal, whole, last)
     assert len(points_of(write(tmp_path / name, whole + last), signal)) == len(before) + 1
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(
     st.lists(st.sampled_from([*',;\t\n\n\r"#.-é0127 ', "steps", "y", "inf", "1e999", "r,l,t\n", OWN])).map(

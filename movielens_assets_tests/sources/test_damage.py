@@ -60,6 +60,7 @@ def outcome(path):
 
 
 @pytest.mark.parametrize("name", VALID)
+@pytest.mark.slow
 def test_damage_gives_valid_data_or_a_source_error(tmp_path, name):
     chance, outcomes = random.Random(name), []
     write(tmp_path, {"ratings.csv": text()})

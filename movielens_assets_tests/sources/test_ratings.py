@@ -235,6 +235,7 @@ MANY = [(user, user % 97, 0.5 + user % 10 / 2, 964_982_703 + user) for user in r
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.slow
 def test_block_edges_lose_no_row_and_no_line_number(tmp_path, monkeypatch, end, encoding):
     content = text('{},{},{},{},"é' + end + 'b"', f"{HEADER},note", end, MANY)
     for size in (257, 600, 1_001):
