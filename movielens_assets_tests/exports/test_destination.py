@@ -21,6 +21,8 @@ from movielens_assets_tests.building import COMMAND, build_plain, run_command
 from movielens_assets_tests.exports.exporting import export, run_without
 from movielens_assets_tests.processes import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def run_export(dataset, *arguments, **options):
     return run_command("export", *arguments, "--store", dataset.store.url, **options)
@@ -117,7 +119,6 @@ def mounted(mount, *command, **options):
     return subprocess.run(arguments, capture_output=True, text=True, timeout=300, **options)
 
 
-@pytest.mark.slow
 def test_a_read_only_store_is_exported_and_evaluated(tmp_path):
     dataset = build_plain(tmp_path / "store", "demo", "2023-01")
     read_only, store = ["--bind", "-o", "ro", *[dataset.store.folder] * 2], ["--store", dataset.store.url]
@@ -132,7 +133,6 @@ def test_a_read_only_store_is_exported_and_evaluated(tmp_path):
     assert json.loads(scored.stdout) == evaluate(dataset, until="2023-02").scores
 
 
-@pytest.mark.slow
 def test_minari_needs_no_temporary_folder_and_names_a_full_disk(january, tmp_path):
     pytest.importorskip("minari", reason="needs the minari extra")
     (small := tmp_path / "small").mkdir()
@@ -156,7 +156,6 @@ except m.MovieLensError as error:
     assert done.stdout.endswith("No space left on device. []\n")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("call", ["export('rllib', episodes, out)", "episodes.export('rllib', out)"])
 def test_a_killed_export_leaves_nothing_that_prune_does_not_find(tmp_path, call):
     dataset = build_plain(tmp_path / "store", "demo", "2023-01", bucket_rows=12_000)
@@ -166,8 +165,6 @@ def test_a_killed_export_leaves_nothing_that_prune_does_not_find(tmp_path, call)
 import os, pathlib, movielens_assets as m
 from movielens_assets.progress import listening
 from movielens_assets_tests.exports.exporting import export
-
-pytestmark = pytest.mark.slow
 episodes, out = m.load_episodes({dataset.store.url!r}), pathlib.Path({str(tmp_path / "out")!r})
 with listening(lambda label, done, total: done and os.killpg(0, 9)):
     {call}
@@ -179,7 +176,6 @@ with listening(lambda label, done, total: done and os.killpg(0, 9)):
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == before
 
 
-@pytest.mark.slow
 def test_a_store_on_s3_exports_the_same_files_and_keeps_no_temporary_one(
     bucket, january, tmp_path, monkeypatch
 ):
