@@ -23,9 +23,9 @@ from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.reading import SourceReading
 from movielens_assets.recipe import Recipe
-from movielens_assets.sources import open_source, source_location
-from movielens_assets.sources.locations import default_store
+from movielens_assets.sources import open_source, source_location, source_name
 from movielens_assets.store import Store
+from movielens_assets.store.choice import DEFAULT_PARENT
 from movielens_assets.store.leases import lease
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class BuildRequest:
         """Raises for a missing source before the store is touched."""
         location = source_location(os.fspath(source))
         open_source(location)
-        return cls(location, Store(store or default_store(location)), recipe, **options)
+        return cls(location, Store(store or DEFAULT_PARENT / source_name(location)), recipe, **options)
 
 
 def build(

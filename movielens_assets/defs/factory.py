@@ -25,8 +25,7 @@ from movielens_assets.defs.resources import RayResource, SourceResource, StoreRe
 from movielens_assets.errors import MovieLensError, StoreError
 from movielens_assets.months import Period, period_of
 from movielens_assets.settings import Settings
-from movielens_assets.sources import known_first_month, source_location
-from movielens_assets.sources.locations import default_store
+from movielens_assets.sources import known_first_month, source_location, source_name
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
 
@@ -58,7 +57,7 @@ def build_definitions(
     if store is None:
         if location is None:
             raise MovieLensError("build_definitions needs a source or a store.")
-        store = default_store(location)
+        store = DEFAULT_PARENT / source_name(location)
     opened, settings = Store(store), Settings.read()
     names = _namespace(opened, location, key_prefix, first_month)
     period = period_of(first_month) if first_month else None

@@ -7,7 +7,6 @@ from pathlib import Path
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import demo
 from movielens_assets.sources.editions import EDITIONS
-from movielens_assets.store.choice import DEFAULT_PARENT
 
 DEMO = "demo"
 
@@ -34,10 +33,6 @@ def source_name(location: str) -> str:
     """A short name that is safe for a folder."""
     name = re.sub(r"(?i)(\.(zip|gz|csv|tsv|txt|dat|data|parquet|pq))+$", "", Path(location).name)
     return re.sub(r"[^\w.-]+", "-", name)[:60].strip(".-") or "source"
-
-
-def default_store(location: str) -> Path:
-    return DEFAULT_PARENT / source_name(location)
 
 
 def known_first_month(location: str) -> str | None:
