@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 from movielens_assets import progress
 from movielens_assets.cluster import ray_session
-from movielens_assets.cluster.lifetime import cluster_address
+from movielens_assets.cluster.lifetime import has_cluster
 from movielens_assets.cluster.tasks import warm_up
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.errors import MovieLensError, SourceError
 from movielens_assets.months import Period, begun_month, current_month, parse_month
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.raw import RawRatings
-from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.ratings.reading import SourceReading, last_read
 from movielens_assets.recipe import Recipe
 from movielens_assets.sources import open_source, source_location, source_name
 from movielens_assets.store import Store
@@ -105,7 +105,7 @@ def prepared(request: BuildRequest, *, with_ray: bool) -> Iterator[tuple["Launch
 
     with ExitStack() as stack:
         stack.enter_context(lease(store))
-        if cluster_address():  # a cluster that can't do the work is refused before any is done
+        if on_cluster := has_cluster():  # a cluster that can't do the work is refused before any is done
             stack.enter_context(ray_session(store))
         reading = SourceReading(
             store,
@@ -114,7 +114,10 @@ def prepared(request: BuildRequest, *, with_ray: bool) -> Iterator[tuple["Launch
             period=request.period,
             has_moved=request.moved,
             bucket_rows=request.bucket_rows,
+            join_cluster=lambda: on_cluster,
         )
+        read = last_read(store, "raw_ratings")
+        with_ray = with_ray or bool(read and read.signature != reading.signature)
         with progress.listening(stop_if_abandoned), _importing(), ThreadPoolExecutor(2) as pool:
             try:
                 parsing: Future[RawRatings] = pool.submit(lambda: reading.ratings)

@@ -3,6 +3,7 @@
 A whole number is its own key, also as the text `132`. Other text is hashed, so a key depends on its id alone.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -78,13 +79,20 @@ class IdTexts:
 
     @classmethod
     def of(cls, distinct: pa.Array) -> Self:
-        keys = id_keys(distinct)
+        return cls.united([cls(id_keys(distinct), distinct)])
+
+    @classmethod
+    def united(cls, parts: Sequence[Self]) -> Self:
+        """The parts may overlap, and come in any order."""
+        keys = np.concatenate([part.keys for part in parts])
         order = np.argsort(keys)
-        found = cls(keys[order], distinct.take(to_arrow(order)))
-        for row in np.flatnonzero(np.diff(found.keys) == 0)[:1]:
-            one, other = found.texts.slice(row, 2).to_pylist()
+        keys, texts = keys[order], pa.concat_arrays([part.texts for part in parts]).take(to_arrow(order))
+        is_first = np.diff(keys, prepend=-1) != 0
+        differs = to_numpy(pc.not_equal(texts[1:], texts[:-1]))
+        for row in np.flatnonzero(differs & ~is_first[1:])[:1]:
+            one, other = texts.slice(row, 2).to_pylist()
             raise SourceError(f"The ids {one!r} and {other!r} have the same hash. Rename one of them.")
-        return found
+        return cls(keys[is_first], texts.filter(to_arrow(is_first)))
 
     def ranks(self, keys: Array) -> Array:
         """Numbers that put these ids in order for people: whole numbers by size, and then text by letter."""

@@ -17,6 +17,14 @@ def cluster_address() -> str | None:
     return address if address and address != "local" else None
 
 
+def has_cluster(address: str | None = None) -> bool:
+    """Whether `ray_session` would give other machines to work on."""
+    if address or cluster_address():
+        return True
+    ray = sys.modules.get("ray")
+    return bool(ray and ray.is_initialized() and sum(node["Alive"] for node in ray.nodes()) > 1)
+
+
 @contextmanager
 def ray_session(
     store: Store | None = None, *, lean: bool = False, address: str | None = None

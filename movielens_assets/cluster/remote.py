@@ -1,6 +1,7 @@
 """Joining a Ray cluster, and refusing one that can't do the work."""
 
 import logging
+import os
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -63,6 +64,21 @@ def check_store_is_shared(store: Store) -> None:
                 f"The Ray node {node} can't see the store {store.url}: {found}. "
                 "Use an s3:// store, or a folder that every node mounts at the same path."
             )
+
+
+def nodes_see(paths: Sequence[Path]) -> bool:
+    """Whether every node has these very files: at the same paths, as large and as old as here."""
+
+    def states() -> list[tuple[int, int]] | None:
+        try:
+            return [
+                (path.stat().st_size, path.stat().st_mtime_ns) for path in paths if os.access(path, os.R_OK)
+            ]
+        except OSError:
+            return None
+
+    here = states()
+    return all(there == here for _, there in _on_every_node(states))
 
 
 def check_libraries(names: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """One Ray task for each item of work."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
@@ -29,25 +30,35 @@ def run_tasks(
     `shared` is sent to each node once. A task whose worker dies is run again, so it must be safe to repeat.
     `needs` names the libraries that the workers must have, beyond those of a build.
     """
-    import ray
-
     if needs:
         check_libraries(needs)
+    return list(in_tasks(label, function, shared, items))
+
+
+def in_tasks(
+    label: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
+) -> Iterator[Result]:
+    """The same, one result at a time. Of several failures, the earliest item's is raised."""
+    import ray
+
     task: Any = ray.remote(max_retries=5)(function)
     broadcast = ray.put(shared)
-    waiting = enumerate(items)
-    pending: dict[Any, int] = {}
-    results: dict[int, Result] = {}
+    waiting, fetched = iter(items), 0
+    unfetched: deque[Any] = deque()
+    running: list[Any] = []
     try:
-        while len(results) < len(items):
-            progress.report(label, len(results), len(items))
+        while fetched < len(items):
+            progress.report(label, fetched + len(unfetched) - len(running), len(items))
             # Asked each round, as a cluster grows and shrinks. The surplus tells an autoscaler to add nodes.
             window = _TASKS_PER_CPU * max(1, _cpus())
-            for position, item in islice(waiting, max(0, window - len(pending))):
-                pending[task.remote(broadcast, item)] = position
-            if ray.wait(list(pending), timeout=1)[0]:  # then take all that are done, to ask less often
-                for finished in ray.wait(list(pending), num_returns=len(pending), timeout=0)[0]:
-                    results[pending.pop(finished)] = ray.get(finished)
+            for item in islice(waiting, max(0, window - len(running))):
+                running.append(task.remote(broadcast, item))
+                unfetched.append(running[-1])
+            if ray.wait(running, timeout=1)[0]:  # then take all that are done, to ask less often
+                running = ray.wait(running, num_returns=len(running), timeout=0)[1]
+            while unfetched and unfetched[0] not in running:
+                fetched += 1
+                yield ray.get(unfetched.popleft())
     except ray.exceptions.RayTaskError as error:
         if isinstance(error.cause, MovieLensError):
             raise error.cause from None
@@ -55,9 +66,8 @@ def run_tasks(
     except ray.exceptions.RayError as error:
         raise ClusterError(f"Ray could not finish the work: {error}") from error
     finally:
-        _drain(list(pending))
+        _drain(list(unfetched))
     progress.report(label, len(items), len(items))
-    return [results[position] for position in range(len(items))]
 
 
 def _cpus() -> int:

@@ -35,7 +35,7 @@ def first_ratings(bucket: Bucket) -> pa.Table:
 def first_scaled_ratings(scaled: ScaledRatings) -> pa.Table:
     snapshot, kept = scaled.snapshot, scaled.selection
     buckets = (
-        without(snapshot.read(file), kept.dropped_users, kept.dropped_movies) for file in snapshot.buckets
+        without(snapshot.read(place), kept.dropped_users, kept.dropped_movies) for place in snapshot.buckets
     )
     first = first_ratings(next(filter(len, buckets)))
     rewards = table_of(reward=scaled.scaler.encode(first["rating"].to_pylist()))

@@ -8,6 +8,7 @@ import dagster as dg
 from pydantic import Field, PrivateAttr
 
 from movielens_assets.cluster import ray_session
+from movielens_assets.cluster.lifetime import has_cluster
 from movielens_assets.defs.run_owner import claim_run
 from movielens_assets.episodes.accepted import accepted_records, upgrade
 from movielens_assets.errors import StoreError
@@ -49,7 +50,7 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
 
     location: str | None = Field(
         default=None,
-        description="A folder, a zip, a ratings file, an edition's name or demo. Unset: the store's.",
+        description="A folder, zip or ratings file, on disk or S3; an edition; or demo. Unset: the store's.",
     )
     moved: bool = Field(default=False, description="This is the store's source, in a new place.")
     period: str | None = Field(
@@ -60,7 +61,7 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
     bucket_rows: int = Field(default=BUCKET_ROWS, gt=0, description="Ratings for each Ray task, roughly.")
     _reading: SourceReading | None = PrivateAttr(None)
 
-    def reading(self, store: Store, recipe: Recipe) -> SourceReading:
+    def reading(self, store: Store, recipe: Recipe, ray: "RayResource") -> SourceReading:
         """The same for all steps of a process, so that they see the files in one state."""
         if self._reading is None or self._reading.recipe != recipe:
             if self.location is None and store.find_info() is None:
@@ -73,6 +74,7 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
                 period=cast(Period | None, self.period),
                 has_moved=self.moved,
                 bucket_rows=self.bucket_rows,
+                join_cluster=lambda: ray.join_cluster(store),
             )
         return self._reading
 
@@ -96,3 +98,9 @@ class RayResource(dg.ConfigurableResource["RayResource"]):
     def start(self, store: Store) -> None:
         """Ray stays until the run's process is done with its resources."""
         self._sessions.enter_context(ray_session(store, lean=self.lean, address=self.address))
+
+    def join_cluster(self, store: Store) -> bool:
+        """Whether there is one. One machine does better to read with threads, so no Ray starts for that."""
+        if found := has_cluster(self.address):
+            self.start(store)
+        return found

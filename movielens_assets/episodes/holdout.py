@@ -163,7 +163,9 @@ class Holdout(StoredEpisodes):
 
     @cached_property
     def manifest(self) -> HoldoutManifest:  # type: ignore[override]
-        if stored := self.store.find(ASSET, self.version, HoldoutManifest):
+        stored = self.store.find(ASSET, self.version, HoldoutManifest)
+        # Its files go by the numbers of buckets, which another reading of the same ratings may cut otherwise.
+        if stored and all(file.name.startswith(self._ratings.raw.version) for file in stored.files):
             return stored
         files, totals = [], Counter[str]()
         for done, part in enumerate(map_in_threads(self._part, self._buckets), 1):

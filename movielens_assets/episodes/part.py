@@ -15,9 +15,9 @@ from movielens_assets.episodes.records import ASSET, EpisodeFile
 from movielens_assets.errors import StoreError
 from movielens_assets.ids import id_column
 from movielens_assets.ratings.minimums import without
-from movielens_assets.ratings.raw import read_bucket
+from movielens_assets.ratings.raw import BucketPlace
 from movielens_assets.recipe import Recipe
-from movielens_assets.store import Store, StoredFile
+from movielens_assets.store import Store
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Job:
     tables: Tables
     recipe: Recipe
 
-    def join(self, file: StoredFile) -> EpisodeBatch | None:
-        bucket = read_bucket(self.store, file)
+    def join(self, place: BucketPlace) -> EpisodeBatch | None:
+        bucket = place.read(self.store)
         bucket = without(bucket.where(bucket.timestamps < self.end), self.dropped_users, self.dropped_movies)
         return join_bucket(bucket, self.tables, self.recipe) if len(bucket) else None
 
@@ -47,9 +47,9 @@ class Part:
     rewards: Counter[float]  # steps, by reward to two decimals
 
 
-def write_part(job: Job, numbered: tuple[int, StoredFile]) -> Part | None:
-    number, bucket_file = numbered
-    batch = job.join(bucket_file)
+def write_part(job: Job, numbered: tuple[int, BucketPlace]) -> Part | None:
+    number, place = numbered
+    batch = job.join(place)
     if batch is None:
         return None
     data = parquet_file(batch)

@@ -15,8 +15,9 @@ from movielens_assets.episodes.part import Job, Part
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
 from movielens_assets.errors import StoreError
 from movielens_assets.ids import id_keys
+from movielens_assets.ratings.raw import BucketPlace
 from movielens_assets.recipe import Recipe
-from movielens_assets.store import StoredFile, TableArtifact, table_digest, version_of
+from movielens_assets.store import TableArtifact, table_digest, version_of
 
 # In a log with more repeats than this, coming back to a movie is no accident.
 _SHARE_OF_REPEATS = 0.01
@@ -71,7 +72,7 @@ class EpisodePlan:
     def observation_names(self) -> list[str]:
         return list(self.users.table.column_names[1:] + self.movies.table.column_names[3:]) or ["constant"]
 
-    def tasks(self) -> tuple[Job, list[tuple[int, StoredFile]]]:
+    def tasks(self) -> tuple[Job, list[tuple[int, BucketPlace]]]:
         """What `write_part` takes: the job to broadcast, and an item for each bucket."""
         users, movies = self._named
         snapshot, selection = self.ratings.snapshot, self.ratings.selection

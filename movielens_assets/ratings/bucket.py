@@ -5,12 +5,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
-from movielens_assets.arrays import Array, table_of, to_arrow, to_numpy
-from movielens_assets.ids import IdTexts, id_column, keys_and_texts
-from movielens_assets.ratings.ordering import distinct_and_index
-from movielens_assets.store.artifacts import arrow_file, read_arrow_file
+from movielens_assets.arrays import Array
+from movielens_assets.ids import IdTexts
+from movielens_assets.ratings.ordering import distinct_and_index, run_starts
+from movielens_assets.sources import Ratings
 
 NANO = np.int64(10**9)  # typed, so that a product with uint32 seconds can't overflow
 _ALL = slice(None)
@@ -120,40 +119,25 @@ class Bucket:
             propensities=None if self.propensities is None else _rows_of(self.propensities, rows),
         )
 
-    def to_file(self) -> pa.Buffer:
-        """It holds the ids themselves, and so needs no other file."""
-
-        def dictionary(column: Coded, values: pa.Array) -> pa.Array:
-            return pa.DictionaryArray.from_arrays(to_arrow(column.index), values, safe=False)
-
-        ends, ids = to_arrow(np.cumsum(self.lengths)), id_column(self.user_ids, self.user_texts)
-        runs = pa.run_end_encoded(pa.int64(), ids.type)
-        optional = {"nanoseconds": self.nanoseconds, "propensity": self.propensities}
-        return arrow_file(
-            table_of(
-                user_id=pa.Array.from_buffers(runs, len(self), [None], children=[ends, ids]),
-                movie_id=dictionary(self.movies, id_column(self.movies.values, self.movie_texts)),
-                rating=dictionary(self.ratings, to_arrow(self.ratings.values)),
-                timestamp=self.timestamps,
-                **{name: values for name, values in optional.items() if values is not None},
-            )
-        )
-
     @classmethod
-    def from_file(cls, data: pa.Buffer) -> Self:
-        table = read_arrow_file(data)
-        users, movies, ratings = (table[name].chunk(0) for name in ("user_id", "movie_id", "rating"))
-        user_ids, user_texts = keys_and_texts(users.values)
-        movie_ids, movie_texts = keys_and_texts(movies.dictionary)
-        plain = {name: to_numpy(table[name]) for name in table.column_names[3:]}
+    def of(cls, rows: Ratings) -> Self:
+        """Of sorted rows."""
+        starts = run_starts(rows.user_id)
         return cls(
-            user_ids,
-            np.diff(to_numpy(users.run_ends), prepend=0),
-            Coded(movie_ids, to_numpy(movies.indices)),
-            Coded(to_numpy(ratings.dictionary), to_numpy(ratings.indices)),
-            plain["timestamp"],
-            plain.get("nanoseconds"),
-            plain.get("propensity"),
-            user_texts,
-            movie_texts,
+            rows.user_id[starts].astype(np.int64),
+            np.diff(starts, append=len(rows)),
+            Coded.of(rows.movie_id),
+            coded_ratings(rows.rating),
+            rows.timestamp,
+            rows.nanoseconds,
+            rows.propensity,
+            rows.texts.get("user_id"),
+            rows.texts.get("movie_id"),
         )
+
+
+def coded_ratings(ratings: Array) -> Coded:
+    bits = (ratings + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
+    unused = 0 if (bits & 0xFFFF).any() else 16  # stars need only a float's upper half
+    coded = Coded.of(bits >> unused)
+    return Coded((coded.values.astype(np.uint32) << unused).view(np.float32), coded.index)

@@ -1,15 +1,14 @@
-"""From a range of users' rows to their bucket: sorted, without duplicates, and with its repeats counted."""
+"""From a range of users' rows to their bucket: without duplicates, and with its repeats counted."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from movielens_assets.arrays import Array
 from movielens_assets.errors import SourceError
-from movielens_assets.ids import IdTexts, id_column
-from movielens_assets.ratings.bucket import NANO, Bucket, Coded
+from movielens_assets.ids import id_column
+from movielens_assets.ratings.bucket import NANO, Bucket
 from movielens_assets.ratings.ordering import in_runs, run_starts, stable_order
 from movielens_assets.sources import Ratings
 
@@ -20,61 +19,43 @@ class Cleaned:
     duplicate_times: Array  # of the rows that were left out
     repeat_times: Array  # of the ratings whose user had rated the movie before
     profiles: Array | None  # of each user's first row
+    has_duplicates: Array  # for each user
     # Rows whose user and movie an earlier file has too, by the positions of that file and their own.
     overlap: Counter[tuple[int, int]] = field(default_factory=Counter)
 
 
-def clean_bucket(
-    rows: Ratings, files: Array | None, texts: Mapping[str, IdTexts], has_users: bool
-) -> Cleaned:
-    """`files` is each row's file, where there are several."""
-    users, movies, none = rows.user_id, rows.movie_id, rows.timestamp[:0]
-    # The large editions come sorted by user and movie, which proves at a glance that nothing repeats.
-    cannot_repeat = ((users[1:] > users[:-1]) | (users[1:] == users[:-1]) & (movies[1:] > movies[:-1])).all()
-    times = rows.timestamp if rows.nanoseconds is None else rows.timestamp * NANO + rows.nanoseconds
-    order = stable_order(users, times)
-    rows = Ratings(**{name: values.take(order) for name, values in rows.columns().items()})
-    starts = run_starts(rows.user_id)
-    bucket = Bucket(
-        rows.user_id[starts].astype(np.int64),
-        np.diff(starts, append=len(order)),
-        Coded.of(rows.movie_id),
-        _coded_ratings(rows.rating),
-        rows.timestamp,
-        rows.nanoseconds,
-        rows.propensity,
-        texts.get("user_id"),
-        texts.get("movie_id"),
+def clean_bucket(rows: Ratings, has_users: bool) -> Cleaned:
+    """Of sorted rows."""
+    bucket, none = Bucket.of(rows), rows.timestamp[:0]
+    # The rows that share their user and movie with another, by that pair and then by time.
+    related, pairs = _related(bucket)
+    overlap = Counter[tuple[int, int]]()
+    if rows.file is not None and len(related):
+        overlap = _overlap(rows.file[related].astype(np.int64), pairs)
+    if not has_users:
+        apart, profiles = _row_by_row(bucket, rows)
+        return Cleaned(apart, none, none, profiles, np.zeros(len(apart), bool), overlap)
+    keep = np.ones(len(bucket), bool)
+    keep[_duplicates(bucket, rows, related, pairs)] = False
+    again, kept = related[1:][pairs[1:] == pairs[:-1]], bucket.where(keep)
+    return Cleaned(
+        kept,
+        rows.timestamp[~keep],
+        rows.timestamp[again[keep[again]]],
+        _first_profiles(bucket, rows),
+        kept.lengths < bucket.lengths,
+        overlap,
     )
-    whole = (
-        Cleaned(bucket, none, none, _first_profiles(bucket, rows)) if has_users else _row_by_row(bucket, rows)
-    )
-    if cannot_repeat:
-        return whole
 
-    firsts = np.arange(len(starts)) * len(bucket.movies.values)
+
+def _related(bucket: Bucket) -> tuple[Array, Array]:
+    firsts = np.arange(len(bucket.lengths)) * len(bucket.movies.values)
     pairs = bucket.per_rating(firsts.astype(np.min_scalar_type(firsts[-1] + len(bucket.movies.values))))
     pairs += bucket.movies.index
     by_pair = stable_order(pairs)
     pairs = pairs.take(by_pair)
     shared = np.flatnonzero(in_runs(pairs[1:] == pairs[:-1]))
-    # The rows that share their user and movie with another, by that pair and then by time.
-    related, pairs = by_pair[shared], pairs[shared]
-    overlap = Counter[tuple[int, int]]() if files is None else _overlap(files[order[related]], pairs)
-    if not has_users:
-        return replace(whole, overlap=overlap)
-    keep = np.ones(len(bucket), bool)
-    keep[_duplicates(bucket, rows, related, pairs)] = False
-    again = related[1:][pairs[1:] == pairs[:-1]]
-    repeat_times = rows.timestamp[again[keep[again]]]
-    return Cleaned(bucket.where(keep), rows.timestamp[~keep], repeat_times, whole.profiles, overlap)
-
-
-def _coded_ratings(ratings: Array) -> Coded:
-    bits = (ratings + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
-    unused = 0 if (bits & 0xFFFF).any() else 16  # stars need only a float's upper half
-    coded = Coded.of(bits >> unused)
-    return Coded((coded.values.astype(np.uint32) << unused).view(np.float32), coded.index)
+    return by_pair[shared], pairs[shared]
 
 
 def _overlap(files: Array, pairs: Array) -> Counter[tuple[int, int]]:
@@ -115,10 +96,10 @@ def _first_profiles(bucket: Bucket, rows: Ratings) -> Array | None:
     return np.minimum.reduceat(np.where(is_first, rows.profile, 2**63 - 1), bucket.starts)
 
 
-def _row_by_row(bucket: Bucket, rows: Ratings) -> Cleaned:
+def _row_by_row(bucket: Bucket, rows: Ratings) -> tuple[Bucket, Array | None]:
     """A user for each row: its second times 10**9, plus its place in that second, in any order of rows."""
     keys = [rows.profile, rows.propensity, rows.rating, rows.movie_id, bucket.times()]
-    order, none = np.lexsort([key for key in keys if key is not None]), rows.timestamp[:0]
+    order = np.lexsort([key for key in keys if key is not None])
     places = np.arange(len(bucket)) - bucket.per_rating(bucket.starts)
     apart = replace(bucket.take(order), user_ids=rows.timestamp * NANO + places, lengths=np.ones_like(places))
-    return Cleaned(apart, none, none, None if rows.profile is None else rows.profile[order])
+    return apart, None if rows.profile is None else rows.profile[order]

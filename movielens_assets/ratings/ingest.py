@@ -1,37 +1,38 @@
-"""From a source's ratings files to sorted buckets in the store, in flat memory."""
+"""From a source's ratings files to a version of `raw_ratings`, doing only what no earlier version has done.
 
-import tempfile
-from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple
+Pieces of the files become sorted runs. A survey of the merged runs then sums them up. Both are tasks that
+run the same way on threads and on a cluster.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
-from movielens_assets import progress
-from movielens_assets.arrays import Array, table_of
-from movielens_assets.ids import id_column
+from movielens_assets.arrays import to_numpy
+from movielens_assets.cluster.remote import nodes_see
+from movielens_assets.cluster.tasks import in_tasks
+from movielens_assets.errors import DamagedFileError
 from movielens_assets.months import Period
-from movielens_assets.ratings.cleaning import clean_bucket
-from movielens_assets.ratings.raw import ASSET, Overlap, RawFile, RawManifest, RawRatings
-from movielens_assets.ratings.spill import SortedRun, Spill
-from movielens_assets.ratings.strays import MOST_VALUES, stray_ratings
-from movielens_assets.ratings.summary import FirstSeen, MonthlyTotals, first_seen, monthly_totals
-from movielens_assets.ratings.threads import map_in_threads
-from movielens_assets.sources import LogSchema, RatingLog, Source, read_ratings
+from movielens_assets.ratings.bucket import NANO
+from movielens_assets.ratings.parsing import RUN_BUCKETS, RunsManifest, Sorter
+from movielens_assets.ratings.raw import ASSET, BucketRange, Overlap, RawFile, RawManifest, RawRatings
+from movielens_assets.ratings.runs import ASSET as RUNS
+from movielens_assets.ratings.runs import Run, SampledRun, slices_of, user_ranges
+from movielens_assets.ratings.strays import stray_ratings
+from movielens_assets.ratings.summary import FirstSeen
+from movielens_assets.ratings.survey import UNLISTED, Survey, Surveyor
+from movielens_assets.ratings.threads import Spread, in_this_thread, in_threads, map_in_threads
+from movielens_assets.sources import LogSchema, Piece, PieceRead, RatingLog, Source, read_ratings
 from movielens_assets.store import Store, version_of
 from movielens_assets.store.artifacts import arrow_file
 
 BUCKET_ROWS = 250_000
-
-
-class _Written(NamedTuple):
-    file: RawFile
-    users: FirstSeen
-    movies: FirstSeen
-    totals: MonthlyTotals
-    overlap: Counter[tuple[int, int]]
-    profiles: Array | None
-    ratings: dict[float, int]  # rows by value, of a few more values than a scale can have
+MOST_RUNS = 32  # that a bucket is read from, roughly. Each costs a request, whenever it is read.
+_MOST_SURVEYS = 256  # tasks, since each returns a row for every movie
+_LISTED_OVERLAPS = 20
 
 
 def ingest_ratings(
@@ -40,87 +41,134 @@ def ingest_ratings(
     schema: LogSchema,
     period: Period = "month",
     *,
+    on_cluster: bool = False,
     before_commit: Callable[[], None] = lambda: None,
+    allow_strays: bool = False,
     bucket_rows: int = BUCKET_ROWS,
 ) -> RawRatings:
-    """Reuses the stored version when the files hold the same bytes. `before_commit` may veto by raising."""
-    read_with = schema.ratings_keys(), schema.profile_columns
-    version = version_of(ASSET, [file.digest() for file in source.ratings], bucket_rows, read_with, period)
-    if manifest := store.find(ASSET, version, RawManifest):
-        return RawRatings(store, manifest)
-    if store.folder:
-        store.folder.mkdir(parents=True, exist_ok=True)
-    # Beside the store, because /tmp is often memory. The file has no name, so it ends with the process.
-    with tempfile.TemporaryFile(dir=store.folder) as scratch:
-        spill = Spill(scratch, bucket_rows)
-        log = read_ratings(source, schema, spill.add, map_in_threads)
-        before_commit()
-        return RawRatings(store, store.commit(_write_buckets(store, version, spill, log, schema, period)))
-
-
-def refuse_stray_ratings(raw: RawRatings, source: Source, schema: LogSchema) -> None:
-    """Reads the source again if it has any, to name the line."""
-    if strays := raw.manifest.stray_ratings:
+    """`on_cluster` uses the running Ray. `before_commit` may veto by raising."""
+    spread: Spread = in_tasks if on_cluster else in_threads
+    log = _parsed(store, source, schema, on_cluster, bucket_rows)
+    before_commit()
+    pieces: list[list[str]] = [[] for _ in source.ratings]
+    parsed = []
+    for piece, made in log.pieces:
+        pieces[piece.position].append(made.version)
+        parsed += [run.model_copy(update={"file": piece.position}) for run in made.files]
+    merged, rest = _merged(Sorter(store, schema, bucket_rows), parsed, spread)
+    runs = [*(run for each in merged for run in each.files), *rest]
+    version = version_of(ASSET, pieces, [run.key for run in runs], period)
+    manifest = store.find(ASSET, version, RawManifest)
+    if manifest is None:
+        ranges = user_ranges(runs, bucket_rows)
+        earlier = _extended(store, pieces, parsed, period)
+        surveyor = Surveyor(store, schema.has_users, period, len(pieces), earlier[0] if earlier else 0)
+        survey = Survey.merged(
+            [*(earlier[1:] if earlier else ()), *_surveys(surveyor, ranges, runs, parsed, spread)]
+        )
+        users = FirstSeen.from_table(survey.users)
+        log.refuse_stray_ids({"user_id": users.texts, "movie_id": survey.movies.texts})
+        tables = {"users.arrow": survey.users, "movies.arrow": survey.movies.to_table("movie_id")}
+        stored = (store.put_file(ASSET, version, name, arrow_file(table)) for name, table in tables.items())
+        manifest = store.commit(
+            RawManifest(
+                version=version,
+                files=tuple(RawFile(**vars(file)) for file in stored),
+                shares={RUNS: (*chain(*pieces), *(each.version for each in merged))},
+                months=survey.totals.by_month(period),
+                pieces=tuple(map(tuple, pieces)),
+                runs=tuple(Run(**vars(run)) for run in runs),
+                ranges=_described(ranges, users, survey, schema.has_users),
+                read_with=schema.ratings_keys(),
+                text_ids=log.schema.text_ids,
+                columns=tuple(log.files),
+                overlaps=_largest_overlaps(survey),
+                overlapping=survey.overlap.total(),
+                scale=tuple(sorted((survey.scale or {}).items())),
+            )
+        )
+    if not (allow_strays or schema.events) and (strays := stray_ratings(dict(manifest.scale))):
         cause = (
             "lies far from all other ratings, and would squeeze their rewards. Correct it, or keep it by "
             "naming the ratings that are worth 0 and 1, as in --set rating_range=1,5"
         )
-        read_ratings(source, schema, lambda _: None, map_in_threads, (strays, cause))
+        log.refuse_ratings((strays, cause), map_in_threads)
+    return RawRatings(store, manifest)
 
 
-def _write_buckets(
-    store: Store, version: str, spill: Spill, log: RatingLog[SortedRun], schema: LogSchema, period: Period
-) -> RawManifest:
-    plan = spill.plan_buckets([run for _, run in log.blocks])
-    file_of_run = np.array([file for file, _ in log.blocks])
+def _parsed(
+    store: Store, source: Source, schema: LogSchema, on_cluster: bool, bucket_rows: int
+) -> RatingLog[RunsManifest]:
+    on_disk = [file.path for file in source.ratings if isinstance(file.path, Path)]
+    on_workers = on_cluster and (not on_disk or nodes_see(list(dict.fromkeys(on_disk))))
 
-    def write(number: int) -> _Written:
-        pieces = plan[number]
-        files = None
-        if len(log.files) > 1:
-            files = np.repeat(file_of_run[[p.number for p in pieces]], [p.stop - p.start for p in pieces])
-        cleaned = clean_bucket(spill.read(pieces), files, log.texts, schema.has_users)
-        bucket = cleaned.bucket
-        stored = store.put_file(ASSET, version, f"bucket-{number:05}.arrow", bucket.to_file())
-        values, counts = (
-            each[: MOST_VALUES + 1] for each in (bucket.ratings.values, bucket.ratings.counts())
-        )
-        return _Written(
-            RawFile(**vars(stored), first_time=int(bucket.timestamps.min())),
-            *first_seen(bucket),
-            monthly_totals(cleaned, period),
-            cleaned.overlap,
-            cleaned.profiles,
-            dict(zip(values.tolist(), counts.tolist(), strict=True)),
-        )
+    def read(schema: LogSchema, pieces: Sequence[Piece]) -> Iterable[PieceRead[RunsManifest]]:
+        here: Spread = in_this_thread if any(piece.is_large for piece in pieces) else in_threads
+        spread: Spread = in_tasks if on_workers else here
+        return spread("Reading ratings", Sorter.parse, Sorter(store, schema, bucket_rows), pieces)
 
-    results = map_in_threads(write, range(len(plan)))
-    file, first_users, movies, totals, overlap, first_profiles, first_ratings = next(results)
-    files, users, profiles, ratings = [file], [first_users], [first_profiles], Counter(first_ratings)
-    for each in results:
-        files.append(each.file)
-        users.append(each.users)
-        profiles.append(each.profiles)
-        movies, totals = movies.merged(each.movies), totals.merged(each.totals)
-        overlap.update(each.overlap)
-        ratings.update(each.ratings)
-        progress.report("Sorting ratings", len(files), len(plan))
-    tables = {"users": FirstSeen.joined(users).to_table("user_id"), "movies": movies.to_table("movie_id")}
-    if known := [each for each in profiles if each is not None]:
-        texts = id_column(np.concatenate(known), log.texts["profile"])
-        tables["profiles"] = table_of(user_id=tables["users"]["user_id"], profile=texts)
-    for name, table in tables.items():
-        stored = store.put_file(ASSET, version, f"{name}.arrow", arrow_file(table))
-        files.append(RawFile(**vars(stored)))
-    is_scale = len(ratings) <= MOST_VALUES and schema.events is None
-    return RawManifest(
-        version=version,
-        files=tuple(files),
-        months=totals.by_month(period),
-        read_with=schema.ratings_keys(),
-        text_ids=tuple(role for role in log.texts if role != "profile"),
-        columns=tuple(log.files),
-        overlaps=tuple(Overlap(earlier=a, later=b, ratings=n) for (a, b), n in overlap.most_common(20)),
-        overlapping=overlap.total(),
-        stray_ratings=tuple(stray_ratings(ratings) if is_scale else ()),
+    return read_ratings(source, schema, read)
+
+
+def _merged(
+    sorter: Sorter, runs: list[SampledRun], spread: Spread
+) -> tuple[list[RunsManifest], list[SampledRun]]:
+    """The first runs merged, and the rest. As files arrive, the merge is redone once in `MOST_RUNS` times."""
+    count = len(runs) // MOST_RUNS * MOST_RUNS
+    if count:
+        ranges = user_ranges(runs[:count], RUN_BUCKETS // 2 * sorter.bucket_rows)
+        slices = slices_of(runs[:count], ranges)
+        if max(map(len, slices)) > MOST_RUNS // 2:  # a log in order of user needs none
+            items = list(zip(ranges, slices, strict=True))
+            return list(spread("Merging ratings", Sorter.merge, sorter, items)), runs[count:]
+    return [], runs
+
+
+def _extended(
+    store: Store, pieces: list[list[str]], runs: list[SampledRun], period: Period
+) -> tuple[int, Survey] | None:
+    """How many files the current version has, and its survey, if these files only add a little to them."""
+    with suppress(DamagedFileError):
+        if pointer := store.current(ASSET):
+            raw = RawRatings.open(store, ASSET, pointer.version)
+            known = list(map(list, raw.manifest.pieces))
+            # Its users' ratings are surveyed twice, so adding a lot is slower than starting again.
+            added = sum(run.users for run in runs if (run.file or 0) >= len(known))
+            if (
+                known
+                and known == pieces[: len(known)]
+                and raw.period == period
+                and 3 * added < len(raw.user_table)
+            ):
+                return len(known), Survey.stored(raw)
+    return None
+
+
+def _surveys(
+    surveyor: Surveyor,
+    ranges: list[tuple[int, int]],
+    runs: list[SampledRun],
+    parsed: list[SampledRun],
+    spread: Spread,
+) -> Iterable[Survey]:
+    new = [run for run in parsed if 0 < surveyor.known_files <= (run.file or 0)]
+    stretches = list(zip(ranges, slices_of(runs, ranges), slices_of(new, ranges), strict=True))
+    size = max(min(4, len(ranges) // 16), -(-len(ranges) // _MOST_SURVEYS))
+    items = [stretches[start : start + size] for start in range(0, len(ranges), size)]
+    return filter(None, spread("Checking ratings", Surveyor.survey, surveyor, items))
+
+
+def _described(
+    ranges: list[tuple[int, int]], users: FirstSeen, survey: Survey, has_users: bool
+) -> tuple[BucketRange, ...]:
+    starts = np.searchsorted(users.ids if has_users else users.ids // NANO, [first for first, _ in ranges])
+    first_times = np.minimum.reduceat(users.times, starts) // NANO
+    needs_cleaning = np.logical_or.reduceat(to_numpy(survey.users["has_duplicates"]), starts) | (
+        not has_users
     )
+    return tuple(map(BucketRange, ranges, first_times.tolist(), needs_cleaning.tolist()))
+
+
+def _largest_overlaps(survey: Survey) -> tuple[Overlap, ...]:
+    found = sorted((-rows, pair) for pair, rows in survey.overlap.items() if rows and pair != UNLISTED)
+    return tuple(Overlap(earlier=a, later=b, ratings=-rows) for rows, (a, b) in found[:_LISTED_OVERLAPS])

@@ -1,6 +1,8 @@
 """Ratings that an earlier reading of a source had, and a later one lacks."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from movielens_assets.errors import SourceError
 from movielens_assets.ids import mix
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.ordering import run_starts
-from movielens_assets.ratings.raw import RawFile, RawRatings, read_bucket
+from movielens_assets.ratings.raw import BucketPlace, RawRatings
 from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.store import Record
 
@@ -37,7 +39,10 @@ class Loss(Record):
 def loss_between(before: RawRatings, after: RawRatings) -> Loss:
     """A rating whose time or stars were corrected is not lost, and new ratings make up for none."""
     old, new = before.months, after.months
-    if all(name in new and new[name].content == totals.content for name, totals in old.items()):
+    pieces, kept = (Counter(chain(*raw.manifest.pieces)) for raw in (before, after))
+    if (pieces and pieces <= kept) or all(
+        name in new and new[name].content == totals.content for name, totals in old.items()
+    ):
         lost = 0
     elif before.manifest.read_with == after.manifest.read_with:
         lost = _pairs_lost(before, after)
@@ -62,8 +67,8 @@ def _pairs_lost(before: RawRatings, after: RawRatings) -> int:
 def _hashed_buckets(raw: RawRatings) -> Iterator[tuple[int, Array]]:
     """Each bucket's last user, and its pairs."""
 
-    def hashed(file: RawFile) -> tuple[int, Array]:
-        bucket = read_bucket(raw.store, file)
+    def hashed(place: BucketPlace) -> tuple[int, Array]:
+        bucket = place.read(raw.store)
         return int(bucket.user_ids[-1]), _pairs(bucket)
 
     return map_in_threads(hashed, raw.buckets)

@@ -1,13 +1,19 @@
 """The stored form of a source's ratings."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pydantic import Field
 
+from movielens_assets.errors import StoreError
+from movielens_assets.log_schema import NONE
 from movielens_assets.months import Period, period_of
 from movielens_assets.ratings.bucket import Bucket
+from movielens_assets.ratings.cleaning import clean_bucket
+from movielens_assets.ratings.runs import ALL_USERS, Block, Run, Slice, read_slices, slices_of
 from movielens_assets.ratings.summary import FirstSeen, Totals
 from movielens_assets.sources import FileColumns
 from movielens_assets.store import Committed, Manifest, Record, Store, StoredFile
@@ -17,7 +23,13 @@ ASSET = "raw_ratings"
 
 
 class RawFile(StoredFile):
-    first_time: int = 0  # of a bucket's earliest rating
+    first_time: int = 0  # of a bucket of format 1
+
+
+class BucketRange(NamedTuple):
+    users: tuple[int, int]  # the first and the last key that it may hold
+    first_time: int
+    needs_cleaning: bool  # it has duplicates, or its log has no users
 
 
 class Overlap(Record):
@@ -32,16 +44,33 @@ class RawManifest(Manifest):
     asset: str = ASSET
     files: tuple[RawFile, ...]
     months: dict[str, Totals]
+    pieces: tuple[tuple[str, ...], ...] = ()  # for each ratings file, the versions of its runs
+    runs: tuple[Run, ...] = ()  # those, or what they were merged into
+    ranges: tuple[BucketRange, ...] = ()
     read_with: dict[str, Any] = Field(default_factory=dict)  # the recipe's keys
     text_ids: tuple[str, ...] = ()  # which of `user_id` and `movie_id` are text
     columns: tuple[FileColumns, ...] = ()  # of each ratings file, in order
     overlaps: tuple[Overlap, ...] = ()  # the largest
     overlapping: int = 0  # ratings, in all overlaps
-    stray_ratings: tuple[float, ...] = ()
+    scale: tuple[tuple[float, int], ...] = ()  # rows by rating, unless there are too many values
+
+
+@dataclass(frozen=True)
+class BucketPlace:
+    """Where a bucket's rows lie. It is small enough to send to a Ray task."""
+
+    slices: Sequence[Slice]
+    range: BucketRange
+    has_users: bool = True
+
+    def read(self, store: Store) -> Bucket:
+        if (rows := read_slices(store, self.slices, self.range.users)) is None:
+            raise StoreError(f"{store.url} lists a bucket without ratings.")
+        return clean_bucket(rows, self.has_users).bucket if self.range.needs_cleaning else Bucket.of(rows)
 
 
 class RawRatings(Committed[RawManifest]):
-    """Every rating of a source, in sorted buckets, with the time of each user's and each movie's first."""
+    """Every rating of a source, in sorted runs, with the time of each user's and each movie's first."""
 
     kind = RawManifest
 
@@ -67,25 +96,32 @@ class RawRatings(Committed[RawManifest]):
         return period_of(self.first_month)
 
     @cached_property
-    def buckets(self) -> list[RawFile]:
-        return [file for file in self.manifest.files if file.name.startswith("bucket-")]
+    def buckets(self) -> list[BucketPlace]:
+        """In order of user."""
+        manifest = self.manifest
+        if not manifest.runs:  # format 1 has a file for each
+            return [_format_1_bucket(file) for file in manifest.files if file.name.startswith("bucket-")]
+        has_users = manifest.read_with.get("columns", {}).get("user") != NONE
+        slices = slices_of(manifest.runs, [each.users for each in manifest.ranges])
+        return [BucketPlace(*pair, has_users) for pair in zip(slices, manifest.ranges, strict=True)]
+
+    @cached_property
+    def user_table(self) -> pa.Table:
+        """With each user's `profile`, if the schema had `profile_columns`."""
+        return self._table("users.arrow")
 
     @cached_property
     def users(self) -> FirstSeen:
-        return self._first_seen(self.manifest.file("users.arrow"))
+        return FirstSeen.from_table(self.user_table)
 
     @cached_property
     def movies(self) -> FirstSeen:
-        return self._first_seen(self.manifest.file("movies.arrow"))
+        return FirstSeen.from_table(self._table("movies.arrow"))
 
-    @property
-    def profiles(self) -> pa.Table:
-        """`user_id` and `profile`, if the schema had `profile_columns`."""
-        return read_arrow_file(self.store.read_file(self.manifest.file("profiles.arrow")))
-
-    def _first_seen(self, file: StoredFile) -> FirstSeen:
-        return FirstSeen.from_table(read_arrow_file(self.store.read_file(file)))
+    def _table(self, name: str) -> pa.Table:
+        return read_arrow_file(self.store.read_file(self.manifest.file(name)))
 
 
-def read_bucket(store: Store, file: StoredFile) -> Bucket:
-    return Bucket.from_file(store.read_file(file))
+def _format_1_bucket(file: RawFile) -> BucketPlace:
+    whole = Slice(file.key, 0, [Block(*ALL_USERS, file.size, file.checksum)], None)
+    return BucketPlace([whole], BucketRange(ALL_USERS, file.first_time, needs_cleaning=False))

@@ -13,7 +13,7 @@ from movielens_assets.errors import SourceError, StoreError
 from movielens_assets.ids import id_keys
 from movielens_assets.log_schema import LogSchema
 from movielens_assets.months import Period, period_of
-from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings, refuse_stray_ratings
+from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings
 from movielens_assets.ratings.loss import Loss
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.recipe import Recipe
@@ -72,8 +72,13 @@ class SourceReading:
         period: Period | None = None,
         has_moved: bool = False,
         bucket_rows: int = BUCKET_ROWS,
+        join_cluster: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`period` is for a new store. One that has episodes keeps its own."""
+        """`period` is for a new store. One that has episodes keeps its own.
+
+        `join_cluster` is called before the ratings are read, and says whether there is a cluster to do that.
+        """
+        self._join_cluster = join_cluster
         self.recipe = recipe
         self._period = _period_for(store, period)
         self._store = store
@@ -89,7 +94,7 @@ class SourceReading:
     @cached_property
     def users(self) -> TableArtifact:
         if self._schema.profile_columns:
-            return TableArtifact(logged_users(self.source, self._schema, self.ratings.profiles))
+            return TableArtifact(logged_users(self.source, self._schema, self.ratings.user_table))
         return self._table(read_users, table_of(user_id=np.empty(0, np.int64)))
 
     @cached_property
@@ -102,17 +107,16 @@ class SourceReading:
     @cached_property
     def ratings(self) -> RawRatings:
         with self._unchanged():
-            raw = ingest_ratings(
+            return ingest_ratings(
                 self._store,
                 self.source,
                 self._schema,
                 self._period,
+                on_cluster=self._join_cluster(),
                 before_commit=self._check,
+                allow_strays=self.recipe.rating_range is not None,
                 bucket_rows=self._bucket_rows,
             )
-            if self.recipe.rating_range is None:
-                refuse_stray_ratings(raw, self.source, self._schema)
-        return raw
 
     def note(self, asset: str, version: str, loss: Loss | None = None) -> None:
         """Remember which state of the files gave this version."""

@@ -8,10 +8,10 @@ from typing import Self, TypeVar
 from movielens_assets.errors import StoreError
 from movielens_assets.months import month_end, parse_month
 from movielens_assets.ratings.bucket import Bucket
-from movielens_assets.ratings.raw import RawRatings, read_bucket
+from movielens_assets.ratings.raw import BucketPlace, RawRatings
 from movielens_assets.ratings.summary import FirstSeen, Totals
 from movielens_assets.ratings.threads import map_in_threads
-from movielens_assets.store import Manifest, Store, StoredFile, version_of
+from movielens_assets.store import Manifest, Store, version_of
 
 Result = TypeVar("Result")
 
@@ -72,16 +72,16 @@ class Snapshot:
         return self.raw.movies.before(self.end)
 
     @property
-    def buckets(self) -> list[StoredFile]:
+    def buckets(self) -> list[BucketPlace]:
         end = self.end
-        return [file for file in self.raw.buckets if file.first_time < end]
+        return [place for place in self.raw.buckets if place.range.first_time < end]
 
-    def read(self, file: StoredFile) -> Bucket:
-        bucket = read_bucket(self.raw.store, file)
+    def read(self, place: BucketPlace) -> Bucket:
+        bucket = place.read(self.raw.store)
         return bucket.where(bucket.timestamps < self.end)
 
     def map_buckets(self, function: Callable[[Bucket], Result]) -> Iterator[Result]:
-        return map_in_threads(lambda file: function(self.read(file)), self.buckets)
+        return map_in_threads(lambda place: function(self.read(place)), self.buckets)
 
     def save(self, store: Store, asset: str) -> None:
         if not store.has(asset, self.version):

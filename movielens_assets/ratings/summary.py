@@ -1,6 +1,7 @@
 """What every snapshot needs to know of the ratings, gathered once, so that no fit reads them again."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from movielens_assets.ids import IdTexts, id_column, keys_and_texts, mix
 from movielens_assets.months import Period, period_name, period_numbers
 from movielens_assets.ratings.bucket import NANO, Bucket
 from movielens_assets.ratings.cleaning import Cleaned
-from movielens_assets.ratings.ordering import run_starts
+from movielens_assets.ratings.ordering import run_starts, stable_order
 from movielens_assets.store import Record
 
 _RATING_SALT = np.uint64(0x9E3779B97F4A7C15)
@@ -26,16 +27,13 @@ class FirstSeen:
     texts: IdTexts | None = None
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        """Of consecutive ranges of ids."""
+    def merged(cls, parts: Sequence[Self]) -> Self:
         ids, times = np.concatenate([part.ids for part in parts]), np.concatenate([p.times for p in parts])
-        return cls(ids, times, parts[0].texts)
-
-    def merged(self, other: "FirstSeen") -> "FirstSeen":
-        both = self.joined([self, other])
-        order = np.argsort(both.ids, kind="stable")  # two sorted runs, which this sort merges in one pass
-        starts = run_starts(both.ids[order])
-        return FirstSeen(both.ids[order[starts]], np.minimum.reduceat(both.times[order], starts), self.texts)
+        order = np.argsort(ids, kind="stable")  # sorted runs, which this sort merges
+        starts = run_starts(ids[order])
+        texts = [part.texts for part in parts if part.texts]
+        first_times = np.minimum.reduceat(times[order], starts)
+        return cls(ids[order[starts]], first_times, IdTexts.united(texts) if texts else None)
 
     def before(self, end: int) -> "FirstSeen":
         seen = self.times < end * NANO
@@ -68,32 +66,53 @@ class Totals(Record):
 
 @dataclass(frozen=True)
 class MonthlyTotals:
-    """Arrays over all months or days. The hashes are sums, so they depend on no order of rows or buckets."""
+    """Arrays over months or days. The hashes are sums, so they depend on no order of rows or buckets."""
 
-    sums: Array  # rows: ratings, duplicates, content hash, hash of the file's order within ties, repeats
+    numbers: Array  # of the months
+    sums: Array  # columns: ratings, duplicates, repeats, content hash, hash of the file's order within ties
     lowest: Array
     highest: Array
 
-    def merged(self, other: "MonthlyTotals") -> "MonthlyTotals":
-        return MonthlyTotals(
-            self.sums + other.sums,
-            np.minimum(self.lowest, other.lowest),
-            np.maximum(self.highest, other.highest),
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        """With each month once."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        numbers, sums, lowest, highest = map(np.concatenate, columns)
+        order = stable_order(numbers)
+        starts = run_starts(numbers[order])
+        return cls(
+            numbers[order[starts]],
+            np.add.reduceat(sums[order], starts),
+            np.minimum.reduceat(lowest[order], starts),
+            np.maximum.reduceat(highest[order], starts),
         )
 
+    def negated(self) -> Self:
+        return replace(self, sums=-self.sums)
+
     def by_month(self, period: Period) -> dict[str, Totals]:
+        rows = zip(*(column.tolist() for column in vars(self).values()), strict=True)
         return {
-            period_name(int(month), period): Totals(
-                ratings=int(self.sums[0, month]),
-                duplicates=int(self.sums[1, month]),
-                repeats=int(self.sums[4, month]),
-                content=f"{self.sums[2, month]:016x}",
-                tie_order=f"{self.sums[3, month]:016x}",
-                lowest=float(self.lowest[month]),
-                highest=float(self.highest[month]),
+            period_name(number, period): Totals(
+                ratings=ratings,
+                duplicates=duplicates,
+                repeats=repeats,
+                content=f"{content:016x}",
+                tie_order=f"{tie_order:016x}",
+                lowest=lowest,
+                highest=highest,
             )
-            for month in np.flatnonzero(self.sums[0])
+            for number, (ratings, duplicates, repeats, content, tie_order), lowest, highest in rows
         }
+
+    @classmethod
+    def from_months(cls, months: dict[str, Totals]) -> Self:
+        totals = months.values()
+        sums = [
+            (t.ratings, t.duplicates, t.repeats, int(t.content, 16), int(t.tie_order, 16)) for t in totals
+        ]
+        ends = np.array([(month.lowest, month.highest) for month in totals], np.float32)
+        return cls(np.array(list(months), "datetime64").astype(np.int64), np.array(sums, np.uint64), *ends.T)
 
 
 def first_seen(bucket: Bucket) -> tuple[FirstSeen, FirstSeen]:
@@ -128,16 +147,13 @@ def monthly_totals(cleaned: Cleaned, period: Period) -> MonthlyTotals:
     # A user's ratings are in time order, so months come in runs.
     months = period_numbers(bucket.timestamps, period)
     starts = run_starts(months)
-    months = months[starts]
-    size = 1 + int(period_numbers(np.array(2**32 - 1), period))
-    sums = np.zeros((5, size), np.uint64)
-    np.add.at(sums[0], months, np.diff(starts, append=len(bucket)).astype(np.uint64))
-    sums[1] = np.bincount(period_numbers(cleaned.duplicate_times, period), minlength=size)
-    sums[4] = np.bincount(period_numbers(cleaned.repeat_times, period), minlength=size)
-    np.add.at(sums[2], months, np.add.reduceat(hashes, starts))
-    np.add.at(sums[3], months, np.add.reduceat(successions, starts))
+    sums = np.zeros((len(starts), 5), np.uint64)
+    sums[:, 0] = np.diff(starts, append=len(bucket))
+    sums[:, 3], sums[:, 4] = np.add.reduceat(hashes, starts), np.add.reduceat(successions, starts)
     ratings = bucket.ratings.decode()
-    lowest, highest = np.full(size, np.inf, np.float32), np.full(size, -np.inf, np.float32)
-    np.minimum.at(lowest, months, np.minimum.reduceat(ratings, starts))
-    np.maximum.at(highest, months, np.maximum.reduceat(ratings, starts))
-    return MonthlyTotals(sums, lowest, highest)
+    extremes = np.minimum.reduceat(ratings, starts), np.maximum.reduceat(ratings, starts)
+    totals = MonthlyTotals.merged([MonthlyTotals(months[starts], sums, *extremes)])
+    for column, times in enumerate((cleaned.duplicate_times, cleaned.repeat_times), 1):
+        counts = np.bincount(period_numbers(times, period), minlength=totals.numbers[-1] + 1)
+        totals.sums[:, column] = counts[totals.numbers]
+    return totals

@@ -2,10 +2,14 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from functools import partial
+from typing import Protocol, TypeVar
 
+from movielens_assets import progress
+
+Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -23,3 +27,31 @@ def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) ->
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+class Spread(Protocol):
+    """Calls `function(shared, item)` for each item, and reports progress, as `in_tasks` does on Ray."""
+
+    def __call__(
+        self, label: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
+    ) -> Iterator[Result]: ...
+
+
+def in_threads(
+    label: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
+) -> Iterator[Result]:
+    return _reported(label, map_in_threads(partial(function, shared), items), len(items))
+
+
+def in_this_thread(
+    label: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
+) -> Iterator[Result]:
+    """For long items that have threads of their own, and that an interrupt must reach."""
+    return _reported(label, map(partial(function, shared), items), len(items))
+
+
+def _reported(label: str, results: Iterator[Result], total: int) -> Iterator[Result]:
+    progress.report(label, 0, total)
+    for done, result in enumerate(results, 1):
+        progress.report(label, done, total)
+        yield result

@@ -4,14 +4,14 @@ import codecs
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
-from movielens_assets.sources.files import CellError, SourceFile, reading
+from movielens_assets.sources.files import CellError, SourceFile, UnsplittableError, reading
 from movielens_assets.sources.formats import foreign_format
 from movielens_assets.tabular.delimited import Convert, T, read_rows
 from movielens_assets.tabular.lines import last_line_end, outside_quotes
@@ -34,10 +34,19 @@ class Chunk:
     offset: int = 0
     start: int = 0
 
-    def read(self, layout: TextLayout, convert: Convert[T], types: Mapping[str, pa.DataType]) -> list[T]:
+    def read(
+        self,
+        layout: TextLayout,
+        convert: Convert[T],
+        types: Mapping[str, pa.DataType],
+        on_trial: Sequence[str] = (),
+    ) -> list[T]:
+        """Faults in the columns `on_trial` get no line, which takes reading all that comes before."""
         try:
             return list(read_rows(self.data, self.start, layout, convert, types))
         except BadLineError as error:
+            if error.column in on_trial:
+                raise CellError(str(error), error.column) from None
             raise self.error(error.position, str(error), error.column) from None
 
     def as_utf8(self) -> "Chunk":
@@ -60,13 +69,9 @@ class Chunk:
 
     def error(self, position: int, cause: str, column: str | None = None) -> CellError:
         """Counting lines is left until now, because a good file never needs it."""
-        line = 1 + _line_ends(self.data[:position])
-        remaining, last = self.offset, b""
-        pieces = _text_pieces(self.file, CHUNK_BYTES, limits.RATINGS_BYTES)
-        while remaining and (piece := next(pieces, None)):
-            text = piece[0][:remaining]
-            line += _line_ends(last + text) - _line_ends(last)
-            remaining, last = remaining - len(text), text[-1:]
+        line = 1 + _lines_within(self.file, self.offset) + _line_ends(self.data[:position])
+        if span := self.file.span:
+            line += _lines_within(replace(self.file, span=range(span.start)), span.start)
         return CellError(f"{self.file}, line {line}: {cause}", column)
 
 
@@ -75,20 +80,22 @@ def chunks(file: SourceFile, size: int, limit: int) -> Iterator[tuple[Chunk, flo
     if found := foreign_format(file.head().removeprefix(codecs.BOM_UTF8)):
         raise SourceError(f"{file}: expected a table as text or Parquet, but found {found}.")
     offset, rest = 0, b""
-    for piece, share in _text_pieces(file, size, limit):
+    for text, share in _text_stream(file, size, limit):
         if share == 1:
-            end = len(piece)
-        elif end := last_line_end(piece, 0, len(piece) - 1):
-            quotes = rest.count(b'"') + (piece.count(b'"', 0, end) if b'"' in piece else 0)
-            end = outside_quotes(piece, end, end - limits.LINE_BYTES, quotes)
-        chunk = Chunk(file, b"".join((rest, memoryview(piece)[:end])), offset)
-        rest = piece[end:] if end else rest + piece
+            end = len(text)
+            _check_last_quotes(file, rest, text)
+        elif end := last_line_end(text, 0, len(text) - 1):
+            quotes = rest.count(b'"') + (text.count(b'"', 0, end) if b'"' in text else 0)
+            end = outside_quotes(text, end, end - limits.LINE_BYTES, quotes)
+        chunk = Chunk(file, b"".join((rest, memoryview(text)[:end])), offset)
+        rest = text[end:] if end else rest + text
         if end:
             _check_line_lengths(chunk)
             yield chunk, share
             offset += len(chunk.data)
         _check_line_lengths(Chunk(file, rest, offset))
     if rest:
+        _check_last_quotes(file, rest)
         yield Chunk(file, rest, offset), 1.0
 
 
@@ -100,17 +107,38 @@ def whole_text(file: SourceFile) -> Chunk:
     return Chunk(file, data).as_utf8()
 
 
-def _text_pieces(file: SourceFile, size: int, limit: int) -> Iterator[tuple[bytes, float]]:
+def _text_stream(file: SourceFile, size: int, limit: int) -> Iterator[tuple[bytes, float]]:
     """The file's bytes, with no byte-order mark and with ASCII characters one byte wide."""
     encoding = json.detect_encoding(file.head())
     if encoding == "utf-8" and file.encoding is None:
-        yield from file.pieces(size, limit)
+        yield from file.stream(size, limit)
         return
     decoder = codecs.getincrementaldecoder((encoding == "utf-8" and file.encoding) or encoding)()
     with reading(file):
-        for piece, share in file.pieces(size, limit):
-            yield decoder.decode(piece).encode(), share
+        for data, share in file.stream(size, limit):
+            yield decoder.decode(data).encode(), share
         decoder.decode(b"", final=True)
+
+
+def _check_last_quotes(file: SourceFile, *texts: bytes) -> None:
+    """A piece must not end inside a cell."""
+    if (
+        file.span
+        and file.span.stop < file.size
+        and sum(text.count(b'"') for text in texts if b'"' in text) % 2
+    ):
+        raise UnsplittableError(file.name)
+
+
+def _lines_within(file: SourceFile, size: int) -> int:
+    """How many lines end in the first `size` bytes of its text."""
+    lines, last = 0, b""
+    stream = _text_stream(file, CHUNK_BYTES, limits.RATINGS_BYTES)
+    while size and (read := next(stream, None)):
+        text = read[0][:size]
+        lines += _line_ends(last + text) - _line_ends(last)
+        size, last = size - len(text), text[-1:]
+    return lines
 
 
 def _line_ends(data: bytes) -> int:

@@ -1,18 +1,21 @@
-"""Finds the ratings, users and movies files in a folder or a zip."""
+"""Finds the ratings, users and movies files in a folder, a zip or an S3 prefix."""
 
 import os
 import re
 import stat
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile, SourceFiles, archive, reading
 from movielens_assets.sources.formats import foreign_format
 from movielens_assets.sources.locations import what_a_source_is
+from movielens_assets.sources.s3 import S3Object, list_objects
 from movielens_assets.text import natural_order, some
 
 _READ = r"(\.(csv|tsv|tab|dat|txt|parquet|pq))+(\.gz)?|\.gz"
@@ -38,6 +41,8 @@ _IGNORED = re.compile(
 )
 _DEEPEST_PARTITION = 8
 
+_Entry = TypeVar("_Entry")
+
 
 def find_files(path: Path) -> SourceFiles:
     with reading(path):
@@ -45,17 +50,40 @@ def find_files(path: Path) -> SourceFiles:
             raise SourceError(f"{path} doesn't exist. {what_a_source_is()}")
         if path.is_dir():
             return _find_in_folder(path)
-        file = _disk_file(path, path.name)
-        if path.suffix.lower() == ".zip" or file.head().startswith(b"PK\x03\x04"):
-            return _find_in_zip(file, path)
-        return SourceFiles((file,))
+        return _find_in_file(_disk_file(path, path.name), path)
+
+
+def find_objects(url: str) -> SourceFiles:
+    def source_file(found: S3Object, name: str) -> SourceFile:
+        return SourceFile(name, found.size, found)
+
+    objects, name = list_objects(url), PurePosixPath(url).name
+    if not objects:
+        raise SourceError(f"{url} doesn't exist. {what_a_source_is()}")
+    if list(objects) == [""]:
+        with reading(url):
+            return _find_in_file(source_file(objects[""], name), objects[""])
+    listed = [(found, parts) for path, found in objects.items() if (parts := _path_parts(path))]
+    if _holds_parts(name) and not any(_is_ratings("/".join(parts)) for _, parts in listed):
+        listed = [(found, ("ratings", *parts)) for found, parts in listed]
+    return _find_in_listing(url, listed, source_file)
+
+
+def _find_in_file(file: SourceFile, path: Path | S3Object) -> SourceFiles:
+    if file.name.lower().endswith(".zip") or file.head().startswith(b"PK\x03\x04"):
+        return _find_in_zip(file, path)
+    return SourceFiles((file,))
+
+
+def _holds_parts(folder: str) -> bool:
+    return bool(_RATINGS_FOLDER.fullmatch(folder)) or folder.endswith(".parquet")
 
 
 def _find_in_folder(path: Path) -> SourceFiles:
     files = _folder_files(path)
     if any(_is_ratings(file.name) for file in files):
         return _assign(path, files)
-    if _RATINGS_FOLDER.fullmatch(path.name) or path.suffix == ".parquet":
+    if _holds_parts(path.name):
         parts = list(_files_below(path, "ratings/"))
         if parts and (found := _assign(path, parts)).ratings:
             return found
@@ -102,7 +130,7 @@ def _disk_file(path: Path, name: str) -> SourceFile:
     return SourceFile(name, status.st_size, path)
 
 
-def _find_in_zip(file: SourceFile, path: Path) -> SourceFiles:
+def _find_in_zip(file: SourceFile, path: Path | S3Object) -> SourceFiles:
     head = file.head()
     if not head.startswith(b"PK"):
         found = foreign_format(head) or ("something else" if head else "an empty file")
@@ -118,28 +146,36 @@ def _find_in_zip(file: SourceFile, path: Path) -> SourceFiles:
     if any(member.filename in ("xl/workbook.xml", "content.xml") for member in members):
         raise SourceError(f"{path} is a spreadsheet workbook; save it as CSV.")
 
-    listed = [(member, parts) for member in members if (parts := _member_parts(member))]
-    folders: dict[str, list[SourceFile]] = defaultdict(list)
-    for member, parts in listed:
-        # A member's name starts at the folder that holds its table's parts, if there is one.
-        depth = next((i for i, part in enumerate(parts[:-1]) if _TABLE_FOLDER.fullmatch(part)), -1)
-        if depth >= 0 or _has_role(parts[-1]) or _TABLE.fullmatch(parts[-1]):
-            folders["/".join(parts[:depth])].append(_zip_file(path, member, "/".join(parts[depth:])))
+    listed = [(member, parts) for member in members if (parts := _path_parts(member.filename))]
     if len(listed) == 1 and not _has_role(listed[0][1][-1]):
         return SourceFiles((_zip_file(path, listed[0][0], listed[0][1][-1]),))
-    return _assign_only_folder(path, folders, ["/".join(parts) for _, parts in listed])
+    return _find_in_listing(path, listed, partial(_zip_file, path))
 
 
-def _member_parts(member: zipfile.ZipInfo) -> tuple[str, ...]:
-    """The path of a member, or nothing if it is a folder or is ignored."""
-    name = member.filename.replace("\\", "/")
+def _find_in_listing(
+    where: object,
+    listed: list[tuple[_Entry, tuple[str, ...]]],
+    source_file: Callable[[_Entry, str], SourceFile],
+) -> SourceFiles:
+    folders: dict[str, list[SourceFile]] = defaultdict(list)
+    for entry, parts in listed:
+        # An entry's name starts at the folder that holds its table's parts, if there is one.
+        depth = next((i for i, part in enumerate(parts[:-1]) if _TABLE_FOLDER.fullmatch(part)), -1)
+        if depth >= 0 or _has_role(parts[-1]) or _TABLE.fullmatch(parts[-1]):
+            folders["/".join(parts[:depth])].append(source_file(entry, "/".join(parts[depth:])))
+    return _assign_only_folder(where, folders, ["/".join(parts) for _, parts in listed])
+
+
+def _path_parts(path: str) -> tuple[str, ...]:
+    """Of a member or an object. Nothing if it is a folder or is ignored."""
+    name = path.replace("\\", "/")
     parts = PurePosixPath(name).parts
     is_ignored = any(map(_IGNORED.fullmatch, parts[-1:])) or {"__MACOSX", "_temporary"} & set(parts)
     is_hidden = any(part.startswith(".") for part in parts)
     return () if name.endswith("/") or is_ignored or is_hidden else parts
 
 
-def _zip_file(path: Path, member: zipfile.ZipInfo, name: str) -> SourceFile:
+def _zip_file(path: Path | S3Object, member: zipfile.ZipInfo, name: str) -> SourceFile:
     file = SourceFile(name, member.file_size, path, member.filename, member.compress_size)
     if member.flag_bits & 1:
         raise SourceError(f"{file} is encrypted. Unpack the zip, and pass the folder.")
@@ -163,7 +199,7 @@ def _ratings_among(files: list[SourceFile]) -> list[SourceFile]:
     return usual or [file for file in files if _OTHER_LOG.fullmatch(file.name)]
 
 
-def _assign_only_folder(path: Path, folders: dict[str, list[SourceFile]], names: list[str]) -> SourceFiles:
+def _assign_only_folder(path: object, folders: dict[str, list[SourceFile]], names: list[str]) -> SourceFiles:
     rated = [name for name, files in folders.items() if any(_is_ratings(file.name) for file in files)]
     rated = rated or [name for name, files in folders.items() if _ratings_among(files)]
     least = min((len(PurePosixPath(name).parts) for name in rated), default=0)
@@ -181,7 +217,7 @@ def _assign_only_folder(path: Path, folders: dict[str, list[SourceFile]], names:
     return _assign(path, folders[outermost[0]])
 
 
-def _assign(path: Path, files: list[SourceFile]) -> SourceFiles:
+def _assign(path: object, files: list[SourceFile]) -> SourceFiles:
     if len({file.name for file in files}) < len(files):
         raise SourceError(f"{path} has two members of one name. Unpack it, and pass the folder.")
     # A workbook or an archive beside the file that was saved or unpacked from it is no further input.
@@ -199,7 +235,7 @@ def _assign(path: Path, files: list[SourceFile]) -> SourceFiles:
     return SourceFiles(ratings, users, movies, tuple(name for name in names if name not in read))
 
 
-def _only(path: Path, files: list[SourceFile], role: re.Pattern[str]) -> SourceFile | None:
+def _only(path: object, files: list[SourceFile], role: re.Pattern[str]) -> SourceFile | None:
     # The file may be the one part of a Parquet folder, or lie with the ratings in a folder called ratings.
     matches = [file for file in files if any(map(role.fullmatch, file.name.split("/")[:2]))]
     if len(matches) > 1:

@@ -1,4 +1,4 @@
-"""One file of a source, on disk, in a zip or in memory. Nothing is ever extracted."""
+"""One file of a source, on disk, on S3, in a zip or in memory. Nothing is ever extracted."""
 
 import gzip
 import io
@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +17,7 @@ import xxhash
 
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
+from movielens_assets.sources.s3 import S3Object
 
 # zipfile reports damage in all of these ways.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError, OverflowError)
@@ -28,6 +29,10 @@ class CellError(SourceError):
     def __init__(self, message: str, column: str | None = None) -> None:
         super().__init__(message)
         self.column = column
+
+
+class UnsplittableError(SourceError):
+    """A piece of a file can't be understood without the rest."""
 
 
 @contextmanager
@@ -43,20 +48,22 @@ def reading(what: object) -> Iterator[None]:
         raise SourceError(f"{what} can't be read: {error.strerror or error}") from error
 
 
-def stamp(path: Path) -> tuple[int, ...]:
+def stamp(path: Path | S3Object) -> tuple[object, ...]:
     """What changes whenever the file does."""
+    if isinstance(path, S3Object):
+        return path.size, path.etag
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-def archive(path: Path) -> zipfile.ZipFile:
+def archive(path: Path | S3Object) -> zipfile.ZipFile:
     return _archive(path, stamp(path), os.getpid())
 
 
 @lru_cache(maxsize=1)
-def _archive(path: Path, *_identity: object) -> zipfile.ZipFile:
+def _archive(path: Path | S3Object, *_identity: object) -> zipfile.ZipFile:
     # Kept open, because reading the directory again for each of many members would be quadratic.
-    return zipfile.ZipFile(path)
+    return zipfile.ZipFile(path if isinstance(path, Path) else path.open("rb"))
 
 
 @dataclass(frozen=True)
@@ -64,43 +71,64 @@ class SourceFile:
     name: str
     size: int
     # The file itself, or the zip that holds it as `member`. None for a file that is only `content`.
-    path: Path | None = None
+    path: Path | S3Object | None = None
     member: str | None = None
     packed_size: int | None = None
     content: bytes = field(default=b"", repr=False)
     encoding: str | None = None  # of text without a byte-order mark, where the recipe gives it
+    span: range | None = None  # the only bytes that are read, of plain text that is read in pieces
 
     def __str__(self) -> str:
         return f"{self.member} in {self.path}" if self.member else str(self.path or self.name)
 
     def digest(self) -> str:
-        """A hash of the stored bytes."""
+        """A hash of the stored bytes. On S3 the server's own stands for them, which saves a download."""
+        if isinstance(self.path, S3Object):
+            return xxhash.xxh3_128_hexdigest(ascii([stamp(self.path), self.member, self.span]).encode())
         digest = xxhash.xxh3_128()
         with reading(self), self._open() as stream:
-            while piece := stream.read(limits.MIB):
-                digest.update(piece)
+            for data in self._reads(stream, limits.MIB):
+                digest.update(data)
         return digest.hexdigest()
+
+    def state(self) -> object:
+        """What changes whenever the file does. None if it is gone."""
+        try:
+            return stamp(self.path) if self.path else self.digest()
+        except OSError:
+            return None
+
+    def stored_bytes(self, start: int, count: int) -> bytes:
+        with reading(self), self._open() as stream:
+            stream.seek(start)
+            return stream.read(count)
 
     def head(self) -> bytes:
         """The first bytes, unpacked."""
         with self._unpacked() as (_, stream):
             return stream.read(512)
 
-    def pieces(self, size: int, limit: int) -> Iterator[tuple[bytes, float]]:
+    def stream(self, size: int, limit: int) -> Iterator[tuple[bytes, float]]:
         """Up to `limit` unpacked bytes, `size` at a time, with the share read so far: 1 only at the end."""
         unpacked = 0
         with self._unpacked() as (stored, stream):
-            while piece := stream.read(size):
-                unpacked += len(piece)
+            for data in self._reads(stream, size):
+                unpacked += len(data)
                 share = min(1.0, stored.tell() / max(1, self.size))
                 if limits.is_bomb(unpacked, share * (self.packed_size or self.size)):
                     raise SourceError(f"{self} {limits.BOMB}")
                 if max(unpacked, self.size) > limit:
                     raise SourceError(f"{self} holds more than the limit of {limit // limits.MIB:,} MiB.")
-                if len(piece) < size:
-                    yield piece, 1.0
+                if len(data) < size:
+                    yield data, 1.0
                     return
-                yield piece, min(share, 0.999)
+                yield data, min(share, 0.999)
+
+    def _reads(self, stream: IO[bytes] | gzip.GzipFile, size: int) -> Iterator[bytes]:
+        if (span := self.span) is None:
+            return iter(partial(stream.read, size), b"")
+        stream.seek(span.start)
+        return (stream.read(min(size, span.stop - position)) for position in span[::size])
 
     def _open(self) -> IO[bytes]:
         if self.path is None:

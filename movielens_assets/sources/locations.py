@@ -9,14 +9,22 @@ from movielens_assets.sources import demo
 from movielens_assets.sources.editions import EDITIONS
 
 DEMO = "demo"
+S3 = "s3://"
 
 
 def source_location(spec: str) -> str:
-    """The identity of what the user typed: `demo`, an edition's name, or an absolute path."""
+    """The identity of what the user typed: `demo`, an edition's name, an S3 prefix or an absolute path."""
     if spec == DEMO:
         return DEMO
     if not spec.strip() or "\0" in spec:
         raise SourceError(f"{spec!r} names no source. {what_a_source_is()}")
+    if re.match(rf"{S3}([^/]*:|.*[?@])", spec):  # not repeated, since it may hold keys
+        raise SourceError(
+            "An s3:// source takes a bucket and a prefix only. Give keys and server in AWS_ACCESS_KEY_ID, "
+            "AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        )
+    if re.match(rf"{S3}[^/]", spec):
+        return spec.rstrip("/")
     if re.match(r"\w\w+://", spec):
         raise SourceError(f"{spec} is an address; download it first. {what_a_source_is()}")
     # The os.path functions give an answer where pathlib's raise, as on `~nobody` or an overlong name.
@@ -42,4 +50,7 @@ def known_first_month(location: str) -> str | None:
 
 
 def what_a_source_is() -> str:
-    return f"A source is a folder, a zip, a ratings file, `demo`, or one of {', '.join(EDITIONS)}."
+    return (
+        f"A source is a folder, a zip or a ratings file, on disk or at {S3}BUCKET/PATH; `demo`; or one of "
+        f"{', '.join(EDITIONS)}."
+    )

@@ -1,30 +1,28 @@
-"""Reads all of a source's ratings files as one log, and settles whether its ids are numbers or text."""
+"""Reads a source's ratings as one log, piece by piece, and settles whether its ids are numbers or text."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Generic, TypeVar
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from movielens_assets import progress
 from movielens_assets.errors import SourceError
 from movielens_assets.ids import IdTexts
 from movielens_assets.log_schema import LogSchema
-from movielens_assets.sources import numbers
-from movielens_assets.sources.files import CellError, SourceFiles
-from movielens_assets.sources.ratings import ID_ROLES, Parsed, Ratings, RatingsFile
+from movielens_assets.sources import limits, numbers
+from movielens_assets.sources.files import CellError, SourceFile, SourceFiles, UnsplittableError
+from movielens_assets.sources.pieces import Piece, pieces_of
+from movielens_assets.sources.ratings import ID_ROLES, Ratings, RatingsFile
 
 Kept = TypeVar("Kept")
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-READING = "Reading ratings"
+Refused = tuple[Sequence[float], str]  # ratings, and the cause
 
 
 @dataclass(frozen=True)
 class FileColumns:
-    """What one ratings file held."""
+    """What one ratings file, or a piece of one, held."""
 
     rows: int
     roles: dict[str, str]  # the column that took each role
@@ -32,112 +30,133 @@ class FileColumns:
 
 
 @dataclass(frozen=True)
+class PieceRead(Generic[Kept]):
+    columns: FileColumns
+    text_ids: tuple[str, ...]  # which of `user_id` and `movie_id` were read as text
+    kept: Kept
+
+
+Reader = Callable[[LogSchema, Sequence[Piece]], Iterable[PieceRead[Kept]]]
+
+
+@dataclass(frozen=True)
 class RatingLog(Generic[Kept]):
-    blocks: list[tuple[int, Kept]]  # each block's file, by position, and what was kept of the block
-    texts: dict[str, IdTexts]  # for `user_id` and `movie_id`, where they are text, and for `profile`
+    schema: LogSchema  # with the `text_ids` that were found
+    pieces: list[tuple[Piece, Kept]]  # those with ratings
     files: list[FileColumns]
+    first_with_text: dict[str, Piece]  # for each id that turned out not to be a number
+
+    def refuse_stray_ids(self, texts: Mapping[str, IdTexts | None]) -> None:
+        """Ids that are numbers but for a few are mistakes. `texts` holds all ids of each role."""
+        for role, piece in self.first_with_text.items():
+            if (ids := texts[role]) and numbers.are_numbers_with_strays(ids.texts):
+                others = tuple(each for each in self.schema.text_ids if each != role)
+                _read_for_errors(piece.lines(), replace(self.schema, text_ids=others))
+
+    def refuse_ratings(self, refused: Refused, mapper: Mapper) -> None:
+        for piece, _ in self.pieces:
+            _read_for_errors(piece.lines(), self.schema, mapper, refused)
 
 
-def read_ratings(
-    source: SourceFiles,
-    schema: LogSchema,
-    keep: Callable[[Ratings], Kept],
-    mapper: Mapper = map,
-    refused: tuple[Sequence[float], str] | None = None,
-) -> RatingLog[Kept]:
-    """Hand each block of ratings to `keep`, through a `mapper` that may use threads.
+def read_piece(
+    file: SourceFile, schema: LogSchema, keep: Callable[[Iterator[Ratings]], Kept], mapper: Mapper = map
+) -> PieceRead[Kept]:
+    """Hand its blocks of ratings to `keep`. A `mapper` may parse them in threads.
 
     Ids are first taken for whole numbers. At one that isn't, reading starts again with that column as text,
     because `0132` then differs from `132`.
     """
-    first_strays: dict[str, CellError] = {}
-    while True:
+    on_trial = [role for role in ID_ROLES if not schema.is_text(role)]
+    reader, rows = RatingsFile(file, schema, on_trial), 0
+
+    def counted() -> Iterator[Ratings]:
+        nonlocal rows
+        for block in _blocks(reader, mapper):
+            rows += len(block)
+            yield block
+
+    try:
+        if on_trial and file.size > limits.MIB:  # a few rows nearly always tell
+            for parse, _ in islice(reader.parsers(limits.LINE_BYTES), 1):
+                parse()
+        kept = keep(counted())
+    except CellError as error:
+        if error.column is None or error.column not in on_trial:
+            raise
+        found = error.column
+    else:
+        columns = FileColumns(rows, reader.roles, reader.ignored) if rows else FileColumns(0, {}, [])
+        return PieceRead(columns, tuple(filter(schema.is_text, ID_ROLES)), kept)
+    return read_piece(file, replace(schema, text_ids=(*schema.text_ids, found)), keep, mapper)
+
+
+def read_ratings(source: SourceFiles, schema: LogSchema, read: Reader[Kept]) -> RatingLog[Kept]:
+    """`read` gives, in order, what `read_piece` would for each piece. It may do so anywhere."""
+    pieces = [piece for each in enumerate(source.ratings) for piece in pieces_of(*each, schema)]
+    reads = [(piece, each) for piece, each in _read_all(pieces, schema, read) if each.columns.rows]
+    first_with_text = {
+        role: piece for piece, each in reversed(reads) for role in each.text_ids if not schema.is_text(role)
+    }
+    text_ids = tuple(role for role in ID_ROLES if schema.is_text(role) or role in first_with_text)
+    schema = replace(schema, text_ids=text_ids)
+    if as_numbers := [number for number, (_, each) in enumerate(reads) if each.text_ids != text_ids]:
+        again = list(read(schema, [reads[number][0] for number in as_numbers]))
+        for number, each in zip(as_numbers, again, strict=True):
+            reads[number] = reads[number][0], each
+    files = [FileColumns(0, {}, [])] * len(source.ratings)
+    for piece, each in reads:
+        files[piece.position] = replace(each.columns, rows=each.columns.rows + files[piece.position].rows)
+    _check_columns(source.ratings, files)
+    return RatingLog(schema, [(piece, each.kept) for piece, each in reads], files, first_with_text)
+
+
+def _read_all(
+    pieces: list[Piece], schema: LogSchema, read: Reader[Kept]
+) -> list[tuple[Piece, PieceRead[Kept]]]:
+    """A file that turns out not to split is read whole."""
+    done: list[PieceRead[Kept]] = []
+    while len(done) < len(pieces):
         try:
-            log = _read_once(source, schema, keep, mapper, refused)
-            break
-        except CellError as error:
-            if error.column not in ID_ROLES or schema.is_text(error.column):
-                raise
-            first_strays[error.column] = error
-            schema = replace(schema, text_ids=(*schema.text_ids, error.column))
-    for role, stray in first_strays.items():
-        if numbers.are_numbers_with_strays(log.texts[role].texts):
-            raise stray
-    return log
+            for each in read(schema, pieces[len(done) :]):
+                done.append(each)
+        except UnsplittableError:
+            whole = replace(pieces[len(done)], span=None)
+            before = [piece for piece in pieces if piece.position < whole.position]
+            pieces = [*before, whole, *(piece for piece in pieces if piece.position > whole.position)]
+            del done[len(before) :]
+    return list(zip(pieces, done, strict=True))
 
 
-def _read_once(
-    source: SourceFiles,
-    schema: LogSchema,
-    keep: Callable[[Ratings], Kept],
-    mapper: Mapper,
-    refused: tuple[Sequence[float], str] | None,
-) -> RatingLog[Kept]:
-    files = [RatingsFile(file, schema) for file in source.ratings]
-    total = max(1, sum(file.size for file in source.ratings))
-
-    def parsers() -> Iterator[tuple[int, float, Callable[[], list[Parsed]]]]:
-        done = 0
-        for number, file in enumerate(files):
-            for parse, share in file.parsers(refused=refused):
-                yield number, (done + share * file.file.size) / total, parse
-            done += file.file.size
-
-    def run(block: tuple[int, float, Callable[[], list[Parsed]]]) -> tuple[int, float, list[Any]]:
-        number, share, parse = block
-        return (
-            number,
-            share,
-            [(keep(part), len(part.rating), ids) for part, ids in parse() if len(part.rating)],
-        )
-
-    blocks, rows, seen = [], [0] * len(files), defaultdict[str, _Distinct](_Distinct)
-    for number, share, parts in mapper(run, parsers()):
-        for kept, count, texts in parts:
-            blocks.append((number, kept))
-            rows[number] += count
-            for role, distinct in texts.items():
-                seen[role].add(distinct)
-        progress.report(READING, share, 1)
-    progress.report(READING, 1, 1)
-    columns = _columns(files, rows)
-    return RatingLog(blocks, {role: IdTexts.of(each.values()) for role, each in seen.items()}, columns)
+def _blocks(reader: RatingsFile, mapper: Mapper, refused: Refused | None = None) -> Iterator[Ratings]:
+    for blocks, share in mapper(lambda each: (each[0](), each[1]), reader.parsers(refused=refused)):
+        yield from filter(len, blocks)
+        if mapper is not map:  # only a large file gets threads of its own
+            progress.report(f"Reading {reader.file.name}", share, 1)
 
 
-class _Distinct:
-    """The distinct texts of many arrays, in a few times their own size."""
-
-    def __init__(self) -> None:
-        self._parts: list[pa.Array] = []
-
-    def add(self, texts: pa.Array) -> None:
-        self._parts.append(texts)
-        if sum(map(len, self._parts)) > 4 * len(self._parts[0]) + 100_000:
-            self._parts = [self.values()]
-
-    def values(self) -> pa.Array:
-        return pc.unique(pa.chunked_array(self._parts, pa.string()))
+def _read_for_errors(
+    file: SourceFile, schema: LogSchema, mapper: Mapper = map, refused: Refused | None = None
+) -> None:
+    """Runs hold no line numbers, so a fault that only the whole log shows is looked up in the file."""
+    for _ in _blocks(RatingsFile(file, schema), mapper, refused):
+        pass
 
 
-def _columns(files: list[RatingsFile], rows: list[int]) -> list[FileColumns]:
-    filled = [file for file, count in zip(files, rows, strict=True) if count]
+def _check_columns(files: Sequence[SourceFile], held: list[FileColumns]) -> None:
+    filled = [(file, columns) for file, columns in zip(files, held, strict=True) if columns.rows]
     if not filled:
         others = ", like every other ratings file," * (len(files) > 1)
         raise SourceError(
-            f"{files[0].file}{others} is empty: expected rows of user_id, movie_id, rating and timestamp, "
+            f"{files[0]}{others} is empty: expected rows of user_id, movie_id, rating and timestamp, "
             "but found no rating."
         )
     for role in ("rating", "propensity"):
-        by_presence = {role in file.roles: file.file for file in filled}
+        by_presence = {role in columns.roles: file for file, columns in filled}
         if len(by_presence) > 1:
             raise SourceError(
                 f"{by_presence[True]} has a {role} column, and {by_presence[False]} has none. "
                 f"Add it, or leave it out of all files with --set columns.{role}=none."
             )
-    for file, count in zip(files, rows, strict=True):
-        if not count:
-            logging.getLogger("movielens_assets").info("%s holds no rating.", file.file)
-    return [
-        FileColumns(rows=count, roles=file.roles, ignored=file.ignored) if count else FileColumns(0, {}, [])
-        for file, count in zip(files, rows, strict=True)
-    ]
+    for file, columns in zip(files, held, strict=True):
+        if not columns.rows:
+            logging.getLogger("movielens_assets").info("%s holds no rating.", file)

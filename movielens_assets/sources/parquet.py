@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.columns import BadHeaderError, Kind
-from movielens_assets.sources.files import CellError, SourceFile, reading
+from movielens_assets.sources.files import CellError, SourceFile
 from movielens_assets.tabular.delimited import BadValueError, Columns, Convert
 
 T = TypeVar("T")
@@ -96,14 +97,16 @@ def parquet_blocks(file: SourceFile, kind: Kind, most_bytes: int) -> Iterator[tu
 
 
 def _open(file: SourceFile) -> pa.NativeFile:
-    if file.path and not file.member:
-        with reading(file), file.path.open("rb") as stored:
-            if stored.read(4) == b"PAR1":
-                return pa.OSFile(bytes(file.path))
+    if file.path and not file.member and file.stored_bytes(0, 4) == b"PAR1":
+        return (
+            pa.OSFile(bytes(file.path))
+            if isinstance(file.path, Path)
+            else pa.PythonFile(file.path.open("rb"))
+        )
     # Parquet is read out of order, which a packed stream can't be.
     content = pa.BufferOutputStream()
-    for piece, _ in file.pieces(limits.MIB, limits.PACKED_PARQUET_BYTES):
-        content.write(piece)
+    for data, _ in file.stream(limits.MIB, limits.PACKED_PARQUET_BYTES):
+        content.write(data)
     return pa.BufferReader(content.getvalue())
 
 

@@ -1,9 +1,10 @@
 """Cuts a ratings file into blocks that any thread can parse into ratings."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +12,11 @@ import pyarrow.compute as pc
 
 from movielens_assets.arrays import Array, strings, to_numpy
 from movielens_assets.errors import SourceError
-from movielens_assets.ids import id_keys
+from movielens_assets.ids import IdTexts, id_keys
 from movielens_assets.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers, times
 from movielens_assets.sources.chunks import CHUNK_BYTES, Chunk, chunks
-from movielens_assets.sources.files import SourceFile
+from movielens_assets.sources.files import SourceFile, UnsplittableError
 from movielens_assets.sources.genres import or_empty
 from movielens_assets.sources.labels import joined_labels, label_key
 from movielens_assets.sources.layout import find_layout
@@ -31,7 +32,7 @@ _TYPES = {"user_id": pa.int64(), "movie_id": pa.int64(), "rating": pa.float32(),
 
 @dataclass(frozen=True)
 class Ratings:
-    """Valid ratings in file order, with each id as its key. The arrays may be read-only."""
+    """Valid ratings, with each id as its key. The arrays may be read-only."""
 
     user_id: Array  # in a log without users, the second of the row's time
     movie_id: Array
@@ -41,15 +42,36 @@ class Ratings:
     propensity: Array | None = None
     event: Array | None = None  # the key of its label
     profile: Array | None = None  # the key of the row's `profile_columns`, joined into one text
+    file: Array | None = None  # the position of the row's file, once the rows of several are mixed
+    # Those of `user_id`, `movie_id` and `profile` that are text.
+    texts: Mapping[str, IdTexts] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.user_id)
 
     def columns(self) -> dict[str, Array]:
-        return {
-            each.name: values for each in fields(self) if (values := getattr(self, each.name)) is not None
+        given = ((each.name, getattr(self, each.name)) for each in fields(self))
+        return {name: values for name, values in given if isinstance(values, np.ndarray)}
+
+    def take(self, rows: Array | slice) -> Self:
+        """By their positions."""
+        columns = self.columns().items()
+        taken = {name: each[rows] if isinstance(rows, slice) else each.take(rows) for name, each in columns}
+        return type(self)(**taken, texts=self.texts)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """A column that only some have, as fractions of seconds, is 0 in the others."""
+        tables = [part.columns() for part in parts]
+        types = {name: column.dtype for table in tables for name, column in table.items()}
+        columns = {
+            name: np.concatenate(
+                [table[name] if name in table else np.zeros(len(table["rating"]), kind) for table in tables]
+            )
+            for name, kind in types.items()
         }
-
-
-# Ratings, and the distinct ids of each role that is text, and the distinct profiles.
-Parsed = tuple[Ratings, dict[str, pa.Array]]
+        texts = {role: IdTexts.united([part.texts[role] for part in parts]) for role in parts[0].texts}
+        return cls(**columns, texts=texts)
 
 
 @dataclass(frozen=True)
@@ -57,6 +79,7 @@ class _TextBlock:
     chunk: Chunk
     layout: TextLayout
     schema: LogSchema
+    on_trial: Sequence[str]
 
     @property
     def header(self) -> Sequence[str]:
@@ -78,7 +101,7 @@ class _TextBlock:
             or any(map(self.schema.is_text, ID_ROLES))
         )
         chunk = self.chunk.as_utf8() if has_text else self.chunk
-        parts = chunk.read(self.layout, convert, self._likely_types())
+        parts = chunk.read(self.layout, convert, self._likely_types(), self.on_trial)
         if not chunk.data.endswith((b"\n", b"\r")):
             _refuse_cut_date(chunk, self.layout)
         return parts
@@ -95,17 +118,24 @@ class _TextBlock:
 
 
 class RatingsFile:
-    """One file under a schema. How it is read depends on no other file."""
+    """One file, or a span of one, under a schema. How it is read depends on no other file."""
 
-    def __init__(self, file: SourceFile, schema: LogSchema) -> None:
+    def __init__(self, file: SourceFile, schema: LogSchema, on_trial: Sequence[str] = ()) -> None:
+        """The caller expects that the roles `on_trial` may fail as numbers, and needs no line for that."""
+        self._on_trial = on_trial
         self.file = replace(file, encoding=schema.encoding)
         self.schema = schema
+        self._whole = replace(self.file, span=None)
+
+    def digest(self) -> list[str]:
+        """Names all that its ratings depend on: for a later span, the top of the file too."""
+        return [self.file.digest(), repr(self._inherited_layout)]
 
     def parsers(
         self, size: int | None = None, refused: tuple[Sequence[float], str] | None = None
-    ) -> Iterator[tuple[Callable[[], list[Parsed]], float]]:
+    ) -> Iterator[tuple[Callable[[], list[Ratings]], float]]:
         """A parser for each block, and the share of the file read. `refused` is ratings, and the cause."""
-        for block, share in self._blocks(size or CHUNK_BYTES):
+        for block, share in self._blocks(self.file, size or CHUNK_BYTES):
             is_rated = "rating" in block.positions or self.schema.events or self.schema.given("rating")
             if "event" in block.positions and not is_rated:
                 raise self._no_events(block.header[block.positions["event"]])
@@ -124,31 +154,50 @@ class RatingsFile:
         used = {self._first.positions[role] for role in self.roles}
         return [name or f"column {i + 1}" for i, name in enumerate(self._first.header) if i not in used]
 
-    def _blocks(self, size: int) -> Iterator[tuple[_TextBlock | ParquetBlock, float]]:
+    def _blocks(self, file: SourceFile, size: int) -> Iterator[tuple[_TextBlock | ParquetBlock, float]]:
         """Nothing if the file has no row."""
         kind = RatingsKind.of(self.schema)
-        if is_parquet(self.file):
-            yield from parquet_blocks(self.file, kind, limits.RATINGS_BYTES)
+        if is_parquet(file):
+            yield from parquet_blocks(file, kind, limits.RATINGS_BYTES)
             return
-        layout, has_rows = None, False
-        for chunk, share in chunks(self.file, size, limits.RATINGS_BYTES):
+        layout, has_rows = self._inherited_layout if file.span else None, False
+        for chunk, share in chunks(file, size, limits.RATINGS_BYTES):
             if layout is None:
                 if not (found := find_layout(chunk, kind)):
                     continue
                 layout, chunk = found
             if has_rows := has_rows or _has_rows(chunk, layout):
-                yield _TextBlock(chunk, layout, self.schema), share
+                yield _TextBlock(chunk, layout, self.schema, self._on_trial), share
 
     @cached_property
     def _first(self) -> _TextBlock | ParquetBlock:
-        return next(self._blocks(limits.LINE_BYTES))[0]
+        return next(self._blocks(self._whole, limits.LINE_BYTES))[0]
+
+    @cached_property
+    def _inherited_layout(self) -> TextLayout | None:
+        if not (self.file.span and self.file.span.start):
+            return None
+        first, _ = next(self._blocks(self._whole, limits.LINE_BYTES), (None, 0))
+        if (
+            not isinstance(first, _TextBlock)
+            or first.chunk.offset + first.chunk.start >= self.file.span.start
+        ):
+            raise UnsplittableError(self.file.name)
+        return first.layout
 
     @cached_property
     def _clock(self) -> times.Clock:
-        return times.Clock(self._first.opening["timestamp"], lambda: self._whole_column(_times))
+        return times.Clock(self._first.opening["timestamp"], self._all_times)
+
+    def _all_times(self) -> Iterator[pa.Array]:
+        if self.file.span:
+            raise UnsplittableError(self.file.name)
+        return self._whole_column(_times)
 
     def _whole_column(self, pick: Convert[pa.Array]) -> Iterator[pa.Array]:
-        return (column for block, _ in self._blocks(CHUNK_BYTES) for column in block.convert(pick))
+        return (
+            column for block, _ in self._blocks(self._whole, CHUNK_BYTES) for column in block.convert(pick)
+        )
 
     def _no_events(self, name: str) -> SourceError:
         found = self._whole_column(lambda columns: numbers.as_text(columns["event"]).drop_null().unique())
@@ -161,18 +210,18 @@ class RatingsFile:
             f'--set "events={{{table}}}", or make every row worth 1 with --set columns.rating=none.'
         )
 
-    def _convert(self, columns: Columns, refused: tuple[Sequence[float], str] | None) -> Parsed:
+    def _convert(self, columns: Columns, refused: tuple[Sequence[float], str] | None) -> Ratings:
         keys, texts = {}, {}
         for role in ID_ROLES:
             if role in columns and self.schema.is_text(role):
-                texts[role], index = numbers.text_ids(columns[role], role, self.schema.ids == "text")
-                keys[role] = id_keys(texts[role]).take(index)
+                texts[role] = numbers.text_ids(columns[role], role, self.schema.ids == "text")
             elif role in columns:
                 keys[role] = numbers.ids(columns[role], role)
         if names := self.schema.profile_columns:
             profiles = joined_labels([columns[PROFILE + name] for name in names]).dictionary_encode()
-            texts["profile"] = profiles.dictionary
-            keys["profile"] = id_keys(profiles.dictionary).take(to_numpy(profiles.indices))
+            texts["profile"] = profiles.dictionary, to_numpy(profiles.indices)
+        known = {role: IdTexts(id_keys(distinct), distinct) for role, (distinct, _) in texts.items()}
+        keys |= {role: known[role].keys.take(index) for role, (_, index) in texts.items()}
         if "event" in columns:
             labels = or_empty(numbers.as_text(columns["event"])).dictionary_encode()
             keys["event"] = id_keys(pc.utf8_lower(labels.dictionary)).take(to_numpy(labels.indices))
@@ -185,7 +234,8 @@ class RatingsFile:
         propensity = numbers.propensities(columns["propensity"]) if "propensity" in columns else None
         users = keys.get("user_id", seconds)
         further = nanoseconds, propensity, keys.get("event"), keys.get("profile")
-        return Ratings(users, keys["movie_id"], rating, seconds, *further), texts
+        in_order = {role: IdTexts.united([each]) for role, each in known.items()}
+        return Ratings(users, keys["movie_id"], rating, seconds, *further, texts=in_order)
 
     def _ratings(self, columns: Columns) -> Array:
         if "rating" in columns:

@@ -22,7 +22,7 @@ def recognise(ratings: SourceFile, movies: SourceFile | None) -> str:
         for edition in EDITIONS.values():
             if edition.movies == size:
                 parsers = RatingsFile(ratings, LogSchema()).parsers(limits.LINE_BYTES)
-                seconds = [part.timestamp for parse, _ in islice(parsers, 1) for part, _ in parse()]
+                seconds = [part.timestamp for parse, _ in islice(parsers, 1) for part in parse()]
                 months = (
                     np.concatenate(seconds or [np.zeros(1, int)])
                     .astype("datetime64[s]")

@@ -9,11 +9,11 @@ import xxhash
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.demo import demo_files
-from movielens_assets.sources.discovery import find_files
+from movielens_assets.sources.discovery import find_files, find_objects
 from movielens_assets.sources.download import fetch_edition
 from movielens_assets.sources.editions import EDITIONS
-from movielens_assets.sources.files import SourceFile, SourceFiles, stamp
-from movielens_assets.sources.locations import DEMO, source_name
+from movielens_assets.sources.files import SourceFile, SourceFiles
+from movielens_assets.sources.locations import DEMO, S3, source_name
 from movielens_assets.sources.recognition import recognise
 
 SIMULATED_NOTE = "simulated.json"  # which `simulate` writes beside its log
@@ -37,7 +37,7 @@ class Source(SourceFiles):
     def signature(self) -> str:
         """A hash that changes when one of the files does, and that reads none of them."""
         files = [file for file in (*self.ratings, self.users, self.movies) if file]
-        return xxhash.xxh3_128_hexdigest(ascii([(file.name, _state(file)) for file in files]).encode())
+        return xxhash.xxh3_128_hexdigest(ascii([(file.name, file.state()) for file in files]).encode())
 
 
 def open_source(location: str) -> Source:
@@ -45,6 +45,8 @@ def open_source(location: str) -> Source:
     if location == DEMO:
         files = {name: SourceFile(name, len(data), content=data) for name, data in demo_files().items()}
         found = SourceFiles((files["ratings.dat"],), files["users.dat"], files["movies.dat"])
+    elif location.startswith(S3):
+        found = find_objects(location)
     else:
         found = find_files(fetch_edition(location) if location in EDITIONS else Path(location))
     if not found.ratings:
@@ -55,10 +57,3 @@ def open_source(location: str) -> Source:
         )
     synthetic = location == DEMO or any(Path(name).name == SIMULATED_NOTE for name in found.passed_over)
     return Source(**vars(found), location=location, name=source_name(location), synthetic=synthetic)
-
-
-def _state(file: SourceFile) -> object:
-    try:
-        return stamp(file.path) if file.path else file.digest()
-    except OSError:
-        return None

@@ -27,10 +27,11 @@ class LocalFiles:
         self.root = root
         self.url = str(root)
 
-    def read(self, key: str) -> bytes | None:
-        """None if there is no such file."""
+    def read(self, key: str, span: range | None = None) -> bytes | None:
+        """All of a file, or a span of its bytes. None if there is no such file."""
         try:
-            return (self.root / key).read_bytes()
+            with (self.root / key).open("rb") as file:
+                return os.pread(file.fileno(), len(span), span.start) if span else file.read()
         except (FileNotFoundError, NotADirectoryError):
             return None
 

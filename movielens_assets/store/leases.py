@@ -58,7 +58,7 @@ def _object_lease(files: S3Files, alone: bool, wait: bool) -> Iterator[None]:
     released = threading.Event()
 
     def rivals() -> bool:
-        leases = files.entries("leases")
+        leases = files.entries("leases/")
         now = leases[key]["LastModified"]  # the server's clock, so that the holders' needn't agree
         live = {name for name, entry in leases.items() if now - entry["LastModified"] < _EXPIRY}
         for expired in leases.keys() - live:

@@ -128,7 +128,7 @@ def _needed(
         version = pending.pop()
         if version not in needed:
             needed.add(version)
-            pending += manifests[version].uses.items() if version in manifests else ()
+            pending += manifests[version].needs() if version in manifests else ()
             pending += [
                 use for old in listed if (old.asset, old.version) == version for use in old.uses.items()
             ]

@@ -41,6 +41,12 @@ class Manifest(Record):
     files: tuple[StoredFile, ...] = ()
     # Other assets' versions that this one can't be opened without. `prune` keeps them.
     uses: dict[str, str] = {}
+    # The same, of an asset that it uses many versions of.
+    shares: dict[str, tuple[str, ...]] = {}
+
+    def needs(self) -> list[tuple[str, str]]:
+        shared = ((asset, version) for asset, versions in self.shares.items() for version in versions)
+        return [*self.uses.items(), *shared]
 
     def file(self, name: str) -> StoredFile:
         return {file.name: file for file in self.files}[name]

@@ -33,8 +33,8 @@ class S3Files:
         if "@" in url or "?" in url:
             # The address is recorded and shown in many places, so it is not repeated here either.
             raise StoreError(
-                "An s3:// store takes a bucket and a prefix only. Give keys and server in AWS_ACCESS_KEY_ID, "
-                "AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+                "An s3:// address takes a bucket and a prefix only. Give keys and server in "
+                "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
             )
         self.url = url.rstrip("/")
         self._bucket, _, self._prefix = f"{self.url.removeprefix('s3://')}/".partition("/")
@@ -46,10 +46,15 @@ class S3Files:
             "endpoint_url": _setting("ENDPOINT_URL_S3", "ENDPOINT_URL"),
         }
 
-    def read(self, key: str) -> bytes | None:
+    def read(self, key: str, span: range | None = None, etag: str | None = None) -> bytes | None:
+        """With an `etag`, it fails if the object has been replaced."""
+        options = {"Range": span and f"bytes={span.start}-{span.stop - 1}", "IfMatch": etag}
+        given = {name: value for name, value in options.items() if value}
         with self._client("read", key) as client:
             try:
-                return bytes(client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"].read())
+                return bytes(
+                    client.get_object(Bucket=self._bucket, Key=self._prefix + key, **given)["Body"].read()
+                )
             except client.exceptions.NoSuchKey:
                 return None
 
@@ -62,16 +67,16 @@ class S3Files:
                 stream, self._bucket, self._prefix + key, Config=TransferConfig(use_threads=False)
             )
 
-    def entries(self, folder: str) -> dict[str, dict[str, Any]]:
-        """What the server lists of every object beneath a folder, by key."""
-        prefix = self._prefix + (folder and f"{folder}/")
-        with self._client("list", folder) as client:
+    def entries(self, start: str) -> dict[str, dict[str, Any]]:
+        """What the server lists of every object whose key has this start, by key."""
+        prefix = self._prefix + start
+        with self._client("list", start) as client:
             pages = client.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=prefix)
             found = [entry for page in pages for entry in page.get("Contents", ())]
         return {entry["Key"].removeprefix(self._prefix): entry for entry in found if entry["Key"][-1] != "/"}
 
     def sizes(self, folder: str) -> dict[str, int]:
-        return {key: entry["Size"] for key, entry in self.entries(folder).items()}
+        return {key: entry["Size"] for key, entry in self.entries(folder and f"{folder}/").items()}
 
     def delete(self, key: str) -> None:
         with self._client("delete", key) as client:
@@ -92,7 +97,7 @@ class S3Files:
             from boto3.exceptions import Boto3Error
             from botocore.exceptions import BotoCoreError, ClientError
         except ImportError:
-            raise StoreError("A store on S3 needs boto3 on every machine.") from None
+            raise StoreError("S3 needs boto3 on every machine.") from None
         identity = (os.getpid(), *self._options.values())
         try:
             with _making_a_client:

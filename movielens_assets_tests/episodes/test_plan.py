@@ -14,12 +14,12 @@ from movielens_assets_tests.building import build_plain, plan_for
 
 def test_building_the_plan_processes_no_rows(tmp_path):
     made = plan_for(tmp_path, "demo", "2023-12")
-    for bucket in tmp_path.glob("assets/raw_ratings/*/bucket-*"):
-        bucket.unlink()
+    for run in tmp_path.glob("assets/rating_runs/*/run-*"):
+        run.unlink()
     plan = EpisodePlan(made.users, made.movies, made.ratings, made.recipe)
     assert plan.version == made.version
     job, buckets = plan.tasks()
-    with pytest.raises(StoreError, match=r"bucket-00000.* is missing"):
+    with pytest.raises(StoreError, match=r"run-00000.* is missing"):
         write_part(job, buckets[0])
 
 

@@ -1,12 +1,15 @@
 """A small invented source, and plain-Python views of what the readers give."""
 
 import zipfile
+from itertools import chain
 
 from movielens_assets.ids import id_column
 from movielens_assets.sources import (
     LogSchema,
+    Ratings,
     open_source,
     read_movies,
+    read_piece,
     read_ratings,
     read_users,
     source_location,
@@ -46,13 +49,26 @@ def opened(path):
     return open_source(source_location(str(path)))
 
 
+def read_log(source, schema):
+    """Each piece's blocks, in memory."""
+
+    def read(schema, pieces):
+        return (read_piece(piece.lines(), schema, list) for piece in pieces)
+
+    log = read_ratings(source, schema, read)
+    log.refuse_stray_ids(Ratings.joined([block for _, blocks in log.pieces for block in blocks]).texts)
+    return log
+
+
 def log_in(path, **schema):
     """Each rating as a dict, with its ids as the log has them."""
-    log, rows = read_ratings(opened(path), LogSchema(**schema), lambda block: block), []
-    for _, block in log.blocks:
+    rows = []
+    for block in chain(*(blocks for _, blocks in read_log(opened(path), LogSchema(**schema)).pieces)):
         assert [getattr(block, name).dtype for name in COLUMNS] == ["int64", "int64", "float32", "int64"]
         columns = {name: values.tolist() for name, values in block.columns().items()}
-        columns |= {role: id_column(getattr(block, role), ids).to_pylist() for role, ids in log.texts.items()}
+        columns |= {
+            role: id_column(getattr(block, role), ids).to_pylist() for role, ids in block.texts.items()
+        }
         rows += [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return rows
 

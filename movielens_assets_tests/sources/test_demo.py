@@ -65,7 +65,8 @@ def test_another_process_reads_the_same_demo_without_slow_imports(tmp_path):
         for location in ["demo", *sys.argv[1:]]:
             source = sources.open_source(location)
             schema = sources.LogSchema()
-            sources.read_ratings(source, schema, id), source.label, source.signature()
+            [sources.read_piece(file, schema, list) for file in source.ratings]
+            source.label, source.signature()
             sources.read_users(source, schema), sources.read_movies(source, schema)
         print(sources.open_source("demo").ratings[0].digest())
         print(*{"pandas", "pooch", "pydantic", "requests"} & set(sys.modules), end="")

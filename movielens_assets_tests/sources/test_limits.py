@@ -33,7 +33,8 @@ CAPPED = """if True:
         try:
             source = sources.open_source(location)
             sources.read_movies(source, sources.LogSchema())
-            sources.read_ratings(source, sources.LogSchema(), id)
+            for file in source.ratings:
+                sources.read_piece(file, sources.LogSchema(), lambda blocks: sum(map(len, blocks)))
             print("read")
         except errors.SourceError as error:
             print(error)

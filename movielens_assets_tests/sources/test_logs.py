@@ -12,7 +12,7 @@ import pytest
 
 from movielens_assets.errors import SourceError
 from movielens_assets.ids import IdTexts, id_keys
-from movielens_assets.sources import LogSchema, ratings, read_ratings
+from movielens_assets.sources import LogSchema, ratings
 from movielens_assets_tests.sources.samples import (
     HEADER,
     RATINGS,
@@ -23,6 +23,7 @@ from movielens_assets_tests.sources.samples import (
     parquet,
     ratings_in,
     ratings_of,
+    read_log,
     text,
     users_in,
     users_of,
@@ -193,7 +194,7 @@ def test_the_recipe_names_columns_and_the_rest_are_reported(tmp_path):
     content = text("{},{},{},{},5,0.5,x", "Who,user,Liked it,when,rating,p,")
     columns = {"user": "who", "movie": "user", "rating": "Liked it", "time": "when", "propensity": "p"}
     assert ratings_of(tmp_path, content, columns=columns) == RATINGS
-    (file,) = read_ratings(opened(tmp_path), LogSchema(columns), id).files
+    (file,) = read_log(opened(tmp_path), LogSchema(columns)).files
     assert list(file.roles.items())[:2] == [("user_id", "Who"), ("movie_id", "user")]
     assert (file.rows, file.ignored) == (4, ["rating", "column 7"])
     with pytest.raises(SourceError, match=r"no column is called chance.*columns\.propensity"):

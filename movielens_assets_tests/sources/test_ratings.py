@@ -12,7 +12,7 @@ import pytest
 
 from movielens_assets import progress
 from movielens_assets.errors import SourceError
-from movielens_assets.sources import LogSchema, ratings, read_ratings
+from movielens_assets.sources import LogSchema, ratings, read_piece
 from movielens_assets.tabular import delimited
 from movielens_assets_tests.sources.samples import (
     HEADER,
@@ -247,16 +247,13 @@ def test_block_edges_lose_no_row_and_no_line_number(tmp_path, monkeypatch, end, 
 
 def test_blocks_parse_on_threads_and_count_up_to_one(tmp_path, monkeypatch):
     monkeypatch.setattr(ratings, "CHUNK_BYTES", 500)
-    files = {
-        "ratings-1.csv": text(rows=MANY[:200]),
-        "ratings-2.csv.gz": gzip.compress(text(rows=MANY[200:]).encode()),
-    }
+    (file,) = opened(write(tmp_path, {"ratings.csv.gz": gzip.compress(text(rows=MANY).encode())})).ratings
     fractions = []
     monkeypatch.setattr(progress, "report", lambda _, done, total: fractions.append(done / total))
     with ThreadPoolExecutor(4) as pool:
-        log = read_ratings(opened(write(tmp_path, files)), LogSchema(), lambda block: block.user_id, pool.map)
-    assert np.concatenate([users for _, users in log.blocks]).tolist() == list(range(300))
-    assert len(log.blocks) > 10 and fractions == sorted(fractions) and fractions[0] > 0 and fractions[-2] == 1
+        blocks = read_piece(file, LogSchema(), list, pool.map).kept
+    assert np.concatenate([block.user_id for block in blocks]).tolist() == list(range(300))
+    assert len(blocks) > 10 and fractions == sorted(fractions) and fractions[0] > 0 and fractions[-1] == 1
 
 
 def test_a_quiet_day_in_a_growing_log_is_no_error(tmp_path):

@@ -11,11 +11,11 @@ from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import preview, table_metadata
 from movielens_assets.defs.namespace import is_selected
 from movielens_assets.defs.previews import first_ratings
-from movielens_assets.defs.resources import SourceResource
+from movielens_assets.defs.resources import RayResource, SourceResource
 from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe, tolerated_loss
 from movielens_assets.errors import DamagedFileError
 from movielens_assets.ratings.description import describe_reading
-from movielens_assets.ratings.raw import RawRatings, read_bucket
+from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.recipe import Recipe
 from movielens_assets.settings import Settings
 from movielens_assets.sources import Source, SourceFile
@@ -64,18 +64,18 @@ def recipe(context: dg.AssetExecutionContext, config: RecipeConfig, store: Store
 
 
 @asset("inputs", per_snapshot=False)
-def raw_users(store: Store, source: SourceResource, recipe: Recipe) -> Made[TableArtifact]:
+def raw_users(store: Store, source: SourceResource, ray: RayResource, recipe: Recipe) -> Made[TableArtifact]:
     """The users file, validated. It has no rows if the source has no such file."""
-    reading = source.reading(store, recipe)
+    reading = source.reading(store, recipe, ray)
     users = reading.users
     reading.note("raw_users", users.version)
     return Made(users, table_metadata(users.table) | _origin(reading.source, reading.source.users))
 
 
 @asset("inputs", per_snapshot=False)
-def raw_movies(store: Store, source: SourceResource, recipe: Recipe) -> Made[TableArtifact]:
+def raw_movies(store: Store, source: SourceResource, ray: RayResource, recipe: Recipe) -> Made[TableArtifact]:
     """The movies file, validated. It has no rows if the source has no such file."""
-    reading = source.reading(store, recipe)
+    reading = source.reading(store, recipe, ray)
     movies = reading.movies
     reading.note("raw_movies", movies.version)
     return Made(movies, table_metadata(movies.table) | _origin(reading.source, reading.source.movies))
@@ -83,16 +83,16 @@ def raw_movies(store: Store, source: SourceResource, recipe: Recipe) -> Made[Tab
 
 @asset("inputs", per_snapshot=False)
 def raw_ratings(
-    config: RatingsConfig, store: Store, source: SourceResource, recipe: Recipe
+    config: RatingsConfig, store: Store, source: SourceResource, ray: RayResource, recipe: Recipe
 ) -> Made[RawRatings]:
-    """Every rating, validated, without exact duplicates, in buckets of whole user histories."""
-    reading = source.reading(store, recipe)
+    """Every rating, validated, in sorted runs that read as buckets of whole histories, without duplicates."""
+    reading = source.reading(store, recipe, ray)
     raw = reading.ratings
     loss = tolerated_loss(raw, is_meant=config.source_shrank)
     reading.claim_store()
     reading.note("raw_ratings", raw.version, loss)
     duplicates = sum(month.duplicates for month in raw.months.values())
-    first = first_ratings(read_bucket(raw.store, raw.buckets[0]))
+    first = first_ratings(raw.buckets[0].read(store))
     facts = {"duplicates_dropped": duplicates, "first_month": raw.first_month, "last_month": raw.last_month}
     facts["ratings_lost"] = loss.lost if loss else 0
     facts |= describe_reading(reading.source, raw)

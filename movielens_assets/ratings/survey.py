@@ -1,0 +1,113 @@
+"""The pass over merged runs that finds duplicates, and sums up the ratings for snapshots and fits."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from movielens_assets.arrays import table_of, to_arrow
+from movielens_assets.ids import id_column, id_keys
+from movielens_assets.months import Period
+from movielens_assets.ratings.cleaning import clean_bucket
+from movielens_assets.ratings.ordering import run_starts
+from movielens_assets.ratings.raw import RawRatings
+from movielens_assets.ratings.runs import Slice, read_slices
+from movielens_assets.ratings.strays import MOST_VALUES
+from movielens_assets.ratings.summary import FirstSeen, MonthlyTotals, first_seen, monthly_totals
+from movielens_assets.sources import Ratings
+from movielens_assets.store import Store
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Of some users' ratings."""
+
+    users: pa.Table  # as a `FirstSeen`'s, with `has_duplicates`, and `profile` if the rows have any
+    movies: FirstSeen
+    totals: MonthlyTotals
+    overlap: Counter[tuple[int, int]]
+    scale: Counter[float] | None  # rows by rating. None for more values than a scale can have.
+
+    @classmethod
+    def of(cls, rows: Ratings, has_users: bool, period: Period) -> Self:
+        cleaned = clean_bucket(rows, has_users)
+        (users, movies), ratings = first_seen(cleaned.bucket), cleaned.bucket.ratings
+        further = {"has_duplicates": to_arrow(cleaned.has_duplicates)}
+        if cleaned.profiles is not None:
+            further["profile"] = id_column(cleaned.profiles, rows.texts["profile"])
+        table, scale = users.to_table("user_id"), None
+        if len(ratings.values) <= MOST_VALUES:
+            scale = Counter(dict(zip(ratings.values.tolist(), ratings.counts().tolist(), strict=True)))
+        table = table_of(**dict(zip(table.column_names, table.columns, strict=True)), **further)
+        return cls(table, movies, monthly_totals(cleaned, period), cleaned.overlap, scale)
+
+    @classmethod
+    def stored(cls, raw: RawRatings) -> Self:
+        manifest = raw.manifest
+        overlap = Counter({(each.earlier, each.later): each.ratings for each in manifest.overlaps})
+        overlap[UNLISTED] = manifest.overlapping - overlap.total()
+        scale = Counter(dict(manifest.scale)) if manifest.scale else None
+        return cls(raw.user_table, raw.movies, MonthlyTotals.from_months(manifest.months), overlap, scale)
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        """Counts add up. Of a user who is in several, the last one holds the facts."""
+        users = pa.concat_tables([part.users for part in reversed(parts)])
+        keys = id_keys(users["user_id"])
+        order = np.argsort(keys, kind="stable")
+        overlap, scale = Counter[tuple[int, int]](), Counter[float]()
+        for part in parts:
+            overlap.update(part.overlap)
+            scale.update(part.scale)
+        return cls(
+            users.take(to_arrow(order[run_starts(keys[order])])),
+            FirstSeen.merged([part.movies for part in parts]),
+            MonthlyTotals.merged([part.totals for part in parts]),
+            overlap,
+            scale if all(part.scale for part in parts) and len(scale) <= MOST_VALUES else None,
+        )
+
+    def negated(self) -> Self:
+        """Merged in, it takes these ratings' counts out."""
+        overlap = Counter({pair: -rows for pair, rows in self.overlap.items()})
+        scale = self.scale and Counter({rating: -rows for rating, rows in self.scale.items()})
+        return replace(self, totals=self.totals.negated(), overlap=overlap, scale=scale)
+
+
+UNLISTED = (-1, -1)  # stands for the pairs of files whose overlaps a manifest only counts
+
+# A range of users, its slices of all runs, and its slices of the new files' runs.
+Stretch = tuple[tuple[int, int], Sequence[Slice], Sequence[Slice]]
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    """What the tasks share. With `known_files`, a task gives what later files add to the survey of those."""
+
+    store: Store
+    has_users: bool
+    period: Period
+    files: int
+    known_files: int
+
+    def survey(self, stretches: Sequence[Stretch]) -> Survey | None:
+        parts = [part for stretch in stretches for part in self._parts(*stretch)]
+        return Survey.merged(parts) if parts else None
+
+    def _parts(self, users: tuple[int, int], slices: Sequence[Slice], new: Sequence[Slice]) -> list[Survey]:
+        """Users are independent, so only those of the new files are looked at: without them, and with."""
+        if not self.known_files:
+            rows = read_slices(self.store, slices, users, with_files=self.files > 1)
+        elif added := read_slices(self.store, new, users):
+            rows = read_slices(self.store, slices, added.user_id[run_starts(added.user_id)], with_files=True)
+        else:
+            rows = None
+        if rows is None:
+            return []
+        parts = [Survey.of(rows, self.has_users, self.period)]
+        if rows.file is not None and (known := rows.take(np.flatnonzero(rows.file < self.known_files))):
+            parts.insert(0, Survey.of(known, self.has_users, self.period).negated())
+        return parts
