@@ -7,7 +7,9 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo: .venv/core-installed
 	$(BIN)/movielens-assets build demo
 
+# pip compiles no bytecode for an editable install, and every process of a test or benchmark would pay for that.
 install: .venv/all-installed
+	@$(BIN)/python -m compileall -q movielens_assets
 
 quick: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow and not realdata"
@@ -23,6 +25,7 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/build.py $(ARGS)
+	$(BIN)/python benchmarks/growth.py $(ARGS)
 	$(BIN)/python benchmarks/workflow.py $(ARGS)
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/training.py
 

@@ -1,5 +1,7 @@
 """One Ray task for each item of work."""
 
+import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -46,11 +48,13 @@ def in_tasks(
     waiting, fetched = iter(items), 0
     unfetched: deque[Any] = deque()
     running: list[Any] = []
+    window, asked = 0, -math.inf
     try:
         while fetched < len(items):
             progress.report(label, fetched + len(unfetched) - len(running), len(items))
-            # Asked each round, as a cluster grows and shrinks. The surplus tells an autoscaler to add nodes.
-            window = _TASKS_PER_CPU * max(1, _cpus())
+            # Asked each second, as a cluster grows and shrinks. The surplus tells an autoscaler to add nodes.
+            if time.monotonic() > asked + 1:
+                window, asked = _TASKS_PER_CPU * max(1, _cpus()), time.monotonic()
             for item in islice(waiting, max(0, window - len(running))):
                 running.append(task.remote(broadcast, item))
                 unfetched.append(running[-1])

@@ -7,7 +7,6 @@ a few 64-bit words at a time. The floats are never made: Parquet stores the same
 import numpy as np
 
 from movielens_assets.arrays import Array
-from movielens_assets.episodes.times import first_of_time
 from movielens_assets.ratings.bucket import Coded
 
 _LONGEST_CODED_WINDOW = 128  # past this, the fractions outnumber what a dictionary saves
@@ -21,8 +20,11 @@ def history_rows(codes: Array, genres: Coded, lengths: Array, window: int, tied:
     row_counts = lengths + 1
     window = min(window, int(lengths.max()))
     row_starts = np.cumsum(row_counts) - row_counts
-    known = first_of_time(np.insert(tied, np.cumsum(lengths), False))
-    depth = np.minimum(known - np.repeat(row_starts, row_counts), window)
+    # Each distinct state is worked out once, and then repeated for the steps that share it.
+    is_distinct = ~np.insert(tied, np.cumsum(lengths), False)
+    known, state_counts = np.flatnonzero(is_distinct), np.add.reduceat(is_distinct, row_starts, dtype=np.intp)
+    state_of_row = np.cumsum(is_distinct, dtype=np.int32) - 1
+    depth = np.minimum(known - np.repeat(row_starts, state_counts), window)
     is_coded = window <= _LONGEST_CODED_WINDOW
     sizes, counts = np.tril_indices(window + 1 if is_coded else 1)
     values, code_index = _with_codes((counts / np.maximum(sizes, 1)).astype(np.float32), codes)
@@ -40,15 +42,15 @@ def history_rows(codes: Array, genres: Coded, lengths: Array, window: int, tied:
     sums -= before_window
     if not is_coded:
         means: Array = (sums.view(lane)[:, :width] / np.maximum(depth, 1)[:, None]).astype(np.float32)
-        means[:, : codes.shape[1]] = np.repeat(codes, row_counts, axis=0)
-        return means
+        means[:, : codes.shape[1]] = np.repeat(codes, state_counts, axis=0)
+        return means.take(state_of_row, axis=0)
 
     depths = np.arange(window + 1)
     first_fraction = np.repeat((depths * (depths + 1) // 2)[:, None], genres.values.shape[1], axis=1)
     sums += _words(first_fraction, codes.shape[1], width, lane).take(depth, axis=0)
     if codes.shape[1]:
-        sums += np.repeat(_words(code_index, 0, width, lane), row_counts, axis=0)
-    return Coded(values, sums.view(lane)[:, :width])
+        sums += np.repeat(_words(code_index, 0, width, lane), state_counts, axis=0)
+    return Coded(values, sums.take(state_of_row, axis=0).view(lane)[:, :width])
 
 
 def candidate_rows(codes: Array, genres: Coded, lengths: Array) -> Coded:

@@ -18,4 +18,4 @@ def pauses(episodes: pa.Table, user_starts: Array) -> Array:
 
 def first_of_time(tied: Array) -> Array:
     """For each step, the index of the first one with its time, given which are tied with the one before."""
-    return np.maximum.accumulate(np.where(tied, 0, np.arange(len(tied))))
+    return np.maximum.accumulate(np.arange(len(tied)) * ~tied)

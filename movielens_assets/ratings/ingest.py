@@ -32,6 +32,7 @@ from movielens_assets.store.artifacts import arrow_file
 BUCKET_ROWS = 250_000
 MOST_RUNS = 32  # that a bucket is read from, roughly. Each costs a request, whenever it is read.
 _MOST_SURVEYS = 256  # tasks, since each returns a row for every movie
+_JOINED_RANGES = 8
 _LISTED_OVERLAPS = 20
 
 
@@ -152,6 +153,11 @@ def _surveys(
     spread: Spread,
 ) -> Iterable[Survey]:
     new = [run for run in parsed if 0 < surveyor.known_files <= (run.file or 0)]
+    if surveyor.known_files:  # few of a range's users are looked at, so several are taken as one
+        ranges = [
+            (ranges[i][0], ranges[i : i + _JOINED_RANGES][-1][1])
+            for i in range(0, len(ranges), _JOINED_RANGES)
+        ]
     stretches = list(zip(ranges, slices_of(runs, ranges), slices_of(new, ranges), strict=True))
     size = max(min(4, len(ranges) // 16), -(-len(ranges) // _MOST_SURVEYS))
     items = [stretches[start : start + size] for start in range(0, len(ranges), size)]

@@ -43,8 +43,10 @@ def stable_order(major: Array, minor: Array | None = None) -> Array:
     if lost_bits:
         packed >>= np.uint64(row_bits)
         unsettled = np.flatnonzero(in_runs(packed[1:] == packed[:-1]))
-        rows = order[unsettled]
-        order[unsettled] = rows[np.lexsort((minor[rows], major[rows]))]
+        groups, minors = packed[unsettled], minor[order[unsettled]]
+        disordered = groups[1:][(groups[1:] == groups[:-1]) & (minors[1:] < minors[:-1])]
+        again = np.flatnonzero(find_sorted(disordered, groups)[1])
+        order[unsettled[again]] = order[unsettled[again[np.lexsort((minors[again], groups[again]))]]]
     return order
 
 

@@ -4,15 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from movielens_assets.errors import SourceError
-from movielens_assets.ratings.runs import (
-    ASSET,
-    SampledRun,
-    Slice,
-    narrowed,
-    read_slices,
-    sort_ratings,
-    write_run,
-)
+from movielens_assets.ratings.merging import by_user
+from movielens_assets.ratings.runs import ASSET, SampledRun, Slice, read_parts, write_run
 from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.sources import FileColumns, LogSchema, Piece, PieceRead, Ratings, read_piece
 from movielens_assets.sources.ratings import RatingsFile
@@ -43,7 +36,7 @@ class Sorter:
         version = version_of(ASSET, RatingsFile(file, schema).digest(), read_with, self.bucket_rows)
 
         def write(blocks: Iterator[Ratings]) -> tuple[SampledRun, ...]:
-            runs = enumerate(_sorted_runs(blocks, RUN_BUCKETS * self.bucket_rows))
+            runs = enumerate(_grouped(map(by_user, blocks), RUN_BUCKETS * self.bucket_rows))
             return tuple(
                 write_run(self.store, version, f"run-{n:05}", rows, self.bucket_rows) for n, rows in runs
             )
@@ -64,17 +57,17 @@ class Sorter:
         version = version_of(ASSET, users, slices, self.bucket_rows)
         if found := self.store.find(ASSET, version, RunsManifest):
             return found
-        rows = read_slices(self.store, slices, users, with_files=True)
+        rows = read_parts(self.store, slices, users, with_files=True)
         runs = (write_run(self.store, version, "merged", rows, self.bucket_rows),) if rows else ()
         return self.store.commit(RunsManifest(version=version, files=runs))
 
 
-def _sorted_runs(blocks: Iterator[Ratings], most_rows: int) -> Iterator[Ratings]:
+def _grouped(blocks: Iterator[Ratings], most_rows: int) -> Iterator[list[Ratings]]:
     held: list[Ratings] = []
     for block in blocks:
         if held and sum(map(len, held)) + len(block) > most_rows:
-            yield sort_ratings(held)
-            held.clear()
-        held.append(narrowed(block))
+            yield held
+            held = []
+        held.append(block)
     if held:
-        yield sort_ratings(held)
+        yield held

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from movielens_assets.arrays import Array, spans, table_of, to_arrow, to_numpy
 from movielens_assets.ids import IdTexts, id_column, id_keys
-from movielens_assets.ratings.bucket import NANO, Coded, coded_ratings
-from movielens_assets.ratings.ordering import find_sorted, run_starts, stable_order
+from movielens_assets.ratings.bucket import Coded, coded_ratings
+from movielens_assets.ratings.merging import merged, merged_by_range, sampled_users
+from movielens_assets.ratings.ordering import find_sorted, run_starts
 from movielens_assets.sources import Ratings
 from movielens_assets.store import Store, StoredFile
 from movielens_assets.store.records import damaged
@@ -22,7 +23,6 @@ from movielens_assets.store.versions import checksum
 ASSET = "rating_runs"
 ALL_USERS = (0, 2**63 - 1)
 _BLOCKS_PER_BUCKET = 8
-_SAMPLES_PER_BUCKET = 256
 
 
 class Block(NamedTuple):
@@ -52,34 +52,22 @@ class Slice(NamedTuple):
     file: int | None
 
 
-def sort_ratings(parts: Sequence[Ratings]) -> Ratings:
-    rows = Ratings.joined(parts)
-    times = rows.timestamp if rows.nanoseconds is None else rows.timestamp * NANO + rows.nanoseconds
-    return rows.take(stable_order(rows.user_id, times))
-
-
-def narrowed(rows: Ratings) -> Ratings:
-    """In the types that runs hold."""
-    columns = rows.columns() | {"timestamp": rows.timestamp.astype(np.uint32)}
-    for role in ("user_id", "movie_id"):
-        if columns[role].max() < 2**31:
-            columns[role] = columns[role].astype(np.int32)
-    return Ratings(**columns, texts=rows.texts)
-
-
-def write_run(store: Store, version: str, name: str, rows: Ratings, bucket_rows: int) -> SampledRun:
-    """Of sorted rows."""
+def write_run(
+    store: Store, version: str, name: str, parts: Sequence[Ratings], bucket_rows: int
+) -> SampledRun:
+    """Of parts that are each in order of user."""
     sink, blocks, size = pa.BufferOutputStream(), [], -(-bucket_rows // _BLOCKS_PER_BUCKET)
-    for start in range(0, len(rows), size):
-        block = rows.take(slice(start, start + size))
-        data = _encoded(block)
-        sink.write(data)
-        blocks.append(Block(int(block.user_id[0]), int(block.user_id[-1]), len(data), checksum(data)))
+    samples, users = [], 0
+    for rows in merged_by_range(parts, bucket_rows):
+        for start in range(0, len(rows), size):
+            block = rows.take(slice(start, start + size))
+            sink.write(data := _encoded(block))
+            blocks.append(Block(int(block.user_id[0]), int(block.user_id[-1]), len(data), checksum(data)))
+        samples += sampled_users(rows, bucket_rows).tolist()
+        users += len(run_starts(rows.user_id))
     stored = store.put_file(ASSET, version, f"{name}.arrows", sink.getvalue())
-    samples = rows.user_id[:: -(-bucket_rows // _SAMPLES_PER_BUCKET)].tolist()
-    users = len(run_starts(rows.user_id))
     return SampledRun(
-        **vars(stored), blocks=tuple(blocks), rows=len(rows), users=users, sampled_users=samples
+        **vars(stored), blocks=tuple(blocks), rows=sum(map(len, parts)), users=users, sampled_users=samples
     )
 
 
@@ -112,15 +100,17 @@ def read_slices(
     store: Store, slices: Sequence[Slice], users: tuple[int, int] | Array, *, with_files: bool = False
 ) -> Ratings | None:
     """The sorted rows of a range of users, or of those with these sorted keys. None if they have none."""
-    parts = [
-        part
-        for each in slices
-        for data in _blocks(store, each)
-        if (part := _decoded(data, users, each.file if with_files else None))
-    ]
-    if not parts:
+    if not (parts := read_parts(store, slices, users, with_files=with_files)):
         return None
-    return Ratings.joined(parts) if len(slices) == 1 else sort_ratings(parts)
+    return Ratings.joined(parts) if len(slices) == 1 else merged(parts)
+
+
+def read_parts(
+    store: Store, slices: Sequence[Slice], users: tuple[int, int] | Array, *, with_files: bool
+) -> list[Ratings]:
+    """The same rows, block by block."""
+    blocks = ((data, each.file if with_files else None) for each in slices for data in _blocks(store, each))
+    return [part for data, file in blocks if (part := _decoded(data, users, file))]
 
 
 def _blocks(store: Store, where: Slice) -> Iterator[pa.Buffer]:

@@ -12,12 +12,20 @@ import pytest
 import movielens_assets
 from movielens_assets import load_episodes
 from movielens_assets.errors import ClusterError
-from movielens_assets_tests.building import COMMAND, build_plain, run_command, write_large_log
+from movielens_assets.store import Store
+from movielens_assets_tests.building import COMMAND, as_lists, build_plain, run_command, write_large_log
+from movielens_assets_tests.cluster.nodes import RAY, node_command
 from movielens_assets_tests.processes import free_port, started, wait_for
 from movielens_assets_tests.s3 import KEY, SECRET
 
 pytestmark = pytest.mark.slow
-RAY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_TOKEN": "0" * 32}
+# The command, with no way to read or check ratings but on the cluster.
+ONLY_ON_WORKERS = """if True:
+    from movielens_assets.cli.main import main
+    from movielens_assets.ratings import ingest
+    ingest.in_threads = ingest.in_this_thread = None
+    main()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -37,21 +45,8 @@ def cluster(driver_disk):
 
         def add_node(*options, env=None):
             command = ["unshare", "--mount", "sh", "-c", hide, driver_disk, movielens_assets.__path__[0]]
-            command += [
-                sys.executable,
-                "-P",
-                Path(__file__).with_name("node.py"),
-                "start",
-                "--block",
-                "--num-cpus=1",
-            ]
-            command += [
-                "--object-store-memory=200000000",
-                "--dashboard-agent-listen-port=0",
-                "--min-worker-port=0",
-            ]
-            command += ["--max-worker-port=0", *(options or [f"--address=127.0.0.1:{port}"])]
-            environment = RAY | {"PYTHONUNBUFFERED": "1"} | (env or {})
+            command += node_command(*(options or [f"--address=127.0.0.1:{port}"]))
+            environment = RAY | (env or {})
             node = stack.enter_context(
                 started(*command, env=environment, cwd=folder, stderr=subprocess.STDOUT)
             )
@@ -90,6 +85,27 @@ def test_a_store_on_s3_and_a_node_that_dies(cluster, driver_disk, tmp_path, requ
     assert not any(
         text.encode() in data for data in [*recorded, (output + errors).encode()] for text in (KEY, SECRET)
     )
+
+
+def on_workers(settings, *arguments):
+    with started(sys.executable, "-c", ONLY_ON_WORKERS, *arguments, env=settings) as command:
+        return "".join(command.process.communicate())
+
+
+def test_workers_read_a_source_on_s3(cluster, bucket, demo_folder, tmp_path):
+    source = Store(f"{bucket}/demo")
+    for path in demo_folder.iterdir():
+        source.files.write(path.name, path.read_bytes())
+    assert "Built 500 episodes" in on_workers(cluster[0], "build", source.url, "--store", tmp_path / "a")
+    remote, local = load_episodes(tmp_path / "a"), build_plain(tmp_path / "b", demo_folder)
+    assert (remote.version, as_lists(remote)) == (local.version, as_lists(local))
+
+
+def test_workers_read_a_folder_that_they_see_and_name_the_first_bad_line(cluster, tmp_path):
+    (tmp_path / "ratings-1.csv").write_text("1,2,3,964982703\n" * 99_999 + "1,2,bad,964982703\n")
+    (tmp_path / "ratings-2.csv").write_text("1,2,3,964982703\n1,2,worse,964982703\n")
+    output = on_workers(cluster[0], "build", tmp_path, "--store", tmp_path / "store")
+    assert "ratings-1.csv, line 100000: rating 'bad'" in output and "Traceback" not in output
 
 
 def test_a_local_store_that_nodes_cant_see_is_refused_before_any_work(cluster, driver_disk):
