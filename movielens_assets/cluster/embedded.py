@@ -73,7 +73,8 @@ def embedded_ray(*, lean: bool) -> Iterator[None]:
                 log_to_driver=False,
                 logging_level=logging.ERROR,
                 _temp_dir=folder,
-                _system_config={"enable_metrics_collection": False},
+                # Nothing here reads either, and the driver would wait for its last task events as it ends.
+                _system_config={"enable_metrics_collection": False, "task_events_report_interval_ms": 0},
             )
         yield
 

@@ -37,6 +37,9 @@ def compare(earlier: Mapping[str, Sequence[Any]], later: Mapping[str, Sequence[A
     changes = []
     for name in extended(list(earlier), later):
         before, after = earlier.get(name, []), later.get(name, [])
+        if list(after[: len(before)]) == list(before):
+            changes.append(Change(name, list(after[len(before) :]), None))
+            continue
         known = set(map(str, before))  # the id 7 is still the same movie once ids are text
         conflicts = (
             f"{name} code {position + 1} was {value!r} and is now "

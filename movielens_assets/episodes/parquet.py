@@ -6,6 +6,7 @@ indices. Field numbers and constants are those of parquet.thrift in the format's
 """
 
 import struct
+from collections import deque
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -24,7 +25,7 @@ _PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8
 _DATA_PAGE, _DICTIONARY_PAGE = 0, 2
 _REQUIRED, _REPEATED, _LIST, _ZSTD = 0, 2, 3, 6
 _MAGIC = b"PAR1"
-_PAGE_VALUES = 1 << 19
+_PAGE_VALUES = 1 << 20
 _CODEC = pa.Codec("zstd", compression_level=1)
 
 
@@ -32,6 +33,7 @@ def parquet_file(batch: EpisodeBatch) -> bytes:
     parts: list[bytes | pa.Buffer] = [_MAGIC]
     schema: list[Value] = [{4: b"schema", 5: len(batch.schema)}]
     chunks: list[Value] = []
+    recent: deque[tuple[bytes, pa.Buffer]] = deque(maxlen=2)
     offset, unpacked_total = len(_MAGIC), 0
     for name, column_type in zip(batch.schema.names, batch.schema.types, strict=True):
         column: Coded | Array = getattr(batch, name)
@@ -45,7 +47,9 @@ def parquet_file(batch: EpisodeBatch) -> bytes:
 
         page_offsets, unpacked = [], 0
         for page_type, details, body in _pages(column, rows_of_episode, depth, texts):
-            packed = _CODEC.compress(body)
+            # Actions have the indices of their movies, and rewards those of their ratings.
+            if (packed := next((done for seen, done in recent if seen == body), None)) is None:
+                recent.append((body, packed := _CODEC.compress(body)))
             header = encode({1: page_type, 2: len(body), 3: len(packed), **details})
             parts += [header, packed]
             page_offsets.append(offset)

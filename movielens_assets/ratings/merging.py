@@ -24,10 +24,10 @@ def by_user(rows: Ratings) -> Ratings:
     return rows.take(stable_order(rows.user_id)) if (rows.user_id[1:] < rows.user_id[:-1]).any() else rows
 
 
-def merged(parts: Sequence[Ratings]) -> Ratings:
+def merged(parts: Sequence[Ratings], *, is_nearly_sorted: bool = False) -> Ratings:
     rows = Ratings.joined(parts)
     times = rows.timestamp if rows.nanoseconds is None else rows.timestamp * NANO + rows.nanoseconds
-    return rows.take(stable_order(rows.user_id, times))
+    return rows.take(stable_order(rows.user_id, times, is_nearly_sorted=is_nearly_sorted))
 
 
 def merged_by_range(parts: Sequence[Ratings], bucket_rows: int) -> Iterator[Ratings]:

@@ -15,7 +15,7 @@ def distinct_and_index(values: Array) -> tuple[Array, Array]:
     return distinct[order], ranks.take(to_numpy(encoded.indices))
 
 
-def stable_order(major: Array, minor: Array | None = None) -> Array:
+def stable_order(major: Array, minor: Array | None = None, *, is_nearly_sorted: bool = False) -> Array:
     """The stable sort order of rows by (major, minor), both non-negative integers.
 
     Both keys and the row's number are packed into one uint64, because NumPy sorts plain integers several
@@ -38,7 +38,7 @@ def stable_order(major: Array, minor: Array | None = None) -> Array:
     if minor_bits:
         packed |= (minor >> np.uint64(lost_bits) if lost_bits else minor) << np.uint64(row_bits)
     packed |= np.arange(count, dtype=np.uint64)
-    packed.sort()
+    packed.sort(kind="stable" if is_nearly_sorted else None)  # the stable sort merges runs that it finds
     order: Array = (packed & np.uint64((1 << row_bits) - 1)).view(np.int64)
     if lost_bits:
         packed >>= np.uint64(row_bits)

@@ -23,6 +23,7 @@ from movielens_assets.store.versions import checksum
 ASSET = "rating_runs"
 ALL_USERS = (0, 2**63 - 1)
 _BLOCKS_PER_BUCKET = 8
+_FEW_RUNS = 4
 
 
 class Block(NamedTuple):
@@ -102,7 +103,11 @@ def read_slices(
     """The sorted rows of a range of users, or of those with these sorted keys. None if they have none."""
     if not (parts := read_parts(store, slices, users, with_files=with_files)):
         return None
-    return Ratings.joined(parts) if len(slices) == 1 else merged(parts)
+    return (
+        Ratings.joined(parts)
+        if len(slices) == 1
+        else merged(parts, is_nearly_sorted=len(slices) <= _FEW_RUNS)
+    )
 
 
 def read_parts(

@@ -7,18 +7,21 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Protocol, TypeVar
 
+import numpy as np
+
 from movielens_assets import progress
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# One more than the cores, since each thread waits for the disk now and then.
-_THREADS = min(os.cpu_count() or 1, 8) + 1
+_THREADS = min(os.cpu_count() or 1, 8)
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Results in order. Only a few items are held at once, so memory stays flat."""
+    # Once glibc has seen a block this large freed, it keeps smaller ones, and needn't fault them in again.
+    np.empty(31 << 20, np.uint8)
     with ThreadPoolExecutor(_THREADS) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:
