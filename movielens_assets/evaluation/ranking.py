@@ -1,23 +1,23 @@
 """Policies, and the few best actions that one offers in each state."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeVar, runtime_checkable
+from collections.abc import Callable, Iterator
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from movielens_assets.arrays import Array
 from movielens_assets.errors import PolicyError
 from movielens_assets.observations.batch import Batch
-from movielens_assets.ratings.threads import map_in_threads
+from movielens_assets.ratings.threads import THREADS, map_in_threads
 
 _SCORES_AT_ONCE = 4_000_000
 _SCORES_FOR_A_THREAD = 2_000_000
 _FEWEST_ROWS = 128  # a network reads every movie's embedding once for each call
 _MOST_ROWS = 2048
 
-Item = TypeVar("Item")
 # A row for each state and a column for each action. Higher is better, and minus infinity means never.
 Policy = Callable[[Batch], ArrayLike]
 # Actions and their scores, with a row for each state.
@@ -49,9 +49,19 @@ def top_actions(policy: Policy, batch: Batch, k: int = 10) -> Shortlist:
 def top_lists(policy: Policy, batch: Batch, k: int) -> Iterator[Shortlist]:
     """`top_actions` of one run of rows after another. Only the calling thread calls the policy."""
     if isinstance(policy, Shortlisting):
-        runs = _runs(batch, _MOST_ROWS)
-        return _mapped(lambda run: _best_first(*policy.shortlist(run, k), k), runs, len(batch) > _MOST_ROWS)
+        return _shortlists(policy, batch, k)
     return (_top_of_scores(_checked_scores(policy, run), run, k) for run in dense_runs(batch))
+
+
+def _shortlists(policy: Shortlisting, batch: Batch, k: int) -> Iterator[Shortlist]:
+    """As many runs for each thread. Each multiplies on its own core, where BLAS would use them all."""
+    if len(batch) <= rows_at_once(batch):
+        yield _best_first(*policy.shortlist(batch, k), k)
+        return
+    count = THREADS * math.ceil(len(batch) / (THREADS * _MOST_ROWS))
+    with threadpool_limits(1, "blas"):
+        runs = _runs(batch, math.ceil(len(batch) / count))
+        yield from map_in_threads(lambda run: _best_first(*policy.shortlist(run, k), k), runs)
 
 
 def dense_runs(batch: Batch) -> Iterator[Batch]:
@@ -65,12 +75,6 @@ def rows_at_once(batch: Batch) -> int:
 
 def _runs(batch: Batch, size: int) -> Iterator[Batch]:
     return (batch[first : first + size] for first in range(0, max(len(batch), 1), size))
-
-
-def _mapped(
-    function: Callable[[Item], Shortlist], items: Iterable[Item], threads: bool
-) -> Iterator[Shortlist]:
-    return map_in_threads(function, items) if threads else map(function, items)
 
 
 def _top_of_scores(scores: Array, batch: Batch, k: int) -> Shortlist:
@@ -93,7 +97,7 @@ def _top_of_scores(scores: Array, batch: Batch, k: int) -> Shortlist:
 
     size = max(1, _SCORES_FOR_A_THREAD // batch.action_count)
     parts = [slice(first, first + size) for first in range(0, max(len(batch), 1), size)]
-    actions, best = zip(*_mapped(top, parts, len(parts) > 1), strict=True)
+    actions, best = zip(*(map_in_threads if len(parts) > 1 else map)(top, parts), strict=True)
     return np.concatenate(actions), np.concatenate(best)
 
 

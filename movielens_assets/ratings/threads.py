@@ -15,18 +15,18 @@ Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_THREADS = min(os.cpu_count() or 1, 8)
+THREADS = min(os.cpu_count() or 1, 8)
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Results in order. Only a few items are held at once, so memory stays flat."""
     # Once glibc has seen a block this large freed, it keeps smaller ones, and needn't fault them in again.
     np.empty(31 << 20, np.uint8)
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(function, item))
-            if len(running) > _THREADS:
+            if len(running) > THREADS:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
