@@ -38,7 +38,8 @@ def command(
 ) -> None:
     """Build a snapshot's episodes.
 
-    SOURCE is a folder, a zip, a ratings file, an edition's name such as ml-1m, or demo.
+    SOURCE is a folder, a zip or a ratings file, on disk or at s3://BUCKET/PATH; an edition's name such as
+    ml-1m; or demo.
     """
     with progress_bars():
         request = BuildRequest.of(

@@ -68,7 +68,11 @@ def write_run(
         users += len(run_starts(rows.user_id))
     stored = store.put_file(ASSET, version, f"{name}.arrows", sink.getvalue())
     return SampledRun(
-        **vars(stored), blocks=tuple(blocks), rows=sum(map(len, parts)), users=users, sampled_users=samples
+        **vars(stored),
+        blocks=tuple(blocks),
+        rows=sum(map(len, parts)),
+        users=users,
+        sampled_users=tuple(samples),
     )
 
 

@@ -63,7 +63,8 @@ def find_objects(url: str) -> SourceFiles:
     if list(objects) == [""]:
         with reading(url):
             return _find_in_file(source_file(objects[""], name), objects[""])
-    listed = [(found, parts) for path, found in objects.items() if (parts := _path_parts(path))]
+    paths = ((found, _path_parts(path)) for path, found in objects.items())
+    listed = [(found, parts) for found, parts in paths if parts and not any(map(_IGNORED.fullmatch, parts))]
     if _holds_parts(name) and not any(_is_ratings("/".join(parts)) for _, parts in listed):
         listed = [(found, ("ratings", *parts)) for found, parts in listed]
     return _find_in_listing(url, listed, source_file)

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
@@ -85,9 +85,9 @@ class SourceFile:
         """A hash of the stored bytes. On S3 the server's own stands for them, which saves a download."""
         if isinstance(self.path, S3Object):
             return xxhash.xxh3_128_hexdigest(ascii([stamp(self.path), self.member, self.span]).encode())
-        digest = xxhash.xxh3_128()
-        with reading(self), self._open() as stream:
-            for data in self._reads(stream, limits.MIB):
+        digest, packed = xxhash.xxh3_128(), self._as_packed()
+        with reading(self), packed._open() as stream:
+            for data in packed._reads(stream, limits.MIB):
                 digest.update(data)
         return digest.hexdigest()
 
@@ -123,6 +123,18 @@ class SourceFile:
                     yield data, 1.0
                     return
                 yield data, min(share, 0.999)
+
+    def _as_packed(self) -> "SourceFile":
+        """A member as the span of its zip, which is many times quicker to hash than to unpack."""
+        if self.member is None or self.path is None:
+            return self
+        whole = replace(self, member=None)
+        with reading(self), self._open():
+            info = archive(self.path).getinfo(self.member)
+            # A local header has 30 bytes, and ends with the lengths of the two fields that follow it.
+            lengths = struct.unpack("<HH", whole.stored_bytes(info.header_offset + 26, 4))
+        start = info.header_offset + 30 + sum(lengths)
+        return replace(whole, span=range(start, start + info.compress_size))
 
     def _reads(self, stream: IO[bytes] | gzip.GzipFile, size: int) -> Iterator[bytes]:
         if (span := self.span) is None:

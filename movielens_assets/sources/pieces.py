@@ -21,10 +21,11 @@ class Piece:
 
     @property
     def is_large(self) -> bool:
-        """Whether it may well unpack to more than a piece of plain text."""
-        return self.span is None and self.file.size > (
-            PIECE_BYTES if _is_plain(self.file) else PIECE_BYTES // 4
-        )
+        """Whether it is read whole, and may well unpack to more than a piece of plain text."""
+        file = self.file
+        if self.span or file.size <= PIECE_BYTES // 4:
+            return False
+        return file.size > PIECE_BYTES or not _is_plain(file)
 
     def lines(self) -> SourceFile:
         if self.span is None:

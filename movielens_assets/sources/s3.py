@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import IO, TYPE_CHECKING, Any
 
 from movielens_assets.errors import SourceError, StoreError
@@ -63,15 +64,22 @@ class _Requests(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        target = self._target
-        if not (span := range(self._position, min(self._position + len(buffer), target.size))):
+        if not (span := range(self._position, min(self._position + len(buffer), self._target.size))):
             return 0
-        try:
-            data = target.bucket.read(target.url.split("/", 3)[3], span, target.etag)
-        except StoreError as error:
-            raise SourceError(str(error)) from None
-        if not data:
-            raise SourceError(f"{target} is gone.")
+        data = (_top if span.stop <= _LEAST_REQUEST else _fetched)(self._target, span)
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
+
+
+def _fetched(target: S3Object, span: range) -> bytes:
+    try:
+        data = target.bucket.read(target.url.split("/", 3)[3], span, target.etag)
+    except StoreError as error:
+        raise SourceError(str(error)) from None
+    if not data:
+        raise SourceError(f"{target} is gone.")
+    return data
+
+
+_top = lru_cache(maxsize=16)(_fetched)  # a file's top is looked at many times, to tell its format and layout

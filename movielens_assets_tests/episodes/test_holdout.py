@@ -48,6 +48,18 @@ def test_is_the_rest_of_the_later_episodes_in_the_snapshots_codes(tmp_path, unti
     )
 
 
+def test_a_stored_one_keeps_its_histories_when_later_ratings_shift_the_buckets(tmp_path):
+    def last_observations(ratings):
+        log = write_log(tmp_path / "log", ratings, MOVIES)
+        holdout = build_plain(tmp_path / "store", log, "2001-01", bucket_rows=4).holdout("2001-02")
+        holdout.save(holdout.store, "holdout_episodes")
+        return holdout.observations(holdout[-1])
+
+    ratings = [(user, n + 1, 3, time) for user in range(6) for n, time in enumerate((JANUARY_2001, FEBRUARY))]
+    later = [(user, movie, 3, FEBRUARY + 40 * DAY) for user in range(6) for movie in (3, 4)]
+    np.testing.assert_equal(last_observations(ratings), last_observations(ratings + later))
+
+
 def test_a_stored_one_is_refused_once_the_ratings_go_on(tmp_path):
     ratings = [(1, 1, 2, JANUARY_2001), (1, 2, 4, FEBRUARY)]
     first = build_plain(tmp_path / "store", write_log(tmp_path / "log", ratings), "2001-01").holdout()

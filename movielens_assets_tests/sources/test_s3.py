@@ -44,7 +44,7 @@ def upload(bucket):
         ({"ratings.csv": text(), "old/ratings.csv": "x", "_SUCCESS": ""}, "/"),
         ({"a/ratings.csv.gz": gzip.compress(text().encode()), "ab/ratings.csv": "x"}, "/a"),
         ({"my log.csv": text(), "my log.csv.bak": "x"}, "/my log.csv"),
-        ({"ratings/day=1/part-0.parquet": parquet(rating_columns()), "ratings/_SUCCESS": ""}, ""),
+        ({"ratings/day=1/part-0.parquet": parquet(rating_columns()), "ratings/_staging/a.csv": "x"}, ""),
         ({"ratings/day=1/part-0.parquet": parquet(rating_columns()), "ratings/_SUCCESS": ""}, "/ratings"),
     ],
 )

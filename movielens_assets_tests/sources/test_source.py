@@ -3,7 +3,6 @@ import os
 import zipfile
 
 import pytest
-import xxhash
 
 from movielens_assets.errors import SourceError
 from movielens_assets.sources import (
@@ -162,6 +161,13 @@ def test_the_signature_follows_every_change(tmp_path):
 
 @pytest.mark.parametrize("save", [write, write_zip])
 def test_the_digest_is_of_the_content(tmp_path, save):
-    (file,) = opened(save(tmp_path / "source", {"top/ratings.csv": text()})).ratings
+    contents = [
+        {"top/ratings.csv": text()},
+        {"a.txt": "a", "ratings.csv": text()},
+        {"ratings.csv": text() + " "},
+    ]
+    (file,), (same,), (other,) = (
+        opened(save(tmp_path / str(n), each)).ratings for n, each in enumerate(contents)
+    )
     assert (file.name, file.size) == ("ratings.csv", len(text()))
-    assert file.digest() == xxhash.xxh3_128_hexdigest(text().encode())
+    assert file.digest() == same.digest() != other.digest()
