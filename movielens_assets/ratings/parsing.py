@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from movielens_assets.errors import SourceError
 from movielens_assets.ratings.merging import by_user
-from movielens_assets.ratings.runs import ASSET, SampledRun, Slice, read_parts, write_run
+from movielens_assets.ratings.runs import ASSET, SampledRun, Slice, UserRange, read_parts, write_run
 from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.sources import FileColumns, LogSchema, Piece, PieceRead, Ratings, read_piece
 from movielens_assets.sources.ratings import RatingsFile
@@ -20,6 +21,28 @@ class RunsManifest(Manifest):
     # Of a piece of the source. Merged runs have neither.
     columns: FileColumns | None = None
     text_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A source's ratings, once its pieces are sorted."""
+
+    pieces: tuple[tuple[str, ...], ...]  # for each file, the versions of its pieces' runs
+    parsed: list[SampledRun]  # those runs, in order
+    merged: list[RunsManifest]  # of the first of them
+    unmerged: list[SampledRun]
+
+    @property
+    def to_read(self) -> list[SampledRun]:
+        return [*(run for each in self.merged for run in each.files), *self.unmerged]
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        return *chain(*self.pieces), *(each.version for each in self.merged)
+
+    def after(self, files: int) -> list[SampledRun]:
+        """Of all but the first so many files."""
+        return [run for run in self.parsed if (run.file or 0) >= files]
 
 
 @dataclass(frozen=True)
@@ -51,7 +74,7 @@ class Sorter:
         )
         return PieceRead(read.columns, read.text_ids, self.store.commit(manifest))
 
-    def merge(self, item: tuple[tuple[int, int], Sequence[Slice]]) -> RunsManifest:
+    def merge(self, item: tuple[UserRange, Sequence[Slice]]) -> RunsManifest:
         """One run of a range of users, from their slices of many."""
         users, slices = item
         version = version_of(ASSET, users, slices, self.bucket_rows)

@@ -13,10 +13,10 @@ from movielens_assets.log_schema import NONE
 from movielens_assets.months import Period, period_of
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.cleaning import clean_bucket
-from movielens_assets.ratings.runs import ALL_USERS, Block, Run, Slice, read_slices, slices_of
+from movielens_assets.ratings.runs import ALL_USERS, Block, Run, Slice, UserRange, read_slices, slices_of
 from movielens_assets.ratings.summary import FirstSeen, Totals
 from movielens_assets.sources import FileColumns
-from movielens_assets.store import Committed, Manifest, Record, Store, StoredFile
+from movielens_assets.store import Committed, Manifest, Record, Store, StoredFile, version_of
 from movielens_assets.store.artifacts import read_arrow_file
 
 ASSET = "raw_ratings"
@@ -27,9 +27,9 @@ class RawFile(StoredFile):
 
 
 class BucketRange(NamedTuple):
-    users: tuple[int, int]  # the first and the last key that it may hold
+    users: UserRange
     first_time: int
-    needs_cleaning: bool  # it has duplicates, or its log has no users
+    has_duplicates: bool
 
 
 class Overlap(Record):
@@ -66,7 +66,12 @@ class BucketPlace:
     def read(self, store: Store) -> Bucket:
         if (rows := read_slices(store, self.slices, self.range.users)) is None:
             raise StoreError(f"{store.url} lists a bucket without ratings.")
-        return clean_bucket(rows, self.has_users).bucket if self.range.needs_cleaning else Bucket.of(rows)
+        is_clean = self.has_users and not self.range.has_duplicates
+        return Bucket.of(rows) if is_clean else clean_bucket(rows, self.has_users).bucket
+
+
+def raw_version(pieces: Sequence[Sequence[str]], runs: Sequence[Run], period: Period) -> str:
+    return version_of(ASSET, pieces, [run.key for run in runs], period)
 
 
 class RawRatings(Committed[RawManifest]):
@@ -124,4 +129,4 @@ class RawRatings(Committed[RawManifest]):
 
 def _format_1_bucket(file: RawFile) -> BucketPlace:
     whole = Slice(file.key, 0, [Block(*ALL_USERS, file.size, file.checksum)], None)
-    return BucketPlace([whole], BucketRange(ALL_USERS, file.first_time, needs_cleaning=False))
+    return BucketPlace([whole], BucketRange(ALL_USERS, file.first_time, has_duplicates=False))

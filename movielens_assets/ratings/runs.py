@@ -21,6 +21,7 @@ from movielens_assets.store.records import damaged
 from movielens_assets.store.versions import checksum
 
 ASSET = "rating_runs"
+UserRange = tuple[int, int]  # the first key and the last
 ALL_USERS = (0, 2**63 - 1)
 _BLOCKS_PER_BUCKET = 8
 _FEW_RUNS = 4
@@ -76,8 +77,8 @@ def write_run(
     )
 
 
-def user_ranges(runs: Sequence[SampledRun], rows: int) -> list[tuple[int, int]]:
-    """First and last keys of ranges of about this many rows. None is empty, and no user is left out."""
+def user_ranges(runs: Sequence[SampledRun], rows: int) -> list[UserRange]:
+    """Ranges of about this many rows. None is empty, and no user is left out."""
     samples = np.concatenate([run.sampled_users for run in runs])
     weights = np.concatenate([np.full(len(r.sampled_users), r.rows / len(r.sampled_users)) for r in runs])
     order, total = np.argsort(samples), sum(run.rows for run in runs)
@@ -87,7 +88,7 @@ def user_ranges(runs: Sequence[SampledRun], rows: int) -> list[tuple[int, int]]:
     return list(zip([ALL_USERS[0], *firsts], [*(first - 1 for first in firsts), ALL_USERS[1]], strict=True))
 
 
-def slices_of(runs: Sequence[Run], ranges: Sequence[tuple[int, int]]) -> list[list[Slice]]:
+def slices_of(runs: Sequence[Run], ranges: Sequence[UserRange]) -> list[list[Slice]]:
     """For each range of users, the blocks that may hold some, in the order of the runs."""
     found: list[list[Slice]] = [[] for _ in ranges]
     firsts, lasts = (np.array(keys) for keys in zip(*ranges, strict=True))
@@ -102,7 +103,7 @@ def slices_of(runs: Sequence[Run], ranges: Sequence[tuple[int, int]]) -> list[li
 
 
 def read_slices(
-    store: Store, slices: Sequence[Slice], users: tuple[int, int] | Array, *, with_files: bool = False
+    store: Store, slices: Sequence[Slice], users: UserRange | Array, *, with_files: bool = False
 ) -> Ratings | None:
     """The sorted rows of a range of users, or of those with these sorted keys. None if they have none."""
     if not (parts := read_parts(store, slices, users, with_files=with_files)):
@@ -115,7 +116,7 @@ def read_slices(
 
 
 def read_parts(
-    store: Store, slices: Sequence[Slice], users: tuple[int, int] | Array, *, with_files: bool
+    store: Store, slices: Sequence[Slice], users: UserRange | Array, *, with_files: bool
 ) -> list[Ratings]:
     """The same rows, block by block."""
     blocks = ((data, each.file if with_files else None) for each in slices for data in _blocks(store, each))
@@ -159,7 +160,7 @@ def _encoded(rows: Ratings) -> pa.Buffer:
     return sink.getvalue()
 
 
-def _decoded(data: pa.Buffer, wanted: tuple[int, int] | Array, file: int | None) -> Ratings | None:
+def _decoded(data: pa.Buffer, wanted: UserRange | Array, file: int | None) -> Ratings | None:
     # A bucket of format 1 is one block, as an Arrow file.
     is_file = data[:6].to_pybytes() == b"ARROW1"
     batch = pa.ipc.open_file(data).get_batch(0) if is_file else pa.ipc.open_stream(data).read_next_batch()

@@ -1,4 +1,4 @@
-"""What every snapshot needs to know of the ratings, gathered once, so that no fit reads them again."""
+"""First times and monthly totals, which are gathered once, so that no fit reads the ratings again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The pass over merged runs that finds duplicates, and sums up the ratings for snapshots and fits."""
+"""A survey: what snapshots and fits need to know of some users' ratings. Surveys add up."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,12 +13,13 @@ from movielens_assets.ids import id_column, id_keys
 from movielens_assets.months import Period
 from movielens_assets.ratings.cleaning import clean_bucket
 from movielens_assets.ratings.ordering import run_starts
-from movielens_assets.ratings.raw import RawRatings
-from movielens_assets.ratings.runs import Slice, read_slices
+from movielens_assets.ratings.raw import Overlap, RawRatings
 from movielens_assets.ratings.strays import MOST_VALUES
 from movielens_assets.ratings.summary import FirstSeen, MonthlyTotals, first_seen, monthly_totals
 from movielens_assets.sources import Ratings
-from movielens_assets.store import Store
+
+_UNLISTED = (-1, -1)  # stands for the pairs of files whose overlaps a manifest only counts
+_LISTED_OVERLAPS = 20
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Survey:
     def stored(cls, raw: RawRatings) -> Self:
         manifest = raw.manifest
         overlap = Counter({(each.earlier, each.later): each.ratings for each in manifest.overlaps})
-        overlap[UNLISTED] = manifest.overlapping - overlap.total()
+        overlap[_UNLISTED] = manifest.overlapping - overlap.total()
         scale = Counter(dict(manifest.scale)) if manifest.scale else None
         return cls(raw.user_table, raw.movies, MonthlyTotals.from_months(manifest.months), overlap, scale)
 
@@ -76,38 +77,6 @@ class Survey:
         scale = self.scale and Counter({rating: -rows for rating, rows in self.scale.items()})
         return replace(self, totals=self.totals.negated(), overlap=overlap, scale=scale)
 
-
-UNLISTED = (-1, -1)  # stands for the pairs of files whose overlaps a manifest only counts
-
-# A range of users, its slices of all runs, and its slices of the new files' runs.
-Stretch = tuple[tuple[int, int], Sequence[Slice], Sequence[Slice]]
-
-
-@dataclass(frozen=True)
-class Surveyor:
-    """What the tasks share. With `known_files`, a task gives what later files add to the survey of those."""
-
-    store: Store
-    has_users: bool
-    period: Period
-    files: int
-    known_files: int
-
-    def survey(self, stretches: Sequence[Stretch]) -> Survey | None:
-        parts = [part for stretch in stretches for part in self._parts(*stretch)]
-        return Survey.merged(parts) if parts else None
-
-    def _parts(self, users: tuple[int, int], slices: Sequence[Slice], new: Sequence[Slice]) -> list[Survey]:
-        """Users are independent, so only those of the new files are looked at: without them, and with."""
-        if not self.known_files:
-            rows = read_slices(self.store, slices, users, with_files=self.files > 1)
-        elif added := read_slices(self.store, new, users):
-            rows = read_slices(self.store, slices, added.user_id[run_starts(added.user_id)], with_files=True)
-        else:
-            rows = None
-        if rows is None:
-            return []
-        parts = [Survey.of(rows, self.has_users, self.period)]
-        if rows.file is not None and (known := rows.take(np.flatnonzero(rows.file < self.known_files))):
-            parts.insert(0, Survey.of(known, self.has_users, self.period).negated())
-        return parts
+    def largest_overlaps(self) -> tuple[Overlap, ...]:
+        found = sorted((-rows, pair) for pair, rows in self.overlap.items() if rows and pair != _UNLISTED)
+        return tuple(Overlap(earlier=a, later=b, ratings=-rows) for rows, (a, b) in found[:_LISTED_OVERLAPS])

@@ -15,7 +15,7 @@ from movielens_assets.sources.files import CellError, SourceFile, UnsplittableEr
 from movielens_assets.sources.formats import foreign_format
 from movielens_assets.tabular.delimited import Convert, T, read_rows
 from movielens_assets.tabular.lines import last_line_end, outside_quotes
-from movielens_assets.tabular.rows import BadLineError, TextLayout
+from movielens_assets.tabular.rows import BadLineError, OpenQuoteError, TextLayout
 from movielens_assets.text import decoded
 
 CHUNK_BYTES = 8 * limits.MIB
@@ -45,6 +45,8 @@ class Chunk:
         try:
             return list(read_rows(self.data, self.start, layout, convert, types))
         except BadLineError as error:
+            if self.file.span and isinstance(error, OpenQuoteError):  # the piece may end inside a cell
+                raise UnsplittableError(self.file.name) from None
             if error.column in on_trial:
                 raise CellError(str(error), error.column) from None
             raise self.error(error.position, str(error), error.column) from None
@@ -83,7 +85,6 @@ def chunks(file: SourceFile, size: int, limit: int) -> Iterator[tuple[Chunk, flo
     for text, share in _text_stream(file, size, limit):
         if share == 1:
             end = len(text)
-            _check_last_quotes(file, rest, text)
         elif end := last_line_end(text, 0, len(text) - 1):
             quotes = rest.count(b'"') + (text.count(b'"', 0, end) if b'"' in text else 0)
             end = outside_quotes(text, end, end - limits.LINE_BYTES, quotes)
@@ -95,7 +96,6 @@ def chunks(file: SourceFile, size: int, limit: int) -> Iterator[tuple[Chunk, flo
             offset += len(chunk.data)
         _check_line_lengths(Chunk(file, rest, offset))
     if rest:
-        _check_last_quotes(file, rest)
         yield Chunk(file, rest, offset), 1.0
 
 
@@ -118,16 +118,6 @@ def _text_stream(file: SourceFile, size: int, limit: int) -> Iterator[tuple[byte
         for data, share in file.stream(size, limit):
             yield decoder.decode(data).encode(), share
         decoder.decode(b"", final=True)
-
-
-def _check_last_quotes(file: SourceFile, *texts: bytes) -> None:
-    """A piece must not end inside a cell."""
-    if (
-        file.span
-        and file.span.stop < file.size
-        and sum(text.count(b'"') for text in texts if b'"' in text) % 2
-    ):
-        raise UnsplittableError(file.name)
 
 
 def _lines_within(file: SourceFile, size: int) -> int:

@@ -128,7 +128,10 @@ def _needed(
         version = pending.pop()
         if version not in needed:
             needed.add(version)
-            pending += manifests[version].needs() if version in manifests else ()
+            if version in manifests:
+                pending += manifests[version].needs()
+            elif version[0] == "raw_ratings":  # any run may be one of its own
+                pending += [each for each in manifests if each[0] == "rating_runs"]
             pending += [
                 use for old in listed if (old.asset, old.version) == version for use in old.uses.items()
             ]

@@ -19,6 +19,10 @@ class BadLineError(Exception):
         self.column = column
 
 
+class OpenQuoteError(BadLineError):
+    """The text that follows may close it."""
+
+
 @dataclass(frozen=True)
 class TextLayout:
     """How a text splits into cells, and the position of each column that is wanted."""
@@ -85,7 +89,7 @@ def _oddly_quoted(data: bytes, line: Line, layout: TextLayout) -> tuple[list[str
         # Two stray quotes would otherwise swallow the rows between them.
         if not any(len(row) >= width and row[0].strip().isdigit() for row in inner):
             return fields, spanned[-1].end
-    raise BadLineError(line.start, f"a quote isn't closed where its field ends, in {quoted(line.text)}.")
+    raise OpenQuoteError(line.start, f"a quote isn't closed where its field ends, in {quoted(line.text)}.")
 
 
 def _with_whole_title(fields: list[str], line: Line, layout: TextLayout) -> list[str]:

@@ -16,7 +16,7 @@ from movielens_assets.ratings import ingest
 from movielens_assets.ratings.reading import SourceReading
 from movielens_assets.recipe import Recipe
 from movielens_assets.sources import pieces
-from movielens_assets.store import Pointer, Store
+from movielens_assets.store import CODE_VERSIONS, Pointer, Store
 from movielens_assets.store.files import LocalFiles
 from movielens_assets.store.prune import plan_removals, remove
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, data_files
@@ -151,11 +151,11 @@ def runs_in(store):
 
 
 def test_a_new_file_writes_only_its_own_rows_and_reads_only_its_users(tmp_path, log):
-    first = ingested(tmp_path, log)
+    first = ingested(tmp_path, log, 4)
     before, (run,) = runs_in(tmp_path), first.manifest.runs
     (log / "ratings-1.csv").write_text(f"0,9,4,{JANUARY_2001}\n")
     with patch.object(LocalFiles, "read", autospec=True, side_effect=LocalFiles.read) as read:
-        grown = ingested(tmp_path, log)
+        grown = ingested(tmp_path, log, 4)
     spans = [call.args[2] for call in read.call_args_list if call.args[1] == run.key]
     assert grown.count == first.count + 1
     assert len(runs_in(tmp_path).items() - before.items()) == 1
@@ -206,3 +206,16 @@ def test_prune_keeps_the_runs_that_are_shared_and_no_others(tmp_path, log):
     assert len(runs_in(tmp_path)) == 3
     remove(raw.store, plan_removals(raw.store, superseded=True))
     assert set(runs_in(tmp_path)) == {tmp_path / run.key for run in raw.manifest.runs}
+
+
+def test_prune_keeps_the_runs_of_a_version_whose_manifest_is_damaged(tmp_path, log):
+    raw = ingested(tmp_path, log)
+    (tmp_path / "assets" / "raw_ratings" / raw.version / "manifest.json").write_text("{")
+    assert plan_removals(raw.store, superseded=True) == []
+
+
+def test_a_survey_by_older_code_is_not_extended(tmp_path, log):
+    with patch.dict(CODE_VERSIONS, raw_ratings="0"):
+        old = ingested(tmp_path, log)
+    old.store.commit(old.manifest.model_copy(update={"overlapping": 7}))
+    assert ingested(tmp_path, log).manifest.overlapping == 0

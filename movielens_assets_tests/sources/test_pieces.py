@@ -52,6 +52,13 @@ def test_a_file_whose_pieces_would_mislead_is_read_whole(tmp_path, small_pieces,
     assert piece_count(tmp_path) == 1
 
 
+def test_a_stray_quote_neither_stops_the_split_nor_hides_a_cut_cell(tmp_path, small_pieces):
+    top = text('{},{},{},{},12" disc', f"{HEADER},note", rows=ROWS[:1])
+    assert ratings_of(tmp_path, top + text("{},{},{},{},", "", rows=ROWS[1:])) == ROWS
+    assert piece_count(tmp_path) > 1
+    assert ratings_of(tmp_path, top + text('{},{},{},{},"a\nb\nc and more\nd"', "", rows=ROWS[1:])) == ROWS
+
+
 def test_lines_that_end_in_carriage_returns_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 50_000)
     rows = ROWS * (limits.LINE_BYTES // 1000)
