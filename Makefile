@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Each of the two test processes has a core, and more threads would only wait for each other.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo install quick test lint bench
@@ -12,10 +14,10 @@ install: .venv/all-installed
 	@$(BIN)/python -m compileall -q movielens_assets
 
 quick: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow and not realdata"
+	$(PYTEST) -m "not slow and not realdata"
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 12
+	$(PYTEST) --durations 12
 
 lint: install
 	$(BIN)/ruff check .

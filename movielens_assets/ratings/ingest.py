@@ -28,6 +28,7 @@ from movielens_assets.sources import LogSchema, Piece, PieceRead, RatingLog, Sou
 from movielens_assets.store import Store
 from movielens_assets.store.artifacts import arrow_file
 
+READING = "Reading ratings"
 BUCKET_ROWS = 250_000
 MOST_RUNS = 32  # that a bucket is read from, roughly. Each costs a request, whenever it is read.
 
@@ -72,7 +73,7 @@ def _parsed(
         sorter = Sorter(store, schema, bucket_rows)
         for is_large, some in groupby(pieces, lambda piece: not on_workers and piece.is_large):
             spread: Spread = in_tasks if on_workers else in_this_thread if is_large else in_threads
-            yield from spread("Reading ratings", Sorter.parse, sorter, list(some))
+            yield from spread(READING, Sorter.parse, sorter, list(some))
 
     return read_ratings(source, schema, read)
 

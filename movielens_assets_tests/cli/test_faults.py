@@ -13,9 +13,9 @@ import pytest
 
 from movielens_assets import load_episodes, progress
 from movielens_assets.errors import DamagedFileError, SourceError
+from movielens_assets.ratings.ingest import READING
 from movielens_assets.ratings.reading import SourceReading
 from movielens_assets.recipe import Recipe
-from movielens_assets.sources.log import READING
 from movielens_assets.store import Store
 from movielens_assets_tests.building import (
     COMMAND,
@@ -189,7 +189,10 @@ def test_every_damaged_file_is_named_and_rebuilt(tmp_path):
     with pytest.raises(DamagedFileError, match=Path(episodes.files[0]).name):
         load_episodes(tmp_path)
     for path in tmp_path.rglob("*.*"):
-        if path.suffix in (".json", ".arrow") and "dagster-runs" not in path.relative_to(tmp_path).parts:
+        if (
+            path.suffix in (".json", ".arrow", ".arrows")
+            and "dagster-runs" not in path.relative_to(tmp_path).parts
+        ):
             damage(path)
     run_command("build", "demo", "--store", tmp_path)
     rebuilt = load_episodes(tmp_path)

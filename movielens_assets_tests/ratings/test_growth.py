@@ -19,7 +19,7 @@ from movielens_assets.sources import pieces
 from movielens_assets.store import CODE_VERSIONS, Pointer, Store
 from movielens_assets.store.files import LocalFiles
 from movielens_assets.store.prune import plan_removals, remove
-from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, data_files
+from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, data_files, write_log
 from movielens_assets_tests.reference import assert_matches_reference
 
 KINDS = {
@@ -132,12 +132,9 @@ def test_any_changes_give_the_episodes_and_version_of_one_build(steps, ties):
                 grown = build_plain(folder / "grown", log, "2001-04", bucket_rows=40, shrank=True, ties=ties)
         plain = build_plain(folder / "plain", log, "2001-04", ties=ties)
         assert (grown.version, as_lists(grown)) == (plain.version, as_lists(plain))
-        (folder / "joined").mkdir()
         in_order = sorted(log.iterdir(), key=lambda path: (int(path.stem[8:]), path.name))
-        pd.concat(map(pd.read_csv, in_order)).drop_duplicates().to_csv(
-            folder / "joined" / "ratings.csv", index=False
-        )
-        assert_matches_reference(grown, folder / "joined", "2001-04", ties=ties)
+        joined = write_log(folder / "joined", pd.concat(map(pd.read_csv, in_order)))
+        assert_matches_reference(grown, joined, "2001-04", ties=ties)
 
 
 @pytest.fixture
