@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from os import cpu_count
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -42,10 +43,10 @@ def timed(function, *arguments):
     return time.perf_counter() - started
 
 
-def split_month(episodes):
+def month_with(share, episodes):
     counts = episodes.pointer.ratings_per_month
     shares = np.cumsum([counts[month] for month in sorted(counts)]) / sum(counts.values())
-    return sorted(counts)[np.abs(shares - 0.9).argmin()]
+    return sorted(counts)[np.abs(shares - share).argmin()]
 
 
 def bare_products(holdout):
@@ -105,7 +106,7 @@ def bare_json(out, scratch):
 
 
 def time_evaluation(store, build_seconds):
-    month = split_month(load_episodes(store))
+    month = month_with(0.9, load_episodes(store))
     chosen = ["--store", store, "--as-of", month]
     run([COMMAND, "train", "--updates", 20, *chosen])  # which also builds the snapshot
 
@@ -119,8 +120,11 @@ def time_evaluation(store, build_seconds):
     show("`evaluate` of a trained `bc`", policy, products, "its matrix products")
 
 
-def time_export(kind, store, work):
+def time_export(kind, store, work, build):
     episodes, out, scratch = load_episodes(store), work / "export", work / "scratch"
+    if kind == "sample-batches":  # all of 25M would be 35 GB of JSON
+        run([*build, "--as-of", month := month_with(0.1, episodes)])
+        episodes = load_episodes(store, month)
 
     def reset():
         for folder in (
@@ -130,14 +134,14 @@ def time_export(kind, store, work):
         ):
             shutil.rmtree(folder, ignore_errors=True)
 
-    figures = measured([COMMAND, "export", kind, out, "--store", store], reset)
+    figures = measured([COMMAND, "export", kind, out, "--store", store, "--as-of", episodes.as_of], reset)
     scratch.mkdir()
     bare = {
         "rllib": lambda: bare_parquet(out, scratch),
         "minari": lambda: bare_minari(episodes, scratch),
         "sample-batches": lambda: bare_json(out, scratch) * episodes.steps,
     }
-    show(f"`export {kind}`", figures, bare[kind](), "its library's writing")
+    show(f"`export {kind}` of {episodes.steps:,} steps", figures, bare[kind](), "its library's writing")
     reset()
 
 
@@ -145,9 +149,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["25M"], help="the last one is used")
     formats = ["rllib", "minari", "sample-batches"]
-    parser.add_argument(
-        "--exports", nargs="*", choices=formats, default=formats[:2], help="JSON is 1.4 kB a step"
-    )
+    parser.add_argument("--exports", nargs="*", choices=formats, default=formats)
     parser.add_argument("--no-evaluation", action="store_true")
     parser.add_argument("--work", type=Path, default=HERE / "work")
     options, _ = parser.parse_known_args()  # `make bench` also passes on those of build.py
@@ -163,7 +165,7 @@ def main():
         "--set",
         "repeats=exclude",
     ]
-    build_seconds, _ = fresh(build, store)
+    build_seconds = median(fresh(build, store)[0] for _ in range(3))
     print("| Work | Seconds | Ratio | Peak GB |\n|---|---|---|---|")
     print(f"| `build` of {size} ratings | {build_seconds:.1f} | | |")
     fit = measured(
@@ -176,7 +178,7 @@ def main():
     )
     show("Fitting the movie vectors, once for a snapshot", fit, build_seconds, "a build")
     for kind in options.exports:
-        time_export(kind, store, work)
+        time_export(kind, store, work, build)
     if not options.no_evaluation:
         time_evaluation(store, build_seconds)
 

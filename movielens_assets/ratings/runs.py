@@ -178,14 +178,17 @@ def _decoded(data: pa.Buffer, wanted: UserRange | Array, file: int | None) -> Ra
     columns, texts = {"user_id": np.repeat(users[kept], lengths)}, {}
     if "user_text" in stored:
         texts["user_id"] = IdTexts(users[kept], stored.pop("user_text").values.take(to_arrow(kept)))
+    # All is copied out, or a few rows of many runs would each keep their whole block in memory.
     for name, column in stored.items():
         if not pa.types.is_dictionary(column.type):
-            columns[name] = to_numpy(column)[rows]
-            continue
-        if is_text := pa.types.is_string(column.type.value_type):
-            texts[name] = IdTexts(id_keys(column.dictionary), column.dictionary)
-        values = texts[name].keys if is_text else to_numpy(column.dictionary)
-        columns[name] = values.take(to_numpy(column.indices)[rows])
+            columns[name] = to_numpy(column)[rows].copy()
+        elif pa.types.is_string(column.type.value_type):
+            used = Coded.of(to_numpy(column.indices)[rows])
+            distinct = column.dictionary.take(to_arrow(used.values))
+            texts[name] = IdTexts(id_keys(distinct), distinct)
+            columns[name] = texts[name].keys.take(used.index)
+        else:
+            columns[name] = to_numpy(column.dictionary).take(to_numpy(column.indices)[rows])
     if file is not None:
         columns["file"] = np.full(len(columns["user_id"]), file, np.int32)
     return Ratings(**columns, texts=texts)
