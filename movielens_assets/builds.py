@@ -117,6 +117,7 @@ def prepared(request: BuildRequest, *, with_ray: bool) -> Iterator[tuple["Launch
             join_cluster=lambda: on_cluster,
         )
         read = last_read(store, "raw_ratings")
+        # Changed files nearly always mean new episodes.
         with_ray = with_ray or bool(read and read.signature != reading.signature)
         with progress.listening(stop_if_abandoned), _importing(), ThreadPoolExecutor(2) as pool:
             try:

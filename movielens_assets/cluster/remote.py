@@ -71,9 +71,8 @@ def nodes_see(paths: Sequence[Path]) -> bool:
 
     def states() -> list[tuple[int, int]] | None:
         try:
-            return [
-                (path.stat().st_size, path.stat().st_mtime_ns) for path in paths if os.access(path, os.R_OK)
-            ]
+            found = [path.stat() for path in paths if os.access(path, os.R_OK)]
+            return [(status.st_size, status.st_mtime_ns) for status in found]
         except OSError:
             return None
 

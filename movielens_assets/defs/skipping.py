@@ -24,11 +24,11 @@ def skip(context: dg.AssetExecutionContext, store: Store, reason: str) -> None:
     layer = context.job_def.asset_layer
     downstream = dg.AssetSelection.assets(context.asset_key).downstream().resolve(layer.asset_graph)
     skipped = sorted(downstream & layer.selected_asset_keys)
-    # The store must not go on serving episodes of which the UI says that there are none.
-    withdrawn = dg.AssetKey([*context.asset_key.path[:-1], "episodes"]) in skipped and store.withdraw(
-        "episodes", context.partition_key
-    )
-    for key in skipped if withdrawn or is_backfill(context) else ():
+    is_marked = is_backfill(context)
+    if dg.AssetKey([*context.asset_key.path[:-1], "episodes"]) in skipped:
+        # The store must not go on serving episodes of which the UI says that there are none.
+        is_marked |= store.withdraw("episodes", context.partition_key)
+    for key in skipped if is_marked else ():
         empty: dict[str, Any] = {"dagster/row_count": 0, "skipped": reason}
         context.log_event(dg.AssetMaterialization(key, metadata=empty, partition=context.partition_key))
 

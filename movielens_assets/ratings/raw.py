@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from movielens_assets.errors import StoreError
-from movielens_assets.log_schema import NONE
+from movielens_assets.log_schema import LogSchema
 from movielens_assets.months import Period, period_of
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.cleaning import clean_bucket
@@ -106,7 +106,7 @@ class RawRatings(Committed[RawManifest]):
         manifest = self.manifest
         if not manifest.runs:  # format 1 has a file for each
             return [_format_1_bucket(file) for file in manifest.files if file.name.startswith("bucket-")]
-        has_users = manifest.read_with.get("columns", {}).get("user") != NONE
+        has_users = LogSchema(**manifest.read_with).has_users
         slices = slices_of(manifest.runs, [each.users for each in manifest.ranges])
         return [BucketPlace(*pair, has_users) for pair in zip(slices, manifest.ranges, strict=True)]
 

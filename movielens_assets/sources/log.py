@@ -13,11 +13,10 @@ from movielens_assets.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers
 from movielens_assets.sources.files import CellError, SourceFile, SourceFiles, UnsplittableError
 from movielens_assets.sources.pieces import Piece, pieces_of
-from movielens_assets.sources.ratings import ID_ROLES, Ratings, RatingsFile
+from movielens_assets.sources.ratings import ID_ROLES, Ratings, RatingsFile, Refused
 
 Kept = TypeVar("Kept")
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-Refused = tuple[Sequence[float], str]  # ratings, and the cause
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from movielens_assets.tabular.lines import COMMENT, cells, filled_lines
 from movielens_assets.tabular.rows import TextLayout
 
 ID_ROLES = ("user_id", "movie_id")
+Refused = tuple[Sequence[float], str]  # ratings, and the cause
 _TYPES = {"user_id": pa.int64(), "movie_id": pa.int64(), "rating": pa.float32(), "timestamp": pa.int64()}
 
 
@@ -132,9 +133,9 @@ class RatingsFile:
         return [self.file.digest(), repr(self._inherited_layout)]
 
     def parsers(
-        self, size: int | None = None, refused: tuple[Sequence[float], str] | None = None
+        self, size: int | None = None, refused: Refused | None = None
     ) -> Iterator[tuple[Callable[[], list[Ratings]], float]]:
-        """A parser for each block, and the share of the file read. `refused` is ratings, and the cause."""
+        """A parser for each block, and the share of the file read."""
         for block, share in self._blocks(self.file, size or CHUNK_BYTES):
             is_rated = "rating" in block.positions or self.schema.events or self.schema.given("rating")
             if "event" in block.positions and not is_rated:
@@ -210,7 +211,7 @@ class RatingsFile:
             f'--set "events={{{table}}}", or make every row worth 1 with --set columns.rating=none.'
         )
 
-    def _convert(self, columns: Columns, refused: tuple[Sequence[float], str] | None) -> Ratings:
+    def _convert(self, columns: Columns, refused: Refused | None) -> Ratings:
         keys, texts = {}, {}
         for role in ID_ROLES:
             if role in columns and self.schema.is_text(role):
