@@ -1,8 +1,6 @@
-"""`movielens-assets signals`: learning curves from training logs."""
+"""The command `movielens-assets signals` compares groups of training runs."""
 
 import errno
-import math
-from collections import defaultdict
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -17,8 +15,8 @@ from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.signals import (
     FinalScore,
     Group,
+    RankingOptions,
     SignalsError,
-    Standing,
     aggregate,
     final_scores,
     list_warnings,
@@ -27,93 +25,102 @@ from movielens_assets.signals import (
     write_page,
     write_scores,
 )
-from movielens_assets.signals.headline import headline_signal, headline_signals
 from movielens_assets.signals.loading import Loader
+from movielens_assets.signals.output import CURVES_OPENING, SCORES_OPENING
+from movielens_assets.signals.page import page_opening
 from movielens_assets.signals.server import SignalsServer
+from movielens_assets.signals.summary import summary_rows
 
 _DEFAULT_PAGE = Path("signals.html")
 _DEFAULT_PORT = 8050
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_COLUMN_GAP = 2
 
 
-def _with_interval(value: float, low: float, high: float, spec: str) -> str:
-    return f"{value:{spec}}" + ("" if math.isnan(low) else f" [{low:{spec}}, {high:{spec}}]")
+def _warn(text: str) -> None:
+    """Print a warning on standard error."""
+    click.echo(f"Warning: {printable(text)}", err=True)
 
 
-def _headlines(scores: list[FinalScore]) -> list[FinalScore]:
-    """Each group's main signal: the one that the page opens on, or else its own."""
-    by_group: dict[str, dict[str, FinalScore]] = defaultdict(dict)
-    for score in scores:
-        by_group[score.group][score.signal] = score
-    shared = headline_signals(list(by_group.values()))
-    return [
-        own[next((s for s in shared if s in own), headline_signal(own) or "")] for own in by_group.values()
-    ]
+def _load(paths: tuple[str, ...], group_by: tuple[str, ...], wait: bool) -> Loader:
+    """Read the logs, with a progress bar. Each of `group_by` may list several settings."""
+    keys = [key.strip() for listed in group_by for key in listed.split(",")]
+    try:
+        with progress_bars():
+            return Loader(paths, list(dict.fromkeys(keys)), wait)
+    except SignalsError as error:
+        lines = str(error).split("\n")
+        raise SignalsError("\n".join(map(printable, lines))) from error
 
 
-def _row(standing: Standing, baseline: str | None) -> dict[str, str]:
-    score = standing.score
-    chance = _with_interval(standing.probability, standing.probability_low, standing.probability_high, ".2f")
-    if standing.versus == score.group:
-        chance = "baseline" if score.group == baseline else f"best ({standing.better} wins)"
-    return {
-        "group": printable(score.group),
-        "signal": printable(score.signal),
-        "runs": str(score.n),
-        "mean": f"{score.mean:.4g}",
-        "std": "" if math.isnan(score.std) else f"{score.std:.4g}",
-        "IQM [95%]": _with_interval(score.iqm, score.iqm_low, score.iqm_high, ".4g"),
-        f"P(beats {'baseline' if baseline else 'best'}) [95%]": chance,
-    }
+def _check_replaceable(output: Path, own_opening: str, loader: Loader) -> None:
+    """Refuse to replace a log, or any file with content that doesn't begin as this command's output does."""
+    if loader.is_input(output):
+        raise SignalsError(f"{output} is one of the logs. Choose another file to write.")
+    if not output.is_file():
+        return
+    expected = own_opening.encode()
+    with output.open("rb") as file:
+        opening = file.read(len(expected))
+    if opening not in (expected, b""):
+        raise SignalsError(f"{output} exists, and this command didn't write it. Choose another file.")
 
 
-def _print_standings(standings: list[Standing], baseline: str | None) -> None:
-    rows = [_row(standing, baseline) for standing in standings]
+def _select_scores(scores: list[FinalScore], signals: tuple[str, ...]) -> list[FinalScore]:
+    """Keep the scores of the named signals, or all of them if none is named."""
+    if not signals:
+        return scores
+    known = list(dict.fromkeys(score.signal for score in scores))
+    for signal in signals:
+        if signal not in known:
+            nearest = ", ".join(map(repr, get_close_matches(signal, known, n=8, cutoff=0)))
+            raise SignalsError(f"No log has the signal {signal!r}. The nearest are {nearest}.")
+    return [score for score in scores if score.signal in signals]
+
+
+def _print_table(rows: list[dict[str, str]]) -> None:
+    """Print the rows of a ranking. A narrow terminal doesn't get the mean and the standard deviation."""
     titles = list(rows[0])
-    if all(math.isnan(standing.probability) for standing in standings):
-        titles.pop()
+    needed_width = 0
+    for title in titles:
+        texts = [title, *(printable(row[title]) for row in rows)]
+        needed_width += max(map(cell_len, texts)) + _COLUMN_GAP
     console = Console(highlight=False)
-    needed = sum(max(cell_len(title), *(cell_len(row[title]) for row in rows)) + 2 for title in titles)
-    if not console.is_terminal:  # a pipe or a file gets one line for each group
-        console.width = needed
-    elif needed > console.width + 2:
+    if not console.is_terminal:  # A pipe or a file gets one line for each group.
+        console.width = needed_width
+    elif needed_width > console.width + _COLUMN_GAP:
         titles = [title for title in titles if title not in ("mean", "std")]
+
     names = [Column(title, overflow="fold") for title in titles[:2]]
     numbers = [Column(title, justify="right", no_wrap=True) for title in titles[2:]]
     table = Table(*names, *numbers, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(row[title]) for title in titles))
+        table.add_row(*(Text(printable(row[title])) for title in titles))
     console.print(table)
 
 
-def _scores_of(groups: list[Group], x: str | None, signals: tuple[str, ...]) -> list[FinalScore]:
-    scores = final_scores(groups, x)
-    known = list(dict.fromkeys(score.signal for score in scores))
-    for signal in signals:
-        if signal not in known:
-            nearest = get_close_matches(signal, known, n=8, cutoff=0)
-            raise SignalsError(
-                f"No log has the signal {signal!r}. The nearest are {', '.join(map(repr, nearest))}."
-            )
-    return [score for score in scores if not signals or score.signal in signals]
+def _print_ranking(groups: list[Group], scores: list[FinalScore], options: RankingOptions) -> None:
+    """Print the ranking on which the page opens, and name the groups that it lacks."""
+    signals = options.signals_to_rank(scores)
+    ranked = [score for signal in signals for score in scores if score.signal == signal]
+    if not ranked:
+        return
+    ranked_groups = {score.group for score in ranked}
+    for group in groups:
+        if group.runs and group.name not in ranked_groups:
+            _warn(f"{group.name}: not ranked, for lack of {' or '.join(map(repr, signals))}.")
+    _print_table(summary_rows(rank(ranked, options.baseline, options.better), options.baseline))
 
 
-def _check_replaceable(output: Path, own_start: bytes, loader: Loader) -> None:
-    if loader.holds(output):
-        raise SignalsError(f"{output} is one of the logs. Choose another file to write.")
-    if output.is_file():  # `--csv runs/*.csv` would otherwise write over the first log
-        with output.open("rb") as file:
-            if not own_start.startswith(file.read(len(own_start))):
-                raise SignalsError(f"{output} exists, and this command didn't write it. Choose another file.")
-
-
-def _serve(loader: Loader, x: str | None, port: int | None) -> None:
+def _serve(loader: Loader, x: str | None, port: int | None, options: RankingOptions) -> None:
+    """Serve the page until the user interrupts. If the default port is taken, use a free one."""
+    wanted_port = _DEFAULT_PORT if port is None else port
     try:
-        server = SignalsServer(loader, x, _DEFAULT_PORT if port is None else port)
+        server = SignalsServer(loader, x, wanted_port, options)
     except OSError as error:
         if port is not None or error.errno != errno.EADDRINUSE:
-            raise SignalsError(f"Can't serve on port {port or _DEFAULT_PORT}: {error.strerror}.") from error
-        server = SignalsServer(loader, x)
+            raise SignalsError(f"Can't serve on port {wanted_port}: {error.strerror}.") from error
+        server = SignalsServer(loader, x, 0, options)
     with server, suppress(KeyboardInterrupt):
         click.echo(f"Serving on {server.url} (Ctrl+C stops)")
         server.serve_forever()
@@ -173,34 +180,36 @@ def command(
         raise click.UsageError("--port needs --serve.")
     if not (html or csv or scores or serve):
         html = _DEFAULT_PAGE
-    starts = [(html, b"<!doctype html>"), (csv, b"group,signal,x,"), (scores, b"group,signal,n,iqm,")]
-    outputs = [(path, start) for path, start in starts if path]
+    openings = [(html, page_opening()), (csv, CURVES_OPENING), (scores, SCORES_OPENING)]
+    outputs = [(path, opening) for path, opening in openings if path]
     if len({path.resolve() for path, _ in outputs}) < len(outputs):
         raise click.UsageError("Two of --html, --csv and --scores name the same file.")
-    keys = list(dict.fromkeys(key.strip() for keys in group_by for key in keys.split(",")))
-    try:
-        with progress_bars():
-            loader = Loader(paths, keys, wait=not outputs)
-    except SignalsError as error:
-        raise SignalsError("\n".join(map(printable, str(error).split("\n")))) from error
-    for output, start in outputs:
-        _check_replaceable(output, start, loader)
+
+    loader = _load(paths, group_by, wait=not outputs)
+    for path, opening in outputs:
+        _check_replaceable(path, opening, loader)
     groups = loader.groups
+    options = RankingOptions(signals, baseline, better)
     if not any(group.runs for group in groups):
+        for group in groups:
+            for warning in group.warnings:
+                _warn(warning)
         click.echo("No log is readable yet. The page will show them as they appear.")
-        return _serve(loader, x, port)
+        _serve(loader, x, port, options)
+        return
+
     for warning in list_warnings(groups, x):
-        click.echo(f"Warning: {printable(warning)}", err=True)
-    finals = _scores_of(groups, x, signals)
-    if finals:
-        _print_standings(rank(finals if signals else _headlines(finals), baseline, better), baseline)
+        _warn(warning)
+    selected_scores = _select_scores(final_scores(groups, x), signals)
+    _print_ranking(groups, selected_scores, options)
     if scores:
-        write_scores(rank(finals, baseline, better), scores)
+        write_scores(rank(selected_scores, baseline, better), scores)
         click.echo(f"Wrote {scores}")
     if csv:
         write_csv(aggregate(groups, x), csv)
         click.echo(f"Wrote {csv}")
     if html:
-        write_page(groups, html, x)
+        write_page(groups, html, x, ranking=options)
         click.echo(f"Wrote {html}")
-    return _serve(loader, x, port) if serve else None
+    if serve:
+        _serve(loader, x, port, options)

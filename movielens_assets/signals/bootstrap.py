@@ -1,7 +1,11 @@
-"""Robust statistics of a few runs' scores, each with a 95% percentile bootstrap interval."""
+"""This module computes robust statistics of a few runs' scores, with 95% percentile bootstrap intervals.
+
+The page repeats `chance_of_exceeding` in `static/bootstrap.js`, because its reader can choose any baseline.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,42 +15,67 @@ RESAMPLES = 10_000
 SEED = 0
 
 
+class Estimate(NamedTuple):
+    """An estimate is a statistic with the ends of its 95% interval, which are NaN for a single run."""
+
+    value: float
+    low: float
+    high: float
+
+
+NO_ESTIMATE = Estimate(np.nan, np.nan, np.nan)
+
+
+def bootstrap_settings() -> dict[str, Any]:
+    """Return what the page needs to draw the same resamples: their number and the generator's first state."""
+    state = np.random.PCG64(SEED).state["state"]
+    return {"resamples": RESAMPLES, "state": str(state["state"]), "increment": str(state["inc"])}
+
+
 @lru_cache(maxsize=4)
-def _draws(*sizes: int) -> list[Array]:
-    """For each sample, how often each resample draws each of its runs."""
-    random = np.random.default_rng(SEED)
-    picks = [random.integers(0, n, (RESAMPLES, n)) + n * np.arange(RESAMPLES)[:, None] for n in sizes]
-    return [np.bincount(p.ravel(), minlength=p.size).reshape(p.shape).astype(float) for p in picks]
+def _draw_counts(*sizes: int) -> list[Array]:
+    """Return a matrix for each sample size, which says how often each resample draws each run."""
+    random = np.random.Generator(np.random.PCG64(SEED))
+    matrices = []
+    for size in sizes:
+        drawn_runs = random.integers(0, size, (RESAMPLES, size))
+        cells = drawn_runs + size * np.arange(RESAMPLES)[:, None]
+        counts = np.bincount(cells.ravel(), minlength=cells.size)
+        matrices.append(counts.reshape(RESAMPLES, size).astype(float))
+    return matrices
 
 
-def _middle_half(counts: Array) -> Array:
-    """The weights of sorted runs, drawn `counts` times each, without the lowest and highest quarter."""
-    n = counts.shape[-1]
-    cut = n // 4
-    weights: Array = np.diff(np.clip(counts.cumsum(axis=-1), cut, n - cut), prepend=cut) / (n - 2 * cut)
+@lru_cache(maxsize=4)
+def _interquartile_weights(size: int) -> Array:
+    """Return the weight of each sorted run in the interquartile mean of each resample."""
+    [counts] = _draw_counts(size)
+    cut = size // 4
+    kept_so_far = np.clip(counts.cumsum(axis=-1), cut, size - cut)
+    weights: Array = np.diff(kept_so_far, prepend=cut) / (size - 2 * cut)
     return weights
 
 
-@lru_cache(maxsize=4)
-def _resampled_middle_half(n: int) -> Array:
-    return _middle_half(_draws(n)[0])
+def _with_interval(value: float, resampled: Array, fewest_runs: int) -> Estimate:
+    """Add the middle 95% of the resampled statistics to a value."""
+    if fewest_runs < 2:
+        return Estimate(float(value), np.nan, np.nan)
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return Estimate(float(value), float(low), float(high))
 
 
-def _interval(resampled: Array, fewest_runs: int) -> tuple[float, float]:
-    low, high = np.quantile(resampled, [0.025, 0.975]) if fewest_runs > 1 else (np.nan, np.nan)
-    return float(low), float(high)
+def interquartile_mean(scores: Sequence[float]) -> Estimate:
+    """Estimate the mean of the scores without their lowest and highest quarter, rounded down."""
+    ordered = np.sort(scores)
+    size = len(ordered)
+    cut = size // 4
+    resampled = np.einsum("rn,n->r", _interquartile_weights(size), ordered)
+    return _with_interval(ordered[cut : size - cut].mean(), resampled, size)
 
 
-def interquartile_mean(scores: Sequence[float]) -> tuple[float, float, float]:
-    """The mean without the lowest and highest quarter of the scores, and the ends of its interval."""
-    ordered, n = np.sort(scores), len(scores)
-    resampled = np.einsum("rn,n->r", _resampled_middle_half(n), ordered)
-    return float(ordered[n // 4 : n - n // 4].mean()), *_interval(resampled, n)
-
-
-def chance_of_exceeding(scores: Sequence[float], others: Sequence[float]) -> tuple[float, float, float]:
-    """The share of pairs in which `scores` has the higher run, a tie counting half, and its interval."""
-    wins = (np.sign(np.subtract.outer(np.sort(scores), np.sort(others))) + 1) / 2
-    own, theirs = _draws(*wins.shape)
-    resampled = np.einsum("rm,rm->r", own @ wins, theirs) / wins.size
-    return float(wins.mean()), *_interval(resampled, min(wins.shape))
+def chance_of_exceeding(scores: Sequence[float], others: Sequence[float]) -> Estimate:
+    """Estimate the chance that one of `scores` is higher than one of `others`. A tie counts half."""
+    rows, columns = np.sort(scores)[:, None], np.sort(others)
+    wins = (rows > columns) + (rows == columns) / 2
+    own_counts, other_counts = _draw_counts(*wins.shape)
+    resampled = np.einsum("rm,rm->r", own_counts @ wins, other_counts) / wins.size
+    return _with_interval(wins.mean(), resampled, min(wins.shape))

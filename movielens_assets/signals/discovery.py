@@ -1,4 +1,4 @@
-"""From a PATH (a file, a folder or a glob) to a group's name, folder and files."""
+"""This module finds a group's name, folder and files from a PATH, which is a file, a folder or a glob."""
 
 import glob
 import os
@@ -6,91 +6,125 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
-from movielens_assets.signals.model import SignalsError
 from movielens_assets.signals.privacy import public_name
 from movielens_assets.signals.readers import is_log
+from movielens_assets.signals.readers.mlflow import is_model_folder
 from movielens_assets.text import natural_order
 
 PathLike = str | os.PathLike[str]
 
+_WILDCARD = re.compile(r"[*?[]")
+
+
+def _subfolders_to_search(parent: Path, folders: list[str], files: list[str]) -> list[str]:
+    """Choose the subfolders that may hold logs, in the order in which to search them."""
+    if "meta.yaml" in files and "metrics" in folders:  # The rest of an MLflow run is artifacts and tags.
+        return ["metrics"]
+    # Hidden folders hold copies, as .ipynb_checkpoints does.
+    visible = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
+    # Links come last, so that a run is found under its own name first.
+    return sorted(visible, key=lambda name: ((parent / name).is_symlink(), name))
+
 
 def _logs_under(folder: Path) -> Iterator[Path]:
+    """Yield the logs at any depth in a folder. Links are followed, but no folder is visited twice."""
     visited = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        real_path = os.path.realpath(parent)
+        if real_path in visited or is_model_folder(Path(parent)):
             folders.clear()
             continue
-        visited.add(real)
-        # Hidden folders hold copies, such as .ipynb_checkpoints. Links go last, so a run keeps its own name.
-        shown = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        if "meta.yaml" in names and "metrics" in shown:  # the rest of an MLflow run is artifacts and tags
-            shown = ["metrics"]
-        folders[:] = sorted(shown, key=lambda name: (Path(parent, name).is_symlink(), name))
-        yield from filter(is_log, (Path(parent, name) for name in names if not name.startswith(".")))
+        visited.add(real_path)
+        folders[:] = _subfolders_to_search(Path(parent), folders, files)
+        for name in files:
+            path = Path(parent, name)
+            if not name.startswith(".") and is_log(path):
+                yield path
+
+
+def absolute_path(given: PathLike) -> Path:
+    """Make a path absolute, without resolving its links."""
+    expanded = os.path.expanduser(given)  # noqa: PTH111 (pathlib raises an error for an unknown user)
+    return Path(os.path.normpath(Path(expanded).absolute()))
 
 
 @dataclass(frozen=True)
 class LogLocation:
-    """Where one group's files are. `pattern` is empty for a folder."""
+    """A location says where one group's files are.
+
+    Attributes:
+        folder: The group's folder. It need not exist.
+        pattern: A file's name or a glob within the folder, or "" for the whole folder.
+        is_glob: Whether `pattern` is a glob.
+    """
 
     folder: Path
-    pattern: str
-    is_glob: bool
+    pattern: str = ""
+    is_glob: bool = False
 
     @classmethod
-    def at(cls, given: PathLike, may_be_empty: bool = False) -> "LogLocation":
-        path = Path(os.path.normpath(Path(os.path.expanduser(given)).absolute()))  # noqa: PTH111 (keeps ~typo)
+    def from_path(cls, path: Path) -> "LogLocation":
+        """Interpret an absolute path. One that doesn't exist and has no wildcard is taken for a folder."""
         if path.is_dir():
-            return cls(path, "", False)
+            return cls(path)
         if path.exists():
-            return cls(path.parent, path.name, False)
-        folder = list(takewhile(Path.is_dir, reversed(path.parents)))[-1]
-        source = cls(folder, str(path.relative_to(folder)), True)
-        if not re.search(r"[*?[]", source.pattern) or not (may_be_empty or source._matches()):
-            raise SignalsError(f"No file or folder matches {public_name(os.fspath(given))}.")
-        return source
+            return cls(path.parent, path.name)
+        existing = next(parent for parent in path.parents if parent.is_dir())
+        pattern = str(path.relative_to(existing))
+        if _WILDCARD.search(pattern):
+            return cls(existing, pattern, is_glob=True)
+        return cls(path)
 
-    def _matches(self) -> list[Path]:
-        if not self.is_glob:
-            return [self.folder / self.pattern]
-        names = glob.glob(self.pattern, root_dir=self.folder, recursive=True)  # noqa: PTH207 (skips hidden)
-        return [self.folder / name for name in names]
+    def matches(self) -> list[Path]:
+        """List the existing files and folders that the location names."""
+        if self.is_glob:
+            # Unlike `Path.glob`, this passes over hidden files.
+            names = glob.glob(self.pattern, root_dir=self.folder, recursive=True)  # noqa: PTH207
+            return [self.folder / name for name in names]
+        path = self.folder / self.pattern
+        return [path] if path.exists() else []
 
     def files(self) -> list[Path]:
-        """The logs that are there now. A file of any name counts if it is all that was asked for."""
-        matches = self._matches()
+        """List the logs that are there now. If no match has a log's name, the matching files are the logs."""
+        matches = self.matches()
         logs = [path for path in matches if is_log(path)]
-        logs += [path for match in matches if match.is_dir() for path in _logs_under(match)]
+        for match in matches:
+            if match.is_dir():
+                logs.extend(_logs_under(match))
         files = [path for path in logs or matches if path.is_file()]
-        # A link such as `latest` must not make one run count twice.
-        files.sort(key=lambda path: (path.resolve() != path, natural_order(path)), reverse=True)
-        return sorted({path.resolve(): path for path in files}.values(), key=natural_order)
+
+        # A link such as `latest` must not make a run count twice. The path without a link is preferred.
+        by_real_path: dict[Path, Path] = {}
+        for path in sorted(files, key=lambda path: (path.resolve() != path, natural_order(path))):
+            by_real_path.setdefault(path.resolve(), path)
+        return sorted(by_real_path.values(), key=natural_order)
 
 
-def group_names(sources: Sequence[LogLocation]) -> list[str]:
-    """Each group's folder name, with as much more of its path as tells it from the others."""
-
-    def choices(source: LogLocation) -> list[str]:
-        parts = source.folder.parts[1:] or ("logs",)
-        folders = ["/".join(parts[-depth:]) for depth in range(1, len(parts) + 1)]
-        shares_folder = sum(other.folder == source.folder for other in sources) > 1
-        return [
-            public_name(f"{name}/{source.pattern}" if shares_folder else name).rstrip("/") for name in folders
-        ]
-
-    options = [choices(source) for source in sources]
-    names = [
-        next((name for name in own if sum(name in other for other in options) == 1), own[0])
-        for own in options
-    ]
-    return numbered(names)
+def _possible_names(location: LogLocation, locations: Sequence[LogLocation]) -> list[str]:
+    """List the names that a group could have, from its folder's name to its whole path."""
+    parts = location.folder.parts[1:] or ("logs",)
+    names = ["/".join(parts[-depth:]) for depth in range(1, len(parts) + 1)]
+    shares_folder = sum(other.folder == location.folder for other in locations) > 1
+    if shares_folder and location.pattern:
+        names = [f"{name}/{location.pattern}" for name in names]
+    return [public_name(name) for name in names]
 
 
-def numbered(names: Sequence[str]) -> list[str]:
-    """The names, with a number after each repeat."""
+def group_names(locations: Sequence[LogLocation]) -> list[str]:
+    """Name each group after its folder, with as much more of its path as tells it from the others."""
+    candidates = [_possible_names(location, locations) for location in locations]
+    uses = Counter(name for names in candidates for name in set(names))
+    chosen = []
+    for names in candidates:
+        unique = [name for name in names if uses[name] == 1]
+        chosen.append(unique[0] if unique else names[0])
+    return number_repeats(chosen)
+
+
+def number_repeats(names: Sequence[str]) -> list[str]:
+    """Make names unique by putting a number after each repeat, as in "ppo" and "ppo (2)"."""
     seen: Counter[str] = Counter()
     result = []
     for name in names:

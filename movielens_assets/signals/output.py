@@ -1,4 +1,4 @@
-"""Writes results to files, each of which appears whole or not at all."""
+"""This module writes curves and scores as CSV files, each of which appears whole or not at all."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -14,16 +14,35 @@ from movielens_assets.signals.ranking import Standing
 from movielens_assets.signals.statistics import Curve
 from movielens_assets.text import inert
 
-_NUMBERS = ["x", "mean", "std", "min", "max", "n", "median", "ci_low", "ci_high"]
-SCORE_COLUMNS = ["n", "iqm", "iqm_low", "iqm_high", "mean", "std", "ci_low", "ci_high", "median"]
-SCORE_COLUMNS += ["min", "max", "tail_mean", "first_end", "last_end"]
-_CHANCES = ["probability", "probability_low", "probability_high"]
+_CURVE_COLUMNS = ["x", "mean", "std", "min", "max", "n", "median", "ci_low", "ci_high"]
+SCORE_COLUMNS = [
+    "n",
+    "iqm",
+    "iqm_low",
+    "iqm_high",
+    "mean",
+    "std",
+    "ci_low",
+    "ci_high",
+    "median",
+    "min",
+    "max",
+    "tail_mean",
+    "first_end",
+    "last_end",
+]
+_PROBABILITY_COLUMNS = ["probability", "probability_low", "probability_high"]
+
+# These begin the two kinds of file, and tell them from a file that the user wrote.
+CURVES_OPENING = ",".join(["group", "signal", *_CURVE_COLUMNS])
+SCORES_OPENING = ",".join(["group", "signal", *SCORE_COLUMNS])
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[TextIO]:
+def atomic_writer(path: PathLike) -> Iterator[TextIO]:
+    """Open a text file for writing. It replaces the file at `path` only if the block succeeds."""
     target = Path(path)
-    if target.exists() and not target.is_file():  # such as /dev/stdout
+    if target.exists() and not target.is_file():  # A device such as /dev/stdout can't be replaced.
         with target.open("w", encoding="utf-8", newline="") as stream:
             yield stream
         return
@@ -39,37 +58,56 @@ def replacing(path: PathLike) -> Iterator[TextIO]:
 
 
 def _number_cells(values: Array) -> list[str]:
-    return ["" if text == "nan" else text.removesuffix(".0") for text in map(repr, values.tolist())]
+    """Format numbers exactly. NaN becomes an empty cell."""
+    texts = map(repr, values.tolist())
+    return ["" if text == "nan" else text.removesuffix(".0") for text in texts]
 
 
-def _name_cells(*names: str) -> str:
-    """Always quoted, so that a spreadsheet that splits at `;` finds no cell inside a name."""
-    return ",".join('"' + inert(name).replace('"', '""') + '"' for name in names)
+def _name_cell(name: str) -> str:
+    """Quote a name. Every name is quoted, so that a spreadsheet that splits at `;` finds no cell in it."""
+    escaped = inert(name).replace('"', '""')
+    return f'"{escaped}"'
 
 
 def write_csv(curves: Iterable[Curve], path: PathLike) -> None:
-    """One row for each group, signal and x."""
-    with replacing(path) as stream:
-        stream.write(",".join(["group", "signal", *_NUMBERS]) + "\n")
+    """Write curves as a CSV file, with one row for each group, signal and x.
+
+    Args:
+        curves: The curves that `aggregate` returned.
+        path: The file to write or replace.
+
+    Example:
+        >>> write_csv(aggregate(groups), "curves.csv")
+    """
+    with atomic_writer(path) as stream:
+        stream.write(CURVES_OPENING + "\n")
         for curve in curves:
-            names = _name_cells(curve.group, curve.signal)
-            columns = [_number_cells(getattr(curve, name)) for name in _NUMBERS]
+            names = f"{_name_cell(curve.group)},{_name_cell(curve.signal)}"
+            columns = [_number_cells(getattr(curve, name)) for name in _CURVE_COLUMNS]
             stream.writelines(f"{names},{','.join(row)}\n" for row in zip(*columns, strict=True))
 
 
 def write_scores(standings: Iterable[Standing], path: PathLike) -> None:
-    """One row for each signal and group, as `rank` gives them."""
-    with replacing(path) as stream:
-        stream.write(",".join(["group", "signal", *SCORE_COLUMNS, "better", "versus", *_CHANCES]) + "\n")
+    """Write a ranking as a CSV file, with one row for each signal and group.
+
+    Args:
+        standings: The standings that `rank` returned.
+        path: The file to write or replace.
+
+    Example:
+        >>> write_scores(rank(final_scores(groups)), "scores.csv")
+    """
+    with atomic_writer(path) as stream:
+        stream.write(",".join([SCORES_OPENING, "better", "versus", *_PROBABILITY_COLUMNS, "diverged"]) + "\n")
         for standing in standings:
             score = standing.score
-            numbers = _number_cells(np.array([getattr(score, name) for name in SCORE_COLUMNS]))
-            chances = _number_cells(np.array([getattr(standing, name) for name in _CHANCES]))
             row = [
-                _name_cells(score.group, score.signal),
-                *numbers,
+                _name_cell(score.group),
+                _name_cell(score.signal),
+                *_number_cells(np.array([getattr(score, name) for name in SCORE_COLUMNS])),
                 standing.better,
-                _name_cells(standing.versus),
-                *chances,
+                _name_cell(standing.versus),
+                *_number_cells(np.array([getattr(standing, name) for name in _PROBABILITY_COLUMNS])),
+                str(score.diverged),
             ]
             stream.write(",".join(row) + "\n")

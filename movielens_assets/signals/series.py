@@ -1,52 +1,83 @@
-"""Each worker's signals as values over a rising x: restarts are cut, and repeats of an x averaged."""
+"""This module turns each worker's signals into series over a rising x.
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+Rows that a restart replaced are dropped, and rows with the same x are averaged.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from movielens_assets.arrays import Array
-from movielens_assets.signals.axes import choose_axis, x_column
+from movielens_assets.signals.axes import x_column
 from movielens_assets.signals.model import Group, Table
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    x: Array  # strictly rising; a table's signals without gaps share one array
+    """A series is one worker's finite values `y` of one signal, over a strictly rising `x`.
+
+    The signals that fill every row of a table share one `x` array.
+    """
+
+    x: Array
     y: Array
 
 
+# This maps a run's name to one series for each of its workers that logged the signal.
+SeriesByRun = dict[str, list[Series]]
+
+
+class Timeline(NamedTuple):
+    """A timeline describes signals of a table that restart together.
+
+    Attributes:
+        signals: The names of the signals.
+        rows: The rows that no restart replaced, in the order of x.
+        restarts: The x value to which each restart went back.
+    """
+
+    signals: list[str]
+    rows: Array | slice
+    restarts: Array
+
+
+class _Repeats(NamedTuple):
+    """This gives each distinct x of a series, with its first row and its number of rows."""
+
+    x: Array
+    starts: Array
+    counts: Array
+
+
 def _x_values(table: Table, column: str) -> Array:
+    """Return the column that serves as x, which may be a counter or a signal."""
     return table.counters[column] if column in table.counters else table.signals[column]
 
 
-def _surviving_rows(x: Array) -> tuple[Array | slice, Array]:
-    """The rows that no restart replaced, and the x values that restarts went back to."""
+def _cut_restarts(signals: list[str], x: Array) -> Timeline:
+    """Find the rows that no restart replaced. Rows without an x are left out."""
     rows = np.flatnonzero(np.isfinite(x))
     logged = x[rows]
     moves = np.diff(logged)
     restarts = np.flatnonzero(moves < 0) + 1
     if not len(restarts):
-        return (slice(None) if len(rows) == len(x) else rows), logged[:0]
-    if len(restarts) > 1 and not (moves > 0).any():  # sorted newest first
-        return rows[::-1], logged[:0]
-    resumed_at = np.full(len(rows), np.inf)
-    resumed_at[restarts - 1] = logged[restarts]
-    return rows[logged < np.minimum.accumulate(resumed_at[::-1])[::-1]], logged[restarts]
+        # A slice selects every row without copying it.
+        return Timeline(signals, slice(None) if len(rows) == len(x) else rows, np.empty(0))
+    is_newest_first = len(restarts) > 1 and not (moves > 0).any()
+    if is_newest_first:
+        return Timeline(signals, rows[::-1], np.empty(0))
+
+    # A row stays if its x is below every x that a later restart went back to.
+    next_restart = np.full(len(rows), np.inf)
+    next_restart[restarts - 1] = logged[restarts]
+    lowest_later_restart = np.minimum.accumulate(next_restart[::-1])[::-1]
+    return Timeline(signals, rows[logged < lowest_later_restart], logged[restarts])
 
 
-def _repeats(x: Array) -> tuple[Array, Array, Array] | None:
-    """If some x repeats: each distinct x, its first row, and its number of rows."""
-    new = x[1:] > x[:-1]
-    if new.all():
-        return None
-    starts = np.flatnonzero(np.concatenate([[True], new]))
-    return x[starts], starts, np.diff(starts, append=len(x))
-
-
-def _restarts_all(table: Table, x: Array) -> bool:
-    """Whether, wherever x goes back, it does so for every signal in that row.
+def _signals_restart_together(table: Table, x: Array) -> bool:
+    """Tell whether, wherever x goes back, it does so for every signal in that row.
 
     If not, the signals count x in different ways, as when training logs the step and validation the epoch.
     """
@@ -54,7 +85,7 @@ def _restarts_all(table: Table, x: Array) -> bool:
     falls = np.flatnonzero(np.diff(x[rows]) < 0) + 1
     confirmed = np.zeros(len(rows), bool)
     for values in table.signals.values():
-        logged = np.flatnonzero(~np.isnan(values[rows]))
+        logged = np.flatnonzero(np.isfinite(values[rows]))
         own_falls = logged[1:][np.diff(x[rows[logged]]) < 0]
         if not np.isin(np.intersect1d(falls, logged), own_falls).all():
             return False
@@ -62,70 +93,62 @@ def _restarts_all(table: Table, x: Array) -> bool:
     return bool(confirmed[falls].all())
 
 
-def _timelines(table: Table, column: str) -> list[tuple[list[str], Array | slice, Array]]:
-    """Signals that restart together, with their surviving rows and the x values that they went back to."""
+def shared_timeline(table: Table, column: str) -> Timeline | None:
+    """Return the timeline of all the signals of a table, or None if they restart separately."""
     x = _x_values(table, column)
-    rows, restarts = _surviving_rows(x)
-    if not len(restarts) or _restarts_all(table, x):
-        return [(list(table.signals), rows, restarts)]
-    return [([name], *_surviving_rows(np.where(np.isnan(y), np.nan, x))) for name, y in table.signals.items()]
+    timeline = _cut_restarts(list(table.signals), x)
+    if len(timeline.restarts) and not _signals_restart_together(table, x):
+        return None
+    return timeline
+
+
+def timelines(table: Table, column: str) -> list[Timeline]:
+    """Return one timeline for all the signals of a table or, if they restart separately, one for each."""
+    shared = shared_timeline(table, column)
+    if shared is not None:
+        return [shared]
+    x = _x_values(table, column)
+    return [_cut_restarts([name], np.where(np.isfinite(y), x, np.nan)) for name, y in table.signals.items()]
+
+
+def _find_repeats(x: Array) -> _Repeats | None:
+    """Describe the repeated values of a sorted x, or return None if it has none."""
+    is_new = x[1:] > x[:-1]
+    if is_new.all():
+        return None
+    starts = np.flatnonzero(np.concatenate([[True], is_new]))
+    return _Repeats(x[starts], starts, np.diff(starts, append=len(x)))
 
 
 def _table_series(table: Table, column: str) -> Iterator[tuple[str, Series]]:
-    for names, rows, _ in _timelines(table, column):
-        every_x = _x_values(table, column)[rows]
-        every_repeat = _repeats(every_x)
-        for name in names:
-            x, y, repeats = every_x, table.signals[name][rows], every_repeat
-            if (missing := np.isnan(y)).any():
-                logged = np.flatnonzero(~missing)
-                x, y = x[logged], y[logged]
-                repeats = every_repeat and _repeats(x)
-            if name == column or not len(y):
+    """Yield the name and the series of each signal in a table, with `column` as x."""
+    for timeline in timelines(table, column):
+        shared_x = _x_values(table, column)[timeline.rows]
+        shared_repeats = _find_repeats(shared_x)
+        for name in timeline.signals:
+            if name == column:
                 continue
-            if repeats:
-                x, starts, counts = repeats
-                y = np.add.reduceat(y, starts) / counts
-            yield name, Series(x, y)
+            x, y, repeats = shared_x, table.signals[name][timeline.rows], shared_repeats
+            finite = np.isfinite(y)
+            if not finite.all():
+                logged = np.flatnonzero(finite)
+                x, y = x[logged], y[logged]
+                if repeats is not None:
+                    repeats = _find_repeats(x)
+            if repeats is not None:
+                x, y = repeats.x, np.add.reduceat(y, repeats.starts) / repeats.counts
+            if len(y):
+                yield name, Series(x, y)
 
 
-def series_by_signal(group: Group, x: str) -> dict[str, dict[str, list[Series]]]:
-    """Signal -> run -> one series for each worker that logged it."""
-    found: dict[str, dict[str, list[Series]]] = defaultdict(lambda: defaultdict(list))
+def series_by_signal(group: Group, x: str) -> dict[str, SeriesByRun]:
+    """Return the series of each signal of a group. Tables that lack the axis `x` are left out."""
+    found: dict[str, SeriesByRun] = {}
     for run in group.runs:
-        for table in (table for worker in run.workers for table in worker.tables):
-            if (column := x_column(table, x)) is not None:
-                for signal, series in _table_series(table, column):
-                    found[signal][run.name].append(series)
+        for table in run.tables:
+            column = x_column(table, x)
+            if column is None:
+                continue
+            for signal, series in _table_series(table, column):
+                found.setdefault(signal, {}).setdefault(run.name, []).append(series)
     return found
-
-
-def list_warnings(groups: Sequence[Group], x: str | None = None) -> list[str]:
-    """What results on this axis leave out: skipped files and rows, restarts, and logs without the axis."""
-    return warnings_on(groups, choose_axis(groups, x))
-
-
-def warnings_on(groups: Sequence[Group], x: str) -> list[str]:
-    warnings = []
-    for group in groups:
-        warnings += group.warnings
-        workers = [worker for run in group.runs for worker in run.workers]
-        lacking = []
-        for worker in workers:
-            lines = [
-                line for t in worker.tables if (column := x_column(t, x)) for line in _timelines(t, column)
-            ]
-            if not lines:
-                lacking.append(worker.name)
-            elif len(restarts := max((restarts for _, _, restarts in lines), key=len)):
-                often = f" {len(restarts):,} times, first" if len(restarts) > 1 else ""
-                cut = [name for names, _, restarts in lines if len(restarts) for name in names]
-                some = f" in {', '.join(cut[:3])}{', ...' * (len(cut) > 3)}"
-                warnings.append(
-                    f"{group.name}: {worker.name}: {x} goes back{often} to {restarts[0]:,.10g}, as after a "
-                    f"restart. The later rows replace the overlap{some}."
-                )
-        if lacking:
-            which = "all logs" if len(lacking) == len(workers) else ", ".join(lacking)
-            warnings.append(f"{group.name}: {which}: left out, for lack of the x axis {x!r}.")
-    return warnings

@@ -1,4 +1,4 @@
-"""Statistics over a group's runs: along the curve, and at its end."""
+"""This module computes the learning curves, which are statistics over a group's runs at each x."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,15 +11,34 @@ from scipy.special import stdtrit
 from movielens_assets.arrays import Array
 from movielens_assets.signals.alignment import MAX_POINTS, align
 from movielens_assets.signals.axes import choose_axis
-from movielens_assets.signals.bootstrap import interquartile_mean
 from movielens_assets.signals.loading import THREADS
 from movielens_assets.signals.model import Group
-from movielens_assets.signals.series import Series, series_by_signal
+from movielens_assets.signals.series import SeriesByRun, series_by_signal
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """One signal of one group, over `n` runs at each x. Spreads are NaN where `n` is 1."""
+    """A curve describes one signal over the runs of one group. Its arrays have one entry for each x.
+
+    Attributes:
+        group: The group's name.
+        signal: The signal's name.
+        axis: The name of the x axis.
+        x: The x values, in rising order.
+        mean: The mean over the runs.
+        std: The sample standard deviation, which is NaN where `n` is 1.
+        min: The lowest value of any run.
+        max: The highest value of any run.
+        n: The number of runs that have a value.
+        median: The median over the runs.
+        ci_low: The low end of the mean's 95% interval by Student's t, which is NaN where `n` is 1.
+        ci_high: The high end of that interval.
+
+    Example:
+        >>> curve = aggregate(groups)[0]
+        >>> curve.x, curve.mean
+        (array([   0., 1000.]), array([0. , 2.5]))
+    """
 
     group: str
     signal: str
@@ -35,105 +54,76 @@ class Curve:
     ci_high: Array
 
 
-@dataclass(frozen=True)
-class FinalScore:
-    """Statistics of each run's last logged value. The runs ended between `first_end` and `last_end`."""
-
-    group: str
-    signal: str
-    axis: str
-    mean: float
-    std: float
-    min: float
-    max: float
-    n: int
-    median: float
-    ci_low: float
-    ci_high: float
-    tail_mean: float  # over the last tenth of each run's points, which is steadier than the last one
-    first_end: float
-    last_end: float
-    iqm: float  # the interquartile mean, with the ends of its 95% bootstrap interval
-    iqm_low: float
-    iqm_high: float
-    values: tuple[float, ...]  # each run's last value
-
-
-def t_factors(runs: int) -> Array:
-    """Student's t for a two-sided 95% interval, indexed by the number of runs."""
-    factors: Array = stdtrit(np.arange(-1, runs), 0.975)
+def t_factors(most_runs: int) -> Array:
+    """Return Student's t for a two-sided 95% interval, in an array that is indexed by the number of runs."""
+    degrees_of_freedom = np.arange(most_runs + 1) - 1
+    factors: Array = stdtrit(degrees_of_freedom, 0.975)
     return factors
 
 
-def _across_runs(values: Array) -> dict[str, Array]:
+def statistics_over_runs(values: Array) -> dict[str, Array]:
+    """Compute the statistics of a `Curve` from a matrix with a row for each run, and NaN for no value."""
     # Sorting puts NaN last, and makes even the rounding independent of the runs' order.
     ordered = np.sort(values, axis=0)
     absent = np.isnan(ordered)
     n = len(ordered) - absent.sum(axis=0)
     columns = np.arange(len(n))
     ordered[absent] = 0
-    low, high = ordered[0].copy(), ordered[n - 1, columns]
+    lowest = ordered[0].copy()
+    highest = ordered[n - 1, columns]
     median = ordered[(n - 1) // 2, columns] / 2 + ordered[n // 2, columns] / 2
     with np.errstate(over="ignore", invalid="ignore"):
-        mean = np.clip(ordered.sum(axis=0) / n, low, high)
-        ordered -= mean
-        ordered[absent] = 0
-        std = np.sqrt(np.einsum("ij,ij->j", ordered, ordered) / (n - 1))
-        margin = t_factors(len(ordered))[n] * std / np.sqrt(n)
-    spread = {"std": std, "min": low, "max": high, "ci_low": mean - margin, "ci_high": mean + margin}
-    return {"mean": mean, "median": median, "n": n, **spread}
+        mean = np.clip(ordered.sum(axis=0) / n, lowest, highest)
+        deviations = np.subtract(ordered, mean, out=ordered)
+        deviations[absent] = 0
+        std = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / (n - 1))
+        margin = t_factors(len(values))[n] * std / np.sqrt(n)
+    return {
+        "mean": mean,
+        "std": std,
+        "min": lowest,
+        "max": highest,
+        "n": n,
+        "median": median,
+        "ci_low": mean - margin,
+        "ci_high": mean + margin,
+    }
 
 
-def _curves(group: str, axis: str, signals: Sequence[tuple[str, dict[str, list[Series]]]]) -> list[Curve]:
+def _compute_curves(group: str, axis: str, signals: dict[str, SeriesByRun]) -> list[Curve]:
+    """Compute the curves of some of a group's signals."""
     curves = []
-    for signal, aligned in align(dict(signals), MAX_POINTS):
-        columns = _across_runs(aligned.values)
-        columns |= {"min": np.fmin.reduce(aligned.lows), "max": np.fmax.reduce(aligned.highs)}
-        curves.append(Curve(group, signal, axis, aligned.x, **columns))
+    for signal, aligned in align(signals, MAX_POINTS):
+        statistics = statistics_over_runs(aligned.values)
+        # The extremes come from within the buckets, so that spikes stay.
+        statistics["min"] = np.fmin.reduce(aligned.lows)
+        statistics["max"] = np.fmax.reduce(aligned.highs)
+        curves.append(Curve(group, signal, axis, aligned.x, **statistics))
     return curves
 
 
 def aggregate(groups: Sequence[Group], x: str | None = None) -> list[Curve]:
-    """Every signal of every group, unsmoothed. `x` is an axis or a column; by default, the commonest."""
+    """Compute the unsmoothed curve of every signal of every group.
+
+    Args:
+        groups: The groups that `load_groups` returned.
+        x: An axis, such as "steps" or "time", or a column. The default is the axis that most runs have.
+
+    Raises:
+        SignalsError: No log has that axis or column.
+
+    Example:
+        >>> for curve in aggregate(groups, x="steps"):
+        ...     print(curve.group, curve.signal, curve.mean[-1])
+    """
     x = choose_axis(groups, x)
     curves = []
     with ThreadPoolExecutor(THREADS) as pool:
         for group in groups:
             signals = list(series_by_signal(group, x).items())
+            # Each thread gets neighbouring signals, because those usually share a grid.
             size = len(signals) // THREADS + 1
-            shares = [signals[start : start + size] for start in range(0, len(signals), size)]
-            for share in pool.map(partial(_curves, group.name, x), shares):
-                curves += share
+            batches = [dict(signals[start : start + size]) for start in range(0, len(signals), size)]
+            for batch in pool.map(partial(_compute_curves, group.name, x), batches):
+                curves += batch
     return curves
-
-
-def final_score(group: str, signal: str, axis: str, runs: dict[str, list[Series]]) -> FinalScore:
-    lasts = np.array([[np.mean([series.y[-1] for series in workers])] for workers in runs.values()])
-    tails = [np.mean([s.y[-max(len(s.y) // 10, 1) :].mean() for s in workers]) for workers in runs.values()]
-    ends = [max(float(series.x[-1]) for series in workers) for workers in runs.values()]
-    columns = {name: values.item() for name, values in _across_runs(lasts).items()}
-    values = tuple(lasts[:, 0].tolist())
-    iqm, iqm_low, iqm_high = interquartile_mean(values)
-    return FinalScore(
-        group,
-        signal,
-        axis,
-        tail_mean=float(np.mean(tails)),
-        first_end=min(ends),
-        last_end=max(ends),
-        values=values,
-        iqm=iqm,
-        iqm_low=iqm_low,
-        iqm_high=iqm_high,
-        **columns,
-    )
-
-
-def final_scores(groups: Sequence[Group], x: str | None = None) -> list[FinalScore]:
-    """How every signal of every group ended. Each run counts, however early it stopped."""
-    x = choose_axis(groups, x)
-    return [
-        final_score(group.name, signal, x, runs)
-        for group in groups
-        for signal, runs in series_by_signal(group, x).items()
-    ]

@@ -80,7 +80,7 @@ def test_no_output_identifies_a_machine():
         (["ppo", "--signal", "z"], "The nearest are 'y'"),
         (["ppo", "--baseline", "dqn"], "The groups are 'ppo'"),
         (["ppo", "--group-by", "lr"], "No run has a readable params.json"),
-        (["pop", "--serve"], "No file or folder matches pop"),
+        (["pop", "--serve", "--csv", "out.csv"], "No file or folder matches pop"),
         (["ppo", "--port", "9000"], "--port needs --serve"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from movielens_assets.signals import aggregate, available_axes, final_scores, list_warnings, load_groups, rank
-from movielens_assets.signals.page import page_data
+from movielens_assets.signals.page_data import page_data
 from movielens_assets_tests.signals.logs import curves_of
 from movielens_assets_tests.signals.references import scipy_chance, scipy_iqm
 

@@ -1,216 +1,278 @@
-// The page's state, its controls, and live updates.
+// This script holds the page's state, connects its controls, and starts it.
+//
+// `data` comes from page_data.py, and `state` is what the user has chosen. Every change calls `render`, which
+// derives the rest. A *series* is one signal of one group, with its curve, its score, its labels and its style.
 
-const PALETTE = [
-  "#2f6fde", "#e8710a", "#12a071", "#d6336c", "#8a5cd6", "#0fa3c2", "#b8960c", "#8c5a3c", "#6b7a90", "#e04fd0",
-  "#6aa312", "#c92a2a", "#4553b8", "#f2b134", "#147d6f", "#f58fb0", "#7b2fbe", "#7cc4f5", "#7d7a1e", "#c9a27e",
-  "#a62a5e", "#5fd6b0", "#b9a5f5", "#b5cc3a",
-];
-const DASHES = ["solid", "7px,4px", "2px,3px", "10px,3px,2px,3px", "15px,5px", "10px,3px,2px,3px,2px,3px"];
-const WIDEST_SMOOTHING = 0.15; // of the signal's x range, to each side
-const POLL_MILLISECONDS = 1000;
-const PATIENCE_MILLISECONDS = 2500;
+// The widest smoothing reaches this share of a signal's x range to each side.
+const WIDEST_SMOOTHING = 0.15;
 
 const chart = byId("chart");
-let data = JSON.parse(byId("data").textContent);
 const state = readLink();
-let drawn; // the series, view and scores of the last render
-const groupNumbers = new Map(); // by first sight, so that a new group takes no other's colour
+let data = JSON.parse(byId("data").textContent);
+// This is what the last `render` showed, which the event handlers need.
+let rendered;
 
-// Beyond the palette, turning by the golden angle never comes back to a hue.
-function numberedColour(index) {
-  const channel = (shift) => Math.round(135 + 85 * Math.cos(index * 2.39996 + shift)).toString(16);
-  return PALETTE[index] ?? `#${[0, 2.094, 4.189].map(channel).join("")}`;
+/** Return the key of a series in the state. With a null signal, it is the key of the whole group. */
+function seriesKey(group, signal) {
+  return JSON.stringify([group, signal]);
 }
 
-const dashOf = (index) => DASHES[index] ?? `${2 * index - 8}px,${index - 2}px`;
-const keyOf = (group, signal) => JSON.stringify([group, signal]);
-
+// These are the changes that the lists and the table can make.
 const actions = {
+  /** Return a group's colour. */
   colourOf(group) {
-    return state.colours.get(keyOf(group, null)) ?? numberedColour(groupNumbers.get(group));
+    const { colourNumber } = data.groups.find(({ name }) => name === group);
+    return state.colours.get(seriesKey(group, null)) ?? numberedColour(colourNumber);
   },
+  /** Give one series a colour. */
   recolour(key, colour) {
     state.colours.set(key, colour);
     render();
   },
+  /** Give all the shown series of a group a colour. */
   recolourGroup(group, colour) {
-    for (const signal of state.signals) state.colours.delete(keyOf(group, signal));
-    actions.recolour(keyOf(group, null), colour);
+    for (const signal of state.signals) state.colours.delete(seriesKey(group, signal));
+    actions.recolour(seriesKey(group, null), colour);
   },
+  /** Say whether "higher" or "lower" scores win on a signal. */
   setBetter(signal, end) {
     state.better.set(signal, end);
     render();
   },
-  // The first click puts the best first.
+  /** Sort the table by a column with the best first or, if it is sorted by that column, turn it round. */
   sortBy(key) {
-    const lowerWins = drawn.scores[0].better === "lower" && !["n", "probability", "last_end"].includes(key);
-    state.ascending = state.sort === key ? !state.ascending : lowerWins || ["group", "signal", "std"].includes(key);
+    state.reversed = key === (state.sort || RANKED_COLUMN) && !state.reversed;
     state.sort = key;
     render();
   },
+  /** Add an item to one of the state's sets, or remove it if it is there. */
   toggle(set, item) {
-    state.chosen ||= set === state.signals || set === state.right;
-    if (!set.delete(item)) set.add(item);
+    if (set.has(item)) set.delete(item);
+    else set.add(item);
     render();
   },
-  showAlone(signal) {
-    for (const set of [state.signals, state.right, state.muted]) set.clear();
+  /** Overlay a signal, or stop showing it. */
+  toggleSignal(signal) {
+    state.chosen = true;
     actions.toggle(state.signals, signal);
   },
+  /** Show this signal and no other. */
+  showAlone(signal) {
+    for (const set of [state.signals, state.right, state.muted]) set.clear();
+    actions.toggleSignal(signal);
+  },
+  /** Move a signal to the other y axis. One that isn't shown yet appears on the right. */
   switchSide(signal) {
+    state.chosen = true;
     if (!state.signals.has(signal)) state.right.delete(signal);
     state.signals.add(signal);
     actions.toggle(state.right, signal);
   },
 };
 
-// One width for all groups, so that none looks steadier than another by being smoothed more.
-function smoothingReach(curves) {
+/** Return one radius for all the groups' curves, so that none looks steadier by being smoothed more. */
+function smoothingRadius(curves) {
   const xs = curves.map((curve) => curve.summary?.x ?? decodeArray(data.arrays[curve.x]));
   const range = Math.max(...xs.map((x) => x.at(-1))) - Math.min(...xs.map((x) => x[0]));
   return range * WIDEST_SMOOTHING * (byId("smoothing").value / 100) ** 2;
 }
 
-function shownSeries(axis, groups, signals) {
-  const shown = [];
-  for (const [signal, signalLabel] of signals) {
-    const curves = axis.curves.filter((curve) => curve.signal === signal);
-    const reach = smoothingReach(curves);
-    const index = new Set(shown.map((series) => series.curve.signal)).size;
-    // With one group, colour is free to tell signals apart too, which dashes can't on a noisy line.
-    const signalColour = groups.size === 1 && index ? numberedColour(index) : null;
-    for (const curve of curves.filter(({ group }) => !state.hiddenGroups.has(group))) {
-      const key = keyOf(curve.group, signal), groupLabel = groups.get(curve.group);
-      shown.push({
-        key,
-        curve,
-        stats: summarise(curve, reach, data),
-        colour: state.colours.get(key) ?? signalColour ?? actions.colourOf(curve.group),
-        dash: dashOf(index),
-        groupLabel,
-        signalLabel,
-        label: signals.size === 1 ? groupLabel : groups.size === 1 ? signalLabel : `${groupLabel} · ${signalLabel}`,
-        right: state.right.has(signal),
-        muted: state.muted.has(key),
-      });
-    }
-  }
-  // A right axis needs a left one to overlay.
-  if (shown.every((series) => series.right)) for (const series of shown) series.right = false;
-  return shown;
+/** Name a series by its group, its signal, or both if there are several of each. */
+function seriesLabel(groupLabel, signalLabel, groupCount, signalCount) {
+  if (signalCount === 1) return groupLabel;
+  if (groupCount === 1) return signalLabel;
+  return `${groupLabel} · ${signalLabel}`;
 }
 
-function render() {
-  const axis = data.axes.find(({ name }) => name === state.axis) ?? data.axes[0];
-  if (!state.chosen) state.signals = new Set(data.headlines);
-  for (const { name } of data.groups) if (!groupNumbers.has(name)) groupNumbers.set(name, groupNumbers.size);
-  const signals = [...new Set([...axis.curves.map((curve) => curve.signal), ...state.signals])].sort(naturalOrder);
-  const names = groupLabels(data.groups.map(({ name }) => name));
-  const shown = shownSeries(axis, names.labels, signalLabels([...state.signals], signals));
+/**
+ * Return a list of series for each chosen signal that a shown group has. The two maps give the labels.
+ * A group that diverged before it logged a signal has a series without a `curve`, which is only in the table.
+ */
+function seriesBySignal(axis, groupLabelOf, signalLabelOf) {
+  const lists = [];
+  for (const [signal, signalLabel] of signalLabelOf) {
+    const scores = axis.scores.filter((score) => score.signal === signal && !state.hiddenGroups.has(score.group));
+    if (!scores.length) continue;
+    const curves = axis.curves.filter((curve) => curve.signal === signal);
+    const radius = smoothingRadius(curves);
+    const index = lists.length;
+    // With one group, colour is free to tell the signals apart, which dashes can't do on a noisy line.
+    const signalColour = groupLabelOf.size === 1 && index > 0 ? numberedColour(index) : null;
+    const makeSeries = (score) => {
+      const { group } = score;
+      const key = seriesKey(group, signal);
+      const curve = curves.find((candidate) => candidate.group === group);
+      const groupLabel = groupLabelOf.get(group);
+      return {
+        key,
+        group,
+        signal,
+        score,
+        curve,
+        stats: curve ? summarise(curve, radius, data) : null,
+        colour: state.colours.get(key) ?? signalColour ?? actions.colourOf(group),
+        dash: numberedDash(index),
+        groupLabel,
+        signalLabel,
+        label: seriesLabel(groupLabel, signalLabel, groupLabelOf.size, signalLabelOf.size),
+        right: state.right.has(signal),
+        muted: state.muted.has(key),
+      };
+    };
+    lists.push(scores.map(makeSeries));
+  }
+  return lists;
+}
+
+/** Return how the chart is to be drawn, and forget each zoom whose axis now shows something else. */
+function currentView(axisName, shown, sharedLabel) {
   const view = {
-    axis: axis.name,
+    axis: axisName,
     centre: byId("centre").value,
     band: byId("band").value,
     smoothed: byId("smoothing").value > 0,
     separate: byId("separate").checked,
     logarithmic: byId("logarithmic").checked,
     overlaid: state.signals.size > 1,
-    shared: names.shared,
+    shared: sharedLabel,
+    zoom: {},
   };
-  const zooms = Object.entries(zoomKeys(shown, view));
-  for (const key of state.zoom.keys()) if (!zooms.some(([, own]) => own === key)) state.zoom.delete(key);
-  view.zoom = Object.fromEntries(zooms.map(([name, key]) => [name, state.zoom.get(key)]));
-  drawn = { shown, view, scores: sortRows(scoreRows(shown, state, data.arrays), state) };
+  const keys = zoomKeys(shown, view);
+  for (const key of state.zoom.keys()) {
+    if (!Object.values(keys).includes(key)) state.zoom.delete(key);
+  }
+  for (const [name, key] of Object.entries(keys)) view.zoom[name] = state.zoom.get(key);
+  return view;
+}
+
+/** Return the baseline that the user or else the command chose, or "" to compare with the best. */
+function currentBaseline() {
+  const baseline = state.baseline ?? data.baseline;
+  return data.groups.some(({ name }) => name === baseline) ? baseline : "";
+}
+
+/** Return which end of a signal wins: by the user's choice, or else the command's, or else the signal's name. */
+function currentBetter({ signal, better }) {
+  if (state.better.has(signal)) return state.better.get(signal);
+  return data.better && data.headlines.includes(signal) ? data.better : better;
+}
+
+/** Say why the chart is empty. */
+function emptyMessage(axis) {
+  if (!axis.curves.length) return `Waiting for logs with ${state.axis ? axis.name : "signals"}.`;
+  if (state.signals.size === 0) return "Choose a signal.";
+  return `No shown group has this signal over ${axis.name}.`;
+}
+
+/** Show the data as the state says. Return a promise that is resolved when the chart is drawn. */
+function render() {
+  const axis = data.axes.find(({ name }) => name === state.axis) ?? data.axes[0];
+  if (!state.chosen) state.signals = new Set(data.headlines);
+  const signals = [...new Set([...axis.curves.map((curve) => curve.signal), ...state.signals])].sort(naturalOrder);
+  const groupNames = groupLabels(data.groups.map(({ name }) => name));
+  const lists = seriesBySignal(axis, groupNames.labels, signalLabels([...state.signals], signals));
+  const shown = keepLeftAxisInUse(lists.flat().filter((series) => series.curve));
+  const view = currentView(axis.name, shown, groupNames.shared);
+  const baseline = currentBaseline();
+  const rankings = lists.map((list) => rankSignal(list, baseline, currentBetter(list[0].score), data.bootstrap));
+  rendered = { signals, shown, view, rows: sortRows(rankings, state) };
+
   writeLink(state);
-  showGroups(data.groups, names, state, actions);
+  showGroups(data.groups, groupNames, state, actions);
   showSignals(signals, state, actions);
   showAxes(data.axes, axis.name);
   showWarnings(axis.warnings);
-  showScores(drawn.scores, axis.name, names.labels, state, actions);
-  const reach = Math.max(0, ...shown.map((series) => series.stats.reach));
-  byId("window").value = reach ? `±${reach.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 2 })}` : "off";
+  showScores(rendered.rows, axis.name, baseline, groupNames.labels, state, actions);
+  const radius = Math.max(0, ...shown.map((series) => series.stats.radius));
+  byId("window").value = radius ? `±${formatCompact(radius, 2)}` : "off";
   byId("band").disabled = view.separate;
   byId("empty").hidden = shown.length > 0;
-  const lacking = state.signals.size ? `No shown group has this signal over ${axis.name}.` : "Choose a signal.";
-  byId("empty").textContent = axis.curves.length ? lacking : `Waiting for logs with ${state.axis ? axis.name : "signals"}.`;
+  byId("empty").textContent = emptyMessage(axis);
   return drawChart(chart, shown, view);
 }
 
-function noteZoom() {
-  for (const [name, key] of Object.entries(zoomKeys(drawn.shown, drawn.view))) {
+/** Copy the ranges that the user has zoomed to from the chart into the state. */
+function recordZoom() {
+  for (const [name, key] of Object.entries(zoomKeys(rendered.shown, rendered.view))) {
     const axis = chart.layout[name];
     if (axis?.autorange === false) state.zoom.set(key, axis.range.join("_"));
     else state.zoom.delete(key);
-    drawn.view.zoom[name] = state.zoom.get(key);
+    rendered.view.zoom[name] = state.zoom.get(key);
   }
   writeLink(state);
 }
 
-async function pause() {
-  do await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
-  while (document.hidden);
-}
-
-// A suspended server accepts a request and never answers it.
-async function watchServer() {
-  const status = byId("live");
-  for (;;) {
-    const reply = await fetch("alive", { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) }).catch(() => null);
-    status.textContent = status.className = reply?.ok ? "live" : "disconnected";
-    status.hidden = false;
-    await pause();
+/** Hide or show the curves of the legend entry that was clicked. Returning false stops Plotly's own response. */
+function onLegendClick(event) {
+  const { keys } = event.data[event.curveNumber].meta;
+  const wereAllMuted = keys.every((key) => state.muted.has(key));
+  for (const key of keys) {
+    if (wereAllMuted) state.muted.delete(key);
+    else state.muted.add(key);
   }
-}
-
-async function follow(version) {
-  watchServer();
-  for (;;) {
-    const reply = await fetch(`data?${version}`).then((response) => response.json()).catch(() => null);
-    // Redrawing in the middle of a drag would lose the zoom being made.
-    if (reply?.data && !document.querySelector(".dragcover")) {
-      ({ data, version } = reply);
-      await render();
-    }
-    await pause();
-  }
-}
-
-byId("axis").oninput = () => (state.axis = byId("axis").value);
-byId("controls").oninput = render;
-byId("search").oninput = () => showSignals(JSON.parse(byId("signals").signature), state, actions);
-byId("search").onkeydown = ({ key }) => {
-  const signal = key === "Enter" && bestMatch(byId("search").value.trim());
-  if (signal) actions.showAlone(signal);
-};
-document.onkeydown = (event) => {
-  if (event.key !== "/" || event.target === byId("search")) return;
-  event.preventDefault();
-  byId("search").select();
-};
-for (const format of ["png", "svg"]) byId(format).onclick = () => exportChart(drawn.shown, drawn.view, format);
-byId("csv").onclick = () => saveScores(drawn.scores);
-byId("baseline").oninput = () => {
-  state.baseline = byId("baseline").value;
   render();
-};
-for (const type of ["mousemove", "mousedown", "wheel"]) {
-  document.addEventListener(type, (pointer) => showHover(pointer, chart, drawn.shown, drawn.view), { capture: true, passive: true });
+  return false;
 }
-onhashchange = () => {
-  Object.assign(state, readLink());
-  render();
-};
-matchMedia("(prefers-color-scheme: dark)").onchange = render;
 
-render().then(() => {
-  chart.on("plotly_legendclick", (event) => {
-    const { keys } = event.data[event.curveNumber].meta, mute = !keys.every((key) => state.muted.has(key));
-    for (const key of keys) state.muted[mute ? "add" : "delete"](key);
+/** Connect the search box, and the key `/` that leads to it. */
+function connectSearch() {
+  const search = byId("search");
+  search.oninput = () => showSignals(rendered.signals, state, actions);
+  search.onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    const signal = bestMatch(search.value.trim());
+    if (signal) actions.showAlone(signal);
+  };
+  document.onkeydown = (event) => {
+    if (event.key !== "/" || event.target === search) return;
+    event.preventDefault();
+    search.select();
+  };
+}
+
+/** Connect the other controls, the pointer, and the changes that come from outside the page. */
+function connectControls() {
+  // The axis's event then bubbles to the form, which renders.
+  byId("axis").oninput = () => {
+    state.axis = byId("axis").value;
+  };
+  byId("controls").oninput = render;
+  byId("baseline").oninput = () => {
+    state.baseline = byId("baseline").value;
     render();
-    return false;
-  });
-  chart.on("plotly_relayout", noteZoom);
-  new ResizeObserver(() => Plotly.Plots.resize(chart)).observe(byId("figure"));
+  };
+  for (const format of ["png", "svg"]) {
+    byId(format).onclick = () => exportChart(rendered.shown, rendered.view, format);
+  }
+  byId("csv").onclick = () => saveScores(rendered.rows);
+  const onPointer = (pointer) => showHover(pointer, chart, rendered.shown, rendered.view);
+  for (const type of ["mousemove", "mousedown", "wheel"]) {
+    document.addEventListener(type, onPointer, { capture: true, passive: true });
+  }
+  window.onhashchange = () => {
+    Object.assign(state, readLink());
+    render();
+  };
+  matchMedia("(prefers-color-scheme: dark)").onchange = render;
+}
+
+/** Draw the page for the first time and, if it is served, start following the logs. */
+async function start() {
+  connectSearch();
+  connectControls();
+  await render();
+  chart.on("plotly_legendclick", onLegendClick);
+  chart.on("plotly_relayout", recordZoom);
+  new ResizeObserver(() => Plotly.Plots.resize(chart)).observe(byId("plot"));
   byId("signals").querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
-  if (byId("data").dataset.version) follow(byId("data").dataset.version);
-});
+
+  const { version } = byId("data").dataset;
+  if (!version) return;
+  watchConnection();
+  followLogs(version, (newData) => {
+    data = newData;
+    return render();
+  });
+}
+
+start();

@@ -1,69 +1,112 @@
-// The values under the pointer. Groups log at different x, so a value away from the heading's x shows its own.
+// These functions show the values under the pointer.
 
 const HOVER_ROWS = 12;
-const HOVER_REACH = 24; // pixels beyond a curve's end
+// A curve is still listed this many pixels beyond its end.
+const HOVER_REACH = 24;
+const HOVER_GAP = 16;
+const WINDOW_MARGIN = 4;
 
+/** Return the index of the value in sorted `xs` that is nearest to `x`. */
 function nearestIndex(xs, x) {
-  let low = 0, high = xs.length - 1;
+  let low = 0;
+  let high = xs.length - 1;
   while (high - low > 1) {
-    const middle = (low + high) >> 1;
+    const middle = Math.floor((low + high) / 2);
     if (xs[middle] < x) low = middle;
     else high = middle;
   }
   return x - xs[low] <= xs[high] - x ? low : high;
 }
 
-// Each shown curve's point nearest to the pointer's x, with its distances from the pointer in pixels.
+/** Return each drawn curve's point that is nearest to the pointer's x, with its distances from the pointer. */
 function pointsNear(pointer, area, layout, shown, view) {
   const [left, right] = layout.xaxis.range;
-  const perPixel = (right - left) / area.width, x = left + (pointer.clientX - area.left) * perPixel;
-  return shown.flatMap((series) => {
-    const { stats } = series, reach = HOVER_REACH * Math.abs(perPixel);
-    if (series.muted || x < stats.x[0] - reach || x > stats.x.at(-1) + reach) return [];
-    const i = nearestIndex(stats.x, x), y = stats[view.centre][i];
+  const xPerPixel = (right - left) / area.width;
+  const pointerX = left + (pointer.clientX - area.left) * xPerPixel;
+  const reach = HOVER_REACH * Math.abs(xPerPixel);
+  const points = [];
+  for (const series of shown) {
+    const { stats } = series;
+    if (series.muted || pointerX < stats.x[0] - reach || pointerX > stats.x.at(-1) + reach) continue;
+    const index = nearestIndex(stats.x, pointerX);
+    const x = stats.x[index];
+    const y = stats[view.centre][index];
     const [bottom, top] = layout[series.right ? "yaxis2" : "yaxis"].range;
-    const pixel = area.bottom - (((view.logarithmic ? Math.log10(y) : y) - bottom) / (top - bottom)) * area.height;
-    const away = Number.isFinite(pixel) ? Math.abs(pixel - pointer.clientY) : area.height;
-    return [{ series, i, x: stats.x[i], y, pixel, away, aside: Math.abs(stats.x[i] - x) }];
-  });
+    const height = ((view.logarithmic ? Math.log10(y) : y) - bottom) / (top - bottom);
+    const screenY = area.bottom - height * area.height;
+    const yDistance = Number.isFinite(screenY) ? Math.abs(screenY - pointer.clientY) : area.height;
+    points.push({ series, index, x, y, screenY, yDistance, xDistance: Math.abs(x - pointerX) });
+  }
+  return points;
 }
 
-const exactX = (x) => x.toLocaleString("en-US", { maximumSignificantDigits: Number.isInteger(x) ? 21 : 7 });
-
-function hoverRow({ series, i, x, y }, heading, view, isNearest) {
-  const { stats, curve } = series, total = curve.runs.length;
-  const [low, high] = view.band === "none" ? [] : bandOf(stats, stats[view.centre], view.band).map((edge) => edge[i]);
-  const cells = [
+/** Create a point's row. Groups log at different x, so a point that isn't at `headingX` gives its own. */
+function hoverRow({ series, index, x, y }, headingX, digits, view) {
+  const { stats, curve } = series;
+  let band = "";
+  if (view.band !== "none") {
+    const [low, high] = bandEdges(stats, view).map((edge) => edge[index]);
+    const bandDigits = Math.max(digits, digitsToTellApart([low, high], CURVE_DIGITS));
+    if (low < high) band = `[${formatNumber(low, bandDigits)}, ${formatNumber(high, bandDigits)}]`;
+  }
+  const total = curve.runs.length;
+  const runs = stats.n[index] < total ? `${stats.n[index]} of ${total}` : total;
+  return element(
+    "tr",
+    {},
     element("td", {}, lineSample(series), series.label),
-    element("td", { className: "value" }, formatNumber(y)),
-    element("td", {}, low < high ? `[${formatNumber(low)}, ${formatNumber(high)}]` : ""),
-    element("td", {}, `n = ${stats.n[i] < total ? `${stats.n[i]} of ${total}` : total}`),
-    element("td", {}, x === heading ? "" : `at ${exactX(x)}`),
-  ];
-  return element("tr", { className: isNearest ? "nearest" : "" }, ...cells);
+    element("td", { className: "value" }, formatNumber(y, digits)),
+    element("td", {}, band),
+    element("td", {}, `n = ${runs}`),
+    element("td", {}, x === headingX ? "" : `at ${formatX(x)}`),
+  );
 }
 
-function showHover(pointer, chart, shown, view) {
-  const box = byId("hover"), rule = byId("rule");
-  const area = chart.querySelector(".nsewdrag")?.getBoundingClientRect();
-  const { clientX, clientY } = pointer;
-  const inside = area && clientX >= area.left && clientX <= area.right && clientY >= area.top && clientY <= area.bottom;
-  const points = inside && !pointer.buttons && !view.separate ? pointsNear(pointer, area, chart.layout, shown, view) : [];
-  box.hidden = rule.hidden = !points.length;
-  if (!points.length) return;
-  const listed = points.sort((a, b) => a.away - b.away).slice(0, HOVER_ROWS), [nearest] = listed;
-  const heading = listed.reduce((a, b) => (b.aside < a.aside ? b : a)).x;
-  const rows = listed.sort((a, b) => a.pixel - b.pixel).map((point) => hoverRow(point, heading, view, point === nearest));
-  box.replaceChildren(
-    element("header", {}, `${AXIS_TITLES.get(view.axis) ?? view.axis} ${exactX(heading)}`),
-    element("table", {}, ...rows),
-    points.length > listed.length ? `The ${listed.length} curves nearest to the pointer, of ${points.length}` : "",
-  );
-  const [left, right] = chart.layout.xaxis.range;
-  const at = Math.min(Math.max((heading - left) / (right - left), 0), 1);
-  rule.style.cssText = `left: ${area.left + at * area.width}px; top: ${area.top}px; height: ${area.height}px`;
+/** List the points that are nearest to the pointer, from the top down. Return the x in the list's heading. */
+function fillHoverBox(box, points, view) {
+  const listed = points.sort((a, b) => a.yDistance - b.yDistance).slice(0, HOVER_ROWS);
+  const [nearest] = listed;
+  const headingX = listed.reduce((a, b) => (b.xDistance < a.xDistance ? b : a)).x;
+  const digits = digitsToTellApart(listed.map((point) => point.y), CURVE_DIGITS);
+  listed.sort((a, b) => a.screenY - b.screenY);
+  const rows = listed.map((point) => hoverRow(point, headingX, digits, view));
+  rows[listed.indexOf(nearest)].className = "nearest";
+  box.replaceChildren(element("header", {}, `${axisTitle(view.axis)} ${formatX(headingX)}`), element("table", {}, ...rows));
+  if (points.length > listed.length) box.append(`The ${listed.length} curves nearest to the pointer, of ${points.length}`);
+  return headingX;
+}
+
+/** Put the list beside the pointer, and within the window. */
+function placeHoverBox(box, { clientX, clientY }) {
   const { offsetWidth: width, offsetHeight: height } = box;
-  const beside = clientX + 16 + width < innerWidth ? clientX + 16 : clientX - 16 - width;
-  box.style.left = `${Math.max(beside, 4)}px`;
-  box.style.top = `${Math.max(Math.min(clientY - height / 2, innerHeight - height - 4), 4)}px`;
+  const fitsOnRight = clientX + HOVER_GAP + width < innerWidth;
+  const left = fitsOnRight ? clientX + HOVER_GAP : clientX - HOVER_GAP - width;
+  const top = Math.min(clientY - height / 2, innerHeight - height - WINDOW_MARGIN);
+  box.style.left = `${Math.max(left, WINDOW_MARGIN)}px`;
+  box.style.top = `${Math.max(top, WINDOW_MARGIN)}px`;
+}
+
+/** Tell whether the pointer is within a rectangle. */
+function isInside({ clientX, clientY }, area) {
+  return clientX >= area.left && clientX <= area.right && clientY >= area.top && clientY <= area.bottom;
+}
+
+/** Show a vertical rule and the values at the pointer, or hide them if it isn't over the plot. */
+function showHover(pointer, chart, shown, view) {
+  const box = byId("hover");
+  const rule = byId("rule");
+  // The strip that counts the runs has such an element too, and Plotly may put either of them first.
+  const area = chart.querySelector('.nsewdrag[data-subplot="xy"]')?.getBoundingClientRect();
+  // Plotly itself labels separate runs, and a pressed button means that the user is zooming.
+  const isPointing = area && isInside(pointer, area) && !pointer.buttons && !view.separate;
+  const points = isPointing ? pointsNear(pointer, area, chart.layout, shown, view) : [];
+  box.hidden = points.length === 0;
+  rule.hidden = box.hidden;
+  if (box.hidden) return;
+
+  const headingX = fillHoverBox(box, points, view);
+  placeHoverBox(box, pointer);
+  const [left, right] = chart.layout.xaxis.range;
+  const share = Math.min(Math.max((headingX - left) / (right - left), 0), 1);
+  rule.style.cssText = `left: ${area.left + share * area.width}px; top: ${area.top}px; height: ${area.height}px`;
 }

@@ -1,64 +1,97 @@
-// Short labels for long names. A label keeps the parts that tell its name from the others.
+// These functions make short labels for long names. A label keeps what tells its name from the others.
 
-const GROUP_LABEL_LENGTH = 30;
+const SHORT_GROUP_NAME = 15;
 const SIGNAL_LABEL_LENGTH = 40;
+const LONGEST_SIGNAL_PART = 28;
 
-// Ever finer places to cut a name. A word's end is before a letter, so `lr_0.1` and `lr-0.1` stay whole.
-const CUTS = [/(?<=[/,] ?)(?! )/, /(?<=[/,_ -])(?=\p{L})/u, /(?<=^(?:.{12})+)/su];
-const LONGEST_PART = 28;
+// These are ever finer places to cut a signal's name: after `/` or `,`, before a word, and every 12 characters.
+const SIGNAL_CUTS = [/(?<=[/,] ?)(?! )/, /(?<=[/,_ -])(?=\p{L})/u, /(?<=^(?:.{12})+)/su];
+// A group's name is cut only where a setting's value ends. In `lr=0.1, clip=2`, that is at the comma. In
+// `lr-0.1_batch_size-32`, it is after a number that stands alone, so a name such as `l2_weight` stays whole.
+const CUT_AFTER_COMMA = /(?<=, )(?=[^,=]+=)/;
+const CUT_AFTER_NUMBER = /(?<=[=_ -][\d.]+(?:e-?\d+)?[/,_ -]+)(?=\p{L})/u;
 
-function partsOf(name, [cut, ...finer]) {
-  return name.split(cut).flatMap((part) => (part.length > LONGEST_PART ? partsOf(part, finer) : [part]));
+const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+
+/** Map each name to its label. A label that is empty, or that another name has too, gives way to the name. */
+function labelMap(names, labels) {
+  const isUnique = (label) => label !== "" && labels.indexOf(label) === labels.lastIndexOf(label);
+  return new Map(names.map((name, i) => [name, isUnique(labels[i]) ? labels[i] : name]));
 }
 
-const bare = (text) => text.replace(/[/,_ -]+$/, "");
-
-// The positions at which `own` first departs from each other name.
-function departures(own, all) {
-  return new Set(all.filter((other) => other !== own).map((other) => own.findIndex((part, i) => part !== other[i])));
+/** Split a signal's name into parts, with a finer cut for each part that is still too long. */
+function signalParts(name, [cut, ...finerCuts] = SIGNAL_CUTS) {
+  return name.split(cut).flatMap((part) => (part.length > LONGEST_SIGNAL_PART ? signalParts(part, finerCuts) : [part]));
 }
 
-// Adds the parts at `wished`, in that order, to those that are `kept`, for as long as they fit.
-function keepWhatFits(parts, kept, wished, most) {
-  let length = [...kept].reduce((sum, i) => sum + (parts[i]?.length ?? 0), 0);
-  for (const i of wished.filter((i) => !kept.has(i))) {
-    if ((length += parts[i].length) > most) break;
+/** Shorten a signal's name to its end, and the first part in which it differs from each of `others`. */
+function shortenSignal(name, others) {
+  const parts = signalParts(name);
+  const kept = new Set([parts.length - 1]);
+  for (const other of others) {
+    const otherParts = signalParts(other);
+    const firstDifference = parts.findIndex((part, i) => part !== otherParts[i]);
+    if (firstDifference >= 0) kept.add(firstDifference);
+  }
+  // More parts are added from the end, for as long as they leave room for two ellipses.
+  let length = [...kept].reduce((sum, i) => sum + parts[i].length, 0);
+  for (let i = parts.length - 1; i >= 0; i--) {
+    if (kept.has(i)) continue;
+    length += parts[i].length;
+    if (length > SIGNAL_LABEL_LENGTH - 2) break;
     kept.add(i);
   }
-  return kept;
+  const label = parts.map((part, i) => (kept.has(i) ? part : "…")).join("");
+  return label.replace(/…+/g, "…");
 }
 
-// A label that is empty or not its name's alone gives way to the name.
-function labelMap(names, labels) {
-  const isOwn = (label) => label && labels.indexOf(label) === labels.lastIndexOf(label);
-  return new Map(names.map((name, i) => [name, isOwn(labels[i]) ? labels[i] : name]));
-}
-
-// A label must also differ from those of the signals that aren't shown but end alike.
-function signalLabels(names, everyName) {
-  const labels = names.map((name) => {
+/** Label the shown signals. A label also differs from those of the signals that aren't shown but end alike. */
+function signalLabels(shownNames, allNames) {
+  const labels = shownNames.map((name) => {
     if (name.length <= SIGNAL_LABEL_LENGTH) return name;
-    const parts = partsOf(name, CUTS);
-    const others = everyName.filter((other) => other !== name && (names.includes(other) || other.endsWith(parts.at(-1))));
-    const needed = departures(parts, others.map((other) => partsOf(other, CUTS))).add(parts.length - 1);
-    const kept = keepWhatFits(parts, needed, [...parts.keys()].reverse(), SIGNAL_LABEL_LENGTH - 2);
-    return parts.map((part, i) => (kept.has(i) ? part : "…")).join("").replace(/…+/g, "…");
+    const ending = signalParts(name).at(-1);
+    const others = allNames.filter((other) => other !== name && (shownNames.includes(other) || other.endsWith(ending)));
+    return shortenSignal(name, others);
   });
-  return labelMap(names, labels);
+  return labelMap(shownNames, labels);
 }
 
-// `shared` is what the labels leave out because every name has it.
+/** Remove the separators from the end of a text. */
+function trimSeparators(text) {
+  return text.replace(/[/,_ -]+$/, "");
+}
+
+/** Split a group's name into parts that each hold whole settings with their values. */
+function groupParts(name) {
+  const isFromGroupBy = /^[^=]+=[^=]*(, [^,=]+=[^=]*)*$/.test(name);
+  return name.split(isFromGroupBy ? CUT_AFTER_COMMA : CUT_AFTER_NUMBER);
+}
+
+/** Label the groups. The result's `shared` holds the settings that are left out because all groups have them. */
 function groupLabels(names) {
-  if (names.length < 2 || names.every((name) => name.length <= GROUP_LABEL_LENGTH / 2)) {
-    return { labels: labelMap(names, names), shared: "" };
+  const unshortened = { labels: labelMap(names, names), shared: "" };
+  if (names.length < 2 || names.every((name) => name.length <= SHORT_GROUP_NAME)) return unshortened;
+
+  const partsOfNames = names.map(groupParts);
+  const isShared = (part, position) =>
+    partsOfNames.every((parts) => trimSeparators(parts[position] ?? "") === trimSeparators(part));
+  const labels = partsOfNames.map((parts) => trimSeparators(parts.filter((part, i) => !isShared(part, i)).join("")));
+  if (labels.includes("")) return unshortened;
+  return { labels: labelMap(names, labels), shared: trimSeparators(partsOfNames[0].filter(isShared).join("")) };
+}
+
+/** Break a text into lines of at most `width` pixels in a CSS font, at the best places that it offers. */
+function wrapText(text, width, font) {
+  const context = element("canvas").getContext("2d");
+  context.font = font;
+  const fits = (line) => context.measureText(line.trimEnd()).width <= width;
+  const splitToFit = (piece, [cut, ...finerCuts]) =>
+    fits(piece) || !cut ? [piece] : piece.split(cut).flatMap((part) => splitToFit(part, finerCuts));
+
+  const lines = [""];
+  for (const piece of splitToFit(text, [/(?<=[,·] )/, /(?<= )/, /(?<=[/_])/, /(?<=.)/su])) {
+    if (fits(lines.at(-1) + piece)) lines[lines.length - 1] += piece;
+    else lines.push(piece);
   }
-  const all = names.map((name) => partsOf(name, name.includes("=") ? CUTS : CUTS.slice(1)));
-  const isShared = (part) => all.every((parts) => parts.some((other) => bare(other) === bare(part)));
-  const labels = all.map((parts) => {
-    const differing = [...parts.keys()].filter((i) => !isShared(parts[i]));
-    const needed = new Set(differing.filter((i) => departures(parts, all).has(i)));
-    const kept = keepWhatFits(parts, needed, differing, GROUP_LABEL_LENGTH);
-    return bare(parts.filter((_, i) => kept.has(i)).join("")) + (kept.size < differing.length ? "…" : "");
-  });
-  return { labels: labelMap(names, labels), shared: bare(all[0].filter(isShared).join("")) };
+  return lines;
 }

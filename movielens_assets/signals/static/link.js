@@ -1,51 +1,83 @@
-// The view, kept after the `#` of the page's address, so that a reload or a shared link shows the same.
+// These functions keep the view after the `#` of the page's address, so that a reload or a link shows the same.
 
-const CONTROLS = ["centre", "band", "smoothing", "separate", "logarithmic"];
-const SETS = { signals: "signal", right: "right", hiddenGroups: "hide", muted: "mute" };
-// Each entry is a value and then its key. Anyone can write a link, so a value must match its pattern.
-const MAPS = {
+// These are the ids of the inputs whose values are kept.
+const LINK_CONTROLS = ["centre", "band", "smoothing", "separate", "logarithmic"];
+// This gives the link's key for each set in the state.
+const LINK_SETS = { signals: "signal", right: "right", hiddenGroups: "hide", muted: "mute" };
+// An entry of a map is its value and then its key. Anyone can write a link, so a value must match its pattern.
+const LINK_MAPS = {
   colours: /^(#[0-9a-f]{6}) (.*)$/s,
   better: /^(higher|lower) (.*)$/s,
   zoom: /^([-+.e\d]+_[-+.e\d]+) (.*)$/s,
 };
-const TEXTS = ["axis", "baseline", "sort"];
-const FLAGS = ["chosen", "ascending"]; // until signals are `chosen`, the page follows the main one
+// Each of these is null until the user chooses one.
+const LINK_TEXTS = ["axis", "baseline", "sort"];
+// Until the user has `chosen` signals, the page shows those that the command ranked on.
+const LINK_FLAGS = ["chosen", "reversed"];
+const DEFAULT_CONTROL_VALUES = new Map(LINK_CONTROLS.map((id) => [id, controlValue(byId(id))]));
 
-const settingOf = (input) => (input.type === "checkbox" ? (input.checked ? "on" : "") : input.value);
-const DEFAULT_SETTINGS = new Map(CONTROLS.map((id) => [id, settingOf(byId(id))]));
+/** Return an input's value as text. */
+function controlValue(input) {
+  if (input.type === "checkbox") return input.checked ? "on" : "";
+  return input.value;
+}
 
-// Gives the state that the address describes, and sets the controls.
-function readLink() {
-  const link = new URLSearchParams(location.hash.slice(1)), state = {};
-  for (const [name, key] of Object.entries(SETS)) state[name] = new Set(link.getAll(key));
-  for (const [name, pattern] of Object.entries(MAPS)) {
-    const matches = link.getAll(name).map((entry) => entry.match(pattern));
-    state[name] = new Map(matches.filter(Boolean).map(([, value, key]) => [key, value]));
-  }
-  for (const name of TEXTS) state[name] = link.get(name) ?? "";
-  for (const name of FLAGS) state[name] = link.has(name);
-  state.chosen ||= state.signals.size > 0;
-  for (const [id, usual] of DEFAULT_SETTINGS) {
+/** Set the controls as the link says. A value that a control doesn't offer gives way to its default. */
+function setControls(link) {
+  for (const [id, defaultValue] of DEFAULT_CONTROL_VALUES) {
     const input = byId(id);
-    if (input.type === "checkbox") input.checked = link.has(id);
-    else input.value = link.get(id) ?? usual;
-    if (!input.value) input.value = usual;
+    if (input.type === "checkbox") {
+      input.checked = link.has(id);
+      continue;
+    }
+    input.value = link.get(id) ?? defaultValue;
+    if (!input.value) input.value = defaultValue;
   }
+}
+
+/** Set the controls from the page's address, and return the state that it describes. */
+function readLink() {
+  const link = new URLSearchParams(location.hash.slice(1));
+  setControls(link);
+  const state = {};
+  for (const [name, key] of Object.entries(LINK_SETS)) state[name] = new Set(link.getAll(key));
+  for (const [name, pattern] of Object.entries(LINK_MAPS)) {
+    state[name] = new Map();
+    for (const entry of link.getAll(name)) {
+      const match = entry.match(pattern);
+      if (match) state[name].set(match[2], match[1]);
+    }
+  }
+  for (const name of LINK_TEXTS) state[name] = link.get(name);
+  for (const name of LINK_FLAGS) state[name] = link.has(name);
+  if (state.signals.size > 0) state.chosen = true;
   return state;
 }
 
+/** Write the state and the controls into the page's address. Whatever has its default is left out. */
 function writeLink(state) {
-  const entries = [
-    ...Object.entries(SETS).flatMap(([name, key]) => [...state[name]].map((item) => [key, item])),
-    ...Object.keys(MAPS).flatMap((name) => [...state[name]].map(([key, value]) => [name, `${value} ${key}`])),
-    ...TEXTS.filter((name) => state[name]).map((name) => [name, state[name]]),
-    ...FLAGS.filter((name) => state[name]).map((name) => [name, "on"]),
-    ...CONTROLS.map((id) => [id, settingOf(byId(id))]).filter(([id, value]) => value !== DEFAULT_SETTINGS.get(id)),
-  ];
-  const link = new URLSearchParams(entries.filter(([key]) => state.chosen || key !== SETS.signals)).toString();
+  const link = new URLSearchParams();
+  for (const [name, key] of Object.entries(LINK_SETS)) {
+    for (const item of state[name]) link.append(key, item);
+  }
+  if (!state.chosen) link.delete(LINK_SETS.signals);
+  for (const name of Object.keys(LINK_MAPS)) {
+    for (const [key, value] of state[name]) link.append(name, `${value} ${key}`);
+  }
+  for (const name of LINK_TEXTS) {
+    if (state[name] !== null) link.append(name, state[name]);
+  }
+  for (const name of LINK_FLAGS) {
+    if (state[name]) link.append(name, "on");
+  }
+  for (const [id, defaultValue] of DEFAULT_CONTROL_VALUES) {
+    const value = controlValue(byId(id));
+    if (value !== defaultValue) link.append(id, value);
+  }
+  if (link.toString() === location.hash.slice(1)) return;
   try {
-    if (link !== location.hash.slice(1)) history.replaceState(null, "", `#${link}`);
+    history.replaceState(null, "", `#${link}`);
   } catch {
-    // A sandboxed frame has no address to change, and Safari limits how often one may.
+    // A sandboxed frame has no address to change, and Safari limits how often a page may change it.
   }
 }
