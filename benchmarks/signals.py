@@ -1,10 +1,11 @@
-"""Times loading and aggregating 8 runs of 50 signals against pandas merely reading the same files.
+"""Time loading and aggregating 8 runs of 50 signals, against pandas merely reading the same files.
 
 Run `python benchmarks/signals.py`. It needs 1.8 GB of temporary disk, and fails if a target is missed.
 """
 
 import json
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ REPEATS = 3
 
 
 def write_runs(folder: Path, rows: int) -> None:
-    """Each run logs at steps of its own, with the full precision that trainers print."""
+    """Write a CSV log for each run, at steps of its own and with the full precision that trainers print."""
     import numpy as np
     import pyarrow as pa
     from pyarrow import csv
@@ -29,8 +30,8 @@ def write_runs(folder: Path, rows: int) -> None:
         csv.write_csv(pa.table({"steps": steps, **signals}), folder / f"run_{run}.csv")
 
 
-def work(task: str, folder: Path) -> dict[str, float]:
-    """Seconds exclude imports; memory is the whole process's peak."""
+def run_task(task: str, folder: Path) -> dict[str, float]:
+    """Do one task, and return its seconds without imports, and the whole process's peak memory."""
     if task == "pandas":
         import pandas as pd
     else:
@@ -49,17 +50,20 @@ def work(task: str, folder: Path) -> dict[str, float]:
 
 
 def in_new_process(*arguments: object) -> str:
+    """Run this script with these arguments, and return what it prints."""
     return subprocess.check_output([sys.executable, __file__, *map(str, arguments)], text=True)
 
 
 def measure(label: str, task: str, folder: Path) -> dict[str, float]:
+    """Run a task several times, print the medians as a row of the table, and return them."""
     trials = [json.loads(in_new_process(task, folder)) for _ in range(REPEATS)]
-    middle = {key: sorted(trial[key] for trial in trials)[REPEATS // 2] for key in trials[0]}
-    print(f"| {label} | {middle['wall']:.2f} | {middle['cpu']:.2f} | {middle['mb']:,.0f} |", flush=True)
-    return middle
+    medians = {key: statistics.median(trial[key] for trial in trials) for key in trials[0]}
+    print(f"| {label} | {medians['wall']:.2f} | {medians['cpu']:.2f} | {medians['mb']:,.0f} |", flush=True)
+    return medians
 
 
 def main() -> int:
+    """Print the table and the targets. Return 1 if a target is missed, and otherwise 0."""
     with tempfile.TemporaryDirectory() as scratch:
         small, large = Path(scratch, "small"), Path(scratch, "large")
         in_new_process("write", small, ROWS)
@@ -90,4 +94,4 @@ if __name__ == "__main__":
         case ["write", folder, rows]:
             write_runs(Path(folder), int(rows))
         case [task, folder]:
-            print(json.dumps(work(task, Path(folder))))
+            print(json.dumps(run_task(task, Path(folder))))

@@ -131,3 +131,57 @@ def test_group_by_takes_several_settings():
             ["lr=1, clip=2", "y", "2"],
             ["lr=1, clip=3", "y", "1"],
         ]
+
+
+@pytest.mark.parametrize("content", ['<!doctype html>\n<html lang="en">\n<head>\n<title>Mine', "<!doctype"])
+def test_a_page_that_the_user_wrote_is_not_replaced(content):
+    write(Path("report.html"), content)
+    result = signals("ppo", "--html", "report.html")
+    assert (result.exit_code, Path("report.html").read_text()) == (1, content)
+    assert "report.html exists, and this command didn't write it" in result.stderr
+
+
+def test_its_own_page_and_an_empty_file_are_replaced():
+    write(Path("report.html"), "")
+    for _ in range(2):
+        assert signals("ppo", "--html", "report.html").stdout.endswith("Wrote report.html\n")
+
+
+def ranking_of(**logs):
+    for group, text in logs.items():
+        write(Path(group, "log.csv"), text)
+    result = signals(*logs, "--scores", "scores.csv")
+    return [" ".join(line.split()) for line in result.stdout.splitlines()[1:-1]], result.stderr
+
+
+def test_the_group_that_overfits_does_not_win():
+    header = "epoch,train_loss,val_loss,val_acc\n"
+    rows, _ = ranking_of(overfit=header + "1,0.01,2,0.6\n", sound=header + "1,0.3,0.4,0.9\n")
+    assert rows == ["sound val_acc 1 0.9 0.9 best (higher wins)", "overfit val_acc 1 0.6 0.6 0.00"]
+
+
+def test_a_diverged_group_is_printed_and_saved_last():
+    diverged = "steps,loss\n1,0.1\n2,nan\n"
+    rows, warnings = ranking_of(fast=diverged, slow="steps,loss\n1,2\n2,1\n")
+    assert rows == ["slow loss 1 1 1 best (lower wins)", "fast loss 1 (1 diverged) 0.00"]
+    assert "fast: 1 of 1 runs diverged" in warnings
+    assert pd.read_csv("scores.csv")[["group", "n", "diverged"]].values.tolist() == [
+        ["slow", 1, 0],
+        ["fast", 0, 1],
+    ]
+    rows, _ = ranking_of(fast=diverged, slow=diverged)
+    assert rows == ["fast loss 1 (1 diverged) diverged", "slow loss 1 (1 diverged) 0.50"]
+
+
+def test_a_group_without_rivals_on_its_signal_is_not_called_best():
+    reward = "steps,loss,reward\n1,1,{}\n"
+    rows, warnings = ranking_of(
+        a=reward.format(1), b=reward.format(2), late="steps,loss\n1,1\n", other="steps,z\n1,1\n"
+    )
+    assert rows == ["b reward 1 2 2 best (higher wins)", "a reward 1 1 1 0.00", "other z 1 1 1 only group"]
+    assert warnings == "Warning: late: not ranked, for lack of 'reward' or 'z'.\n"
+
+
+def test_close_scores_are_printed_with_enough_digits():
+    rows, _ = ranking_of(a="steps,y\n1,1000.2\n", b="steps,y\n1,1000.4\n")
+    assert rows == ["b y 1 1000.4 1000.4 best (higher wins)", "a y 1 1000.2 1000.2 0.00"]

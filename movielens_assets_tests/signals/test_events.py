@@ -127,3 +127,9 @@ def test_hugging_faces_events_belong_to_the_run_of_its_state(tmp_path):
     write(tmp_path / "a/checkpoint-1/trainer_state.json", '{"log_history": [{"step": 1, "loss": 2}]}')
     write_events(tmp_path / "a/runs/Nov14_22-13-20_host" / NAME, (0, 1, 1.0))
     assert [run.name for run in load_groups(tmp_path)[0].runs] == ["a"]
+
+
+def test_a_loss_that_ends_in_nan_has_diverged(tmp_path):
+    losses = [{"tag": "loss", "simple_value": value} for value in (2, 1, np.nan)]
+    write_events(tmp_path / NAME, *[(step, step, loss) for step, loss in enumerate(losses)])
+    assert [(score.n, score.diverged) for score in final_scores(load_groups(tmp_path))] == [(0, 1)]

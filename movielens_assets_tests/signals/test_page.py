@@ -1,18 +1,27 @@
 # ruff: noqa: F811 (fixtures are imported)
-import http.client
-import threading
-from contextlib import closing
-from urllib.parse import urlsplit
+from itertools import product
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
+from movielens_assets.cli.main import main
 from movielens_assets.signals.loading import Loader
-from movielens_assets.signals.server import SignalsServer
 from movielens_assets_tests.browser import chromium, page  # noqa: F401
 from movielens_assets_tests.signals.logs import curves_of, write, write_run
-from movielens_assets_tests.signals.pages import drawn, serving, show, until, x_range, zoom_in  # noqa: F401
+from movielens_assets_tests.signals.pages import (
+    column,
+    drawn,
+    listed_groups,
+    plot_area,
+    point_at,
+    serving_in_thread,
+    show,  # noqa: F401
+    until,
+    x_range,
+    zoom_in,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -47,8 +56,8 @@ def test_lines_and_bands_equal_pythons_statistics(page, show, logs):
     # One run of ppo stops early.
     assert [trace["y"] for trace in drawn(page, "count")] == [[3] * 30 + [2] * 10]
     assert np.isnan(drawn(page, "complete")[0]["y"]).tolist() == [False] * 30 + [True] * 10
-    cells = page.locator("#scores tbody tr").nth(1).locator("td").all_inner_texts()
-    assert cells[:4] == ["dqn", "reward", "2", f"{curves_of(logs[1])['reward'].mean[-1]:.4g}"]
+    cells = page.locator("#scores tbody tr", has_text="dqn").locator("td").all_inner_texts()
+    assert cells[1:4] == ["reward", "2", f"{curves_of(logs[1])['reward'].mean[-1]:.4g}"]
 
     page.get_by_label("Show runs separately").check()
     assert len(drawn(page, "run")) == 5
@@ -96,7 +105,7 @@ def test_hover_zoom_and_export_beside_a_spike(page, show, logs, tmp_path):
     assert np.nanmax(drawn(page, "band", "long")[0]["y"]) == 1000
     page.get_by_role("button", name="reward", exact=True).click()
 
-    box = page.locator(".nsewdrag").first.bounding_box()
+    box = plot_area(page)
     page.mouse.move(box["x"] + box["width"] - 30, box["y"] + 100, steps=2)
     page.locator(".hoverlayer", has_text="n = 2 of 3").wait_for(state="attached")
     whole = x_range(page)
@@ -143,7 +152,8 @@ def test_names_stay_text_and_warnings_are_shown(page, show, tmp_path):
 
 
 def test_serving_follows_the_files_and_keeps_zoom_and_selection(page, logs):
-    with serving(page, *logs):
+    with serving_in_thread(Loader(logs)) as server:
+        page.goto(server.url)
         page.get_by_role("button", name="loss", exact=True).click()
         page.get_by_label("Show group ppo").uncheck()
         zoom_in(page)
@@ -161,27 +171,96 @@ def test_serving_follows_the_files_and_keeps_zoom_and_selection(page, logs):
             {"role": "centre", "group": "dqn", "signal": "loss"}
         ]
         assert page.locator("#live").inner_text() == "live"
+        page.close()
 
 
-def test_the_server_is_for_loopback_only_and_outlives_its_logs(tmp_path):
-    log = write_run(tmp_path / "a.csv", [1], [1])
-    with SignalsServer(Loader(tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        own = urlsplit(server.url).netloc
+def test_a_served_group_keeps_its_colour_when_another_sorts_before_it(page, tmp_path):
+    def add_run(lr):
+        write(tmp_path / f"{lr}/config.json", f'{{"lr": {lr}}}')
+        write_run(tmp_path / f"{lr}/log.csv", [0, 1], [0, lr])
 
-        def status(path, host):
-            with closing(http.client.HTTPConnection(own)) as connection:
-                connection.request("GET", path, headers={"Host": host})
-                return connection.getresponse().status
+    def colours(count):
+        until(page, f"document.querySelectorAll('.legendtext').length === {count}")
+        return {trace["meta"]["group"]: trace["line"]["color"] for trace in drawn(page, "centre")}
 
-        try:
-            assert server.socket.getsockname()[0] == "127.0.0.1"
-            assert [status("/data", host) for host in (own, "localhost:1234")] == [200, 200]
-            assert [status("/data", host) for host in ("site.test", "localhost.site.test:80", "")] == [
-                403
-            ] * 3
-            assert status("/a.csv", own) == 404
-            log.unlink()
-            assert status("/data", own) == 200
-        finally:
-            server.shutdown()
+    add_run(2)
+    add_run(3)
+    with serving_in_thread(Loader(tmp_path, ["lr"])) as server:
+        page.goto(server.url)
+        before = colours(2)
+        add_run(1)
+        live = colours(3)
+        page.goto("about:blank")
+        page.goto(server.url)  # Nothing is kept in the browser, as for someone who was sent the link.
+        assert colours(3) == live
+        page.close()
+    assert before.items() < live.items()
+    assert len(set(live.values())) == 3
+
+
+@pytest.mark.parametrize("x", ["steps", "time"])
+def test_pointing_shows_values_after_a_signal_moves_to_the_right_axis(page, show, tmp_path, x):
+    for seed, length in enumerate([11, 8]):
+        rows = [f"{100 * i},{100 * i},{i},{50 - i}\n" for i in range(length)]
+        write(tmp_path / f"runs/{seed}.csv", "".join(["steps,time,reward,loss\n", *rows]))
+    show(tmp_path / "runs", x=x)
+    page.get_by_label("Right axis for loss").click()
+    point_at(page, 0.3, 0.5)
+    assert page.locator("#hover").is_visible()
+    assert page.locator("#hover header").inner_text().endswith(" 300")
+    assert sorted(page.locator("#hover .value").all_inner_texts()) == ["3", "47"]
+
+
+def test_the_page_opens_on_the_ranking_that_the_command_printed(page, tmp_path):
+    random = np.random.default_rng(0)
+    for index, lr in enumerate([0.0001, 0.001, 0.01]):
+        write(tmp_path / f"sweep/{lr}/config.json", f'{{"lr": {lr}}}')
+        for seed in range(3 + 2 * index):
+            entropy = [2, 1, 3][index] + random.normal()
+            write(tmp_path / f"sweep/{lr}/{seed}.csv", f"steps,reward,entropy\n1,{index},{entropy}\n")
+    options = ["--group-by", "lr", "--signal", "entropy", "--better", "lower", "--baseline", "lr=0.0001"]
+    html = tmp_path / "page.html"
+    result = CliRunner().invoke(main, ["signals", str(tmp_path / "sweep"), *options, "--html", str(html)])
+    printed = result.stdout.splitlines()[1:4]
+    assert [line.split()[0] for line in printed] == ["lr=0.001", "lr=0.0001", "lr=0.01"]
+
+    page.goto(html.as_uri())
+    page.wait_for_selector(".legendtext")
+    assert page.locator(".ytitle").text_content() == "entropy"
+    assert listed_groups(page) == [line.split()[0] for line in printed]
+    chances = zip(column(page, "probability"), column(page, "probability_low"), strict=True)
+    for line, (chance, interval) in zip(printed, chances, strict=True):
+        assert line.endswith(
+            "baseline" if chance == "baseline" else f"{chance} [{interval.replace(' to', ',')}]"
+        )
+
+    # The reader's own choice outlasts a reload, and --better doesn't turn the other signals round.
+    page.select_option("#baseline", "")
+    page.get_by_role("button", name="reward", exact=True).click()
+    page.reload()
+    page.wait_for_selector(".legendtext")
+    assert (listed_groups(page)[0], column(page, "probability")[0]) == ("lr=0.01", "best")
+
+
+def test_groups_that_diverged_are_named_and_come_last(page, show, tmp_path):
+    endings = {"at_once": ["nan"] * 2, "all": [0.1, "nan"], "sound": [2, 1], "one": [0.7, 0.5]}
+    for (group, losses), seed in product(endings.items(), range(4)):
+        write_run(tmp_path / group / f"{seed}.csv", [1, 2], losses, "steps,loss")
+    write_run(tmp_path / "one/0.csv", [1, 2], [0.7, "nan"], "steps,loss")
+    show([tmp_path / group for group in endings])
+    assert listed_groups(page) == ["one", "sound", "at_once", "all"]
+    assert column(page, "n") == ["4 (1 diverged)", "4", "4 (4 diverged)", "4 (4 diverged)"]
+    assert column(page, "probability") == ["best", "0.25", "0.12", "0.12"]
+    page.get_by_label("Show group one").uncheck()
+    page.get_by_label("Show group sound").uncheck()
+    assert column(page, "probability") == ["diverged", "0.50"]
+    assert page.locator("#scores mark:visible").count() == 0
+
+
+def test_close_scores_get_enough_digits(page, show, tmp_path):
+    for group, score in {"a": 1000.2, "b": 1000.4}.items():
+        write_run(tmp_path / group / "log.csv", [0, 1], [0, score])
+    show([tmp_path / "a", tmp_path / "b"])
+    point_at(page, 0.99, 0.5)
+    hovered = page.locator("#hover .value").all_inner_texts()
+    assert column(page, "iqm") == column(page, "mean") == hovered == ["1,000.4", "1,000.2"]

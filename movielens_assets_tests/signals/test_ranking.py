@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from movielens_assets.signals import final_scores, load_groups, rank
-from movielens_assets.signals.headline import headline_signals
-from movielens_assets.signals.ranking import better_end
+from movielens_assets.signals.headline import headline_signal, headline_signals
+from movielens_assets.signals.names import better_end
 from movielens_assets_tests.signals.logs import write_run
 from movielens_assets_tests.signals.references import scipy_chance, scipy_iqm
 
@@ -46,7 +46,9 @@ def test_one_run_has_no_interval(tmp_path):
 
 
 def test_a_name_tells_which_end_is_better():
-    assert {better_end(name) for name in ["train/loss", "LossPi", "val_rmse", "TD Error"]} == {"lower"}
+    assert {better_end(name) for name in ["train/loss", "LossPi", "val_rmse", "TD Error", "reward_loss"]} == {
+        "lower"
+    }
     assert {better_end(name) for name in ["reward", "power", "neg_log_loss", "holdout/hr_at_10"]} == {
         "higher"
     }
@@ -54,3 +56,28 @@ def test_a_name_tells_which_end_is_better():
 
 def test_a_group_that_has_not_logged_the_reward_yet_adds_no_headline():
     assert headline_signals([["loss"], ["loss", "reward"], ["r", "l"], []]) == ["r", "reward"]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("train_loss val_loss val_acc", "val_acc"),
+        ("loss eval_loss eval_f1 eval_runtime eval_samples_per_second", "eval_f1"),
+        ("loss eval_runtime eval_steps_per_second eval_loss", "eval_loss"),
+        ("accuracy loss val_accuracy val_loss", "val_accuracy"),
+        ("train/accuracy train/f1_score validation/loss", "validation/loss"),
+        ("test_acc val_loss train_acc", "val_loss"),
+        ("TrainLoss TestError", "TestError"),
+        ("loss val_spearman", "val_spearman"),
+        ("eval_interval_steps value_loss loss", "loss"),
+        ("train/reward eval/reward val_loss", "eval/reward"),
+        ("reward_loss val_loss", "val_loss"),
+    ],
+)
+def test_a_held_out_signal_is_the_headline(names, expected):
+    assert headline_signal(names.split()) == headline_signal(reversed(names.split())) == expected
+
+
+def test_the_mean_decides_between_equal_interquartile_means(tmp_path):
+    standings = rank(scores_of(tmp_path, shaky=[9, 500, 500, 500], steady=[500] * 4))
+    assert [standing.score.group for standing in standings] == ["steady", "shaky"]

@@ -35,6 +35,7 @@ def test_every_folder_loads_on_each_of_its_axes(logs, folder, runs, signal):
     for axis in available_axes(groups):
         assert list_warnings(groups, axis) == []
         assert [curve.n.max() for curve in aggregate(groups, axis) if curve.signal == signal] == [runs]
+    assert [score.signal for score in final_scores(groups) if score.diverged] == []
     data = page_data(groups, "steps")
     assert json.loads(data)["headlines"] == [signal]
     assert not [secret for secret in ("trainer-1", '"pid"', "node_ip") if secret in data]

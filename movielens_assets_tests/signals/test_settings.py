@@ -82,3 +82,30 @@ def test_a_live_sweep_is_regrouped_as_its_settings_appear(tmp_path):
     write(tmp_path / "a/params.json", '{"lr": 1}')
     loader.refresh()
     assert sizes(loader.groups) == [("lr=1", 1)]
+
+
+@pytest.mark.parametrize("name", ["run{}/metrics.csv", "{}.csv", "logs/{}.csv", "run{}/worker_0.csv"])
+def test_the_seeds_below_one_file_of_settings_are_runs(tmp_path, name):
+    for lr in (0.001, 0.01):
+        write(tmp_path / f"lr{lr}/config.json", json.dumps({"lr": lr}))
+        for seed in range(5):
+            write_run(tmp_path / f"lr{lr}" / name.format(seed), [0], [seed])
+    groups = load_groups(tmp_path, "lr")
+    assert sizes(groups) == [("lr=0.001", 5), ("lr=0.01", 5)]
+    assert [score.values for score in final_scores(groups)] == [(0, 1, 2, 3, 4)] * 2
+    assert list_warnings(groups) == []
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"metrics.csv": "y", "system/memory.csv": "bytes"},
+        {"worker_0.csv": "y", "worker_1.csv": "y"},
+        {"train.csv": "y", "eval.csv": "y"},
+    ],
+)
+def test_the_parts_of_one_run_below_its_settings_stay_one_run(tmp_path, files):
+    write(tmp_path / "a/config.json", '{"lr": 1}')
+    for name, signal in files.items():
+        write_run(tmp_path / "a" / name, [0], [1], f"steps,{signal}")
+    assert sizes(load_groups(tmp_path, "lr")) == [("lr=1", 1)]

@@ -3,7 +3,7 @@
 # ruff: noqa: F811 (fixtures are imported)
 import re
 import signal
-from itertools import product
+from itertools import combinations, product
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,11 +14,23 @@ from numpy.testing import assert_allclose
 from movielens_assets.signals import final_scores, load_groups, rank
 from movielens_assets_tests.browser import chromium, page  # noqa: F401
 from movielens_assets_tests.signals.logs import write, write_run
-from movielens_assets_tests.signals.pages import drawn, serving, show, until, x_range, zoom_in  # noqa: F401
+from movielens_assets_tests.signals.pages import (
+    column,
+    drawn,
+    listed_groups,
+    plot_area,
+    point_at,
+    serving,
+    show,  # noqa: F401
+    until,
+    x_range,
+    zoom_in,
+)
+from movielens_assets_tests.signals.references import scipy_chance
 
 pytestmark = pytest.mark.slow
 WIDTH, HEIGHT = 1280, 800
-LABELS = [f"lr-{lr}e-4_clip-0.{clip}" for lr, clip in product([1, 3, 5, 10, 30, 50], [1, 2, 3, 4])]
+LABELS = [f"ppo_lr-{lr}e-4_clip-0.{clip}" for lr, clip in product([1, 3, 5, 10, 30, 50], [1, 2, 3, 4])]
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +40,7 @@ def laptop(page):
 
 def sweep(folder, count, signals="reward,loss"):
     random = np.random.default_rng(0)
-    paths = [folder / f"ppo_{label}_entropy-0.01" for label in LABELS[:count]]
+    paths = [folder / f"{label}_entropy-0.01" for label in LABELS[:count]]
     for (index, path), seed in product(enumerate(paths), range(3)):
         rows = [
             f"{1000 * i},{i * (index + 5 * random.random())},{random.random() / 1000}\n" for i in range(1, 9)
@@ -37,13 +49,18 @@ def sweep(folder, count, signals="reward,loss"):
     return paths
 
 
-def plot_area(page):
-    return page.locator(".nsewdrag").first.bounding_box()
-
-
-def point_at(page, across, down):
-    area = plot_area(page)
-    page.mouse.move(area["x"] + across * area["width"], area["y"] + down * area["height"])
+def overlapping(page, selectors):
+    """The pairs among these elements whose boxes overlap."""
+    script = "selectors => selectors.map(s => document.querySelector(s).getBoundingClientRect().toJSON())"
+    boxes = dict(zip(selectors, page.evaluate(script, selectors), strict=True))
+    return [
+        (first, second)
+        for (first, a), (second, b) in combinations(boxes.items(), 2)
+        if a["left"] < b["right"]
+        and b["left"] < a["right"]
+        and a["top"] < b["bottom"]
+        and b["top"] < a["bottom"]
+    ]
 
 
 def on_screen(box):
@@ -64,7 +81,7 @@ def test_a_sweep_keeps_its_plot_and_its_colours(page, show, tmp_path, count):
     assert plot_area(page)["height"] > 0.55 * HEIGHT
     assert on_screen(plot_area(page))
     assert page.locator(".legendtext").all_text_contents() == ["reward", "loss", *LABELS[:count]]
-    assert page.locator("#shared").inner_text() == "all ppo_entropy-0.01"
+    assert page.locator("#shared").inner_text() == "all entropy-0.01"
     lines = [trace["line"] for trace in drawn(page, "centre")]
     assert (len(set(colours)), [line["color"] for line in lines]) == (count, colours * 2)
     assert [line["dash"] == "solid" for line in lines] == [True] * count + [False] * count
@@ -180,38 +197,117 @@ def test_a_reload_or_a_link_gives_the_same_view(page, show, tmp_path):
 
 
 def test_the_table_sorts_compares_and_saves_as_python_ranks(page, show, tmp_path):
-    def column(name):
-        return page.locator(f"#scores td.{name}").all_inner_texts()
-
     show(paths := sweep(tmp_path, 5))
     scores = [score for score in final_scores(load_groups(paths)) if score.signal == "reward"]
+    page.get_by_role("button", name="Mean", exact=True).click()
+    assert column(page, "mean") == [f"{mean:.4g}" for mean in sorted((s.mean for s in scores), reverse=True)]
     page.get_by_role("button", name="IQM", exact=True).click()
-    assert column("iqm") == [f"{standing.score.iqm:.4g}" for standing in rank(scores)]
-    assert column("probability") == [
+    assert column(page, "iqm") == [f"{standing.score.iqm:.4g}" for standing in rank(scores)]
+    assert column(page, "probability") == [
         "best",
         *(f"{standing.probability:.2f}" for standing in rank(scores)[1:]),
     ]
 
     page.select_option("#baseline", paths[2].name)
     page.get_by_label("Higher is better").first.click()
-    page.locator("th[aria-sort] button").click()
     expected = rank(scores, paths[2].name, "lower")
     saved = pd.read_csv(download(page, "CSV"))
     assert saved["group"].tolist() == [standing.score.group for standing in expected]
-    assert_allclose(saved[["iqm_low", "probability"]], [[s.score.iqm_low, s.probability] for s in expected])
+    assert_allclose(
+        saved[["iqm_low", "probability", "probability_low", "probability_high"]],
+        [[s.score.iqm_low, s.probability, s.probability_low, s.probability_high] for s in expected],
+    )
+    page.locator("th[aria-sort] button").click()
+    assert listed_groups(page) == saved["group"].tolist()[::-1]
 
 
-def test_serving_waits_for_the_reward_and_notices_a_suspended_server(page, tmp_path):
+def test_a_table_of_24_groups_opens_ranked_and_keeps_its_headings_in_view(page, show, tmp_path):
+    show(paths := sweep(tmp_path, 24))
+    expected = rank(score for score in final_scores(load_groups(paths)) if score.signal == "reward")
+    assert listed_groups(page) == [standing.score.group for standing in expected]
+    assert page.locator("#scores td:has(mark:visible)").get_attribute("title") == expected[0].score.group
+    assert [interval.split(" to ")[-1] for interval in column(page, "probability_low")[1:]] == [
+        f"{standing.probability_high:.2f}" for standing in expected[1:]
+    ]
+    headings = page.locator("#scores th")
+    assert on_screen(headings.last.bounding_box())
+    page.evaluate("document.querySelector('main').scrollTop = 1e6")
+    assert page.locator("#scores tbody tr").first.bounding_box()["y"] < 0
+    assert on_screen(headings.first.bounding_box())
+
+
+def test_the_page_draws_the_resamples_that_scipy_draws(page, show, tmp_path):
+    show(sweep(tmp_path, 1))
+    random = np.random.default_rng(0)
+    for own, other in [(2, 3), (7, 5), (30, 24)]:
+        a, b = random.integers(0, 20, own).tolist(), random.integers(0, 20, other).tolist()
+        found = page.evaluate("([a, b]) => chanceOfExceeding(a, b, data.bootstrap)", [a, b])
+        assert_allclose([found["value"], found["low"], found["high"]], scipy_chance(a, b))
+
+
+def test_labels_are_true_and_keep_the_names_of_settings_whole(page, show, tmp_path):
+    names = ["actor_small_critic_large", "actor_large_critic_small"]
+    for name, size in zip(names, [4000, 8000], strict=True):
+        write_run(tmp_path / name / "log.csv", [0, 1], [0, size])
+        write(tmp_path / name / "params.json", f'{{"train_batch_size_per_learner": {size}, "lr": 0.1}}')
+    paths = [tmp_path / name for name in names]
+    sizes = ["train_batch_size_per_learner=4000", "train_batch_size_per_learner=8000"]
+    for group_by, labels, shared in [
+        ((), names, ""),
+        (["train_batch_size_per_learner", "lr"], sizes, "all lr=0.1"),
+    ]:
+        show(paths, group_by)
+        assert page.locator("#groups .name").all_text_contents() == labels
+        assert page.locator(".legendtext").all_text_contents() == [f"{label} (1 run)" for label in labels]
+        assert page.locator("#shared").text_content() == shared
+
+    cases = {
+        ("lr-1e-4_batch_size-32", "lr-1e-4_batch_size-64"): (["batch_size-32", "batch_size-64"], "lr-1e-4"),
+        ("lr_1_l2_weight_0.1", "lr_1_l2_weight_0.5"): (["l2_weight_0.1", "l2_weight_0.5"], "lr_1"),
+        ("in_64_out_32_in_16", "in_16_out_32_in_64"): (["in_64_in_16", "in_16_in_64"], "out_32"),
+        ("sizes=[64, 64], lr=1", "sizes=[64, 32], lr=1"): (["sizes=[64, 64]", "sizes=[64, 32]"], "lr=1"),
+        ("long_baseline_v1", "long_baseline_v1_tuned"): (["long_baseline_v1", "long_baseline_v1_tuned"], ""),
+    }
+    script = "names => { const {labels, shared} = groupLabels(names); return [[...labels.values()], shared] }"
+    for given, expected in cases.items():
+        assert tuple(page.evaluate(script, list(given))) == expected
+
+
+def test_a_long_caption_and_a_legend_of_two_rows_overlap_nothing(page, show, tmp_path):
+    common = "_".join(f"hidden_units_in_layer-{layer}" for layer in range(8))
+    paths = [tmp_path / f"{common}_train_batch_size_per_learner-{size}" for size in (1000, 2000)]
+    for path, length in product(paths, (5, 8)):
+        write(path / f"{length}.csv", "steps,reward,loss\n" + "".join(f"{i},{i},1\n" for i in range(length)))
+    show(paths)
+    page.get_by_label("Right axis for loss").click()
+    point_at(page, 0.5, 0.5)  # This shows Plotly's buttons.
+    assert len({entry.bounding_box()["y"] for entry in page.locator(".legendtext").all()}) > 1
+    assert page.locator("#caption").bounding_box()["height"] > 24
+    parts = [".legend", ".nsewdrag[data-subplot=xy]", ".ytitle", ".y2title"]
+    assert overlapping(page, ["#caption", "#export", ".modebar", *parts]) == []
+
+    caption = page.locator("#caption").text_content()
+    page.goto(download(page, "SVG").rename(tmp_path / "export.svg").as_uri())
+    assert page.locator(".gtitle").text_content() == caption
+    assert overlapping(page, [".gtitle", ".legend", ".xy .gridlayer", ".ytitle", ".y2title"]) == []
+    title = page.locator(".gtitle").bounding_box()
+    assert title["height"] > 24
+    assert min(title["x"], title["y"], 1200 - title["x"] - title["width"]) >= 0
+
+
+def test_serving_waits_for_the_folder_and_the_reward_and_notices_a_suspended_server(page, tmp_path):
     def shows(name):
         until(page, f"chart.data.some(trace => trace.meta.signal === '{name}')")
 
-    with serving(page, tmp_path) as server:
+    with serving(page, tmp_path / "runs", "--better", "lower") as server:
         page.get_by_text("Waiting for logs").wait_for()
-        write(tmp_path / "a.csv", "epoch,loss,reward\n1,0.5,\n")
+        assert page.locator("#warnings li").inner_text() == "runs: this folder doesn't exist yet."
+        write(tmp_path / "runs/a.csv", "epoch,loss,reward\n1,0.5,\n")
         shows("loss")
-        write(tmp_path / "a.csv", "epoch,loss,reward\n1,0.5,\n2,0.4,7\n")
+        write(tmp_path / "runs/a.csv", "epoch,loss,reward\n1,0.5,\n2,0.4,7\n")
         shows("reward")
         assert [(trace["x"], trace["y"]) for trace in drawn(page, "centre")] == [([2], [7])]
+        assert page.locator("#scores .direction").get_attribute("value") == "lower"
         for message, status in [(signal.SIGSTOP, "disconnected"), (signal.SIGCONT, "live")]:
             server.send_signal(message)
             page.locator("#live", has_text=status).wait_for()

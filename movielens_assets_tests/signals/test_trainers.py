@@ -1,10 +1,12 @@
 """Logs as particular trainers write them."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from movielens_assets.signals import available_axes, list_warnings, load_groups
+from movielens_assets.signals import SignalsError, available_axes, final_scores, list_warnings, load_groups
 from movielens_assets.signals.headline import headline_signal
 from movielens_assets_tests.signals.logs import curves_of, points_of, write
 
@@ -103,3 +105,80 @@ def test_hugging_faces_checkpoints_are_one_run(tmp_path):
     assert points_of(tmp_path / "a", "loss", "epochs") == {0.5: 2, 1: 1}
     write(tmp_path / "b/trainer_state.json", '{"log_history": [')
     assert "isn't JSON with a `log_history`" in list_warnings(load_groups(tmp_path))[0]
+
+
+@pytest.mark.parametrize(
+    ("steps", "seconds", "expected"),
+    [
+        ([1, 2, 3, 4, 5], [10, 20, 30, 8, 18], {10: 0, 20: 1, 30: 2, 38: 3, 48: 4}),
+        ([1, 2, 3, 4], [10, 20, 12, 22], {10: 0, 20: 1, 32: 2, 42: 3}),
+        (range(9), [1, 2, 3] * 3, {second + 1: second for second in range(9)}),
+        # These runs go back to a checkpoint, with a new clock or the checkpoint's. The last begins anew.
+        ([1, 2, 3, 4, 3, 4], [10, 20, 30, 40, 9, 19], {10: 0, 20: 1, 29: 4, 39: 5}),
+        ([1, 2, 3, 4, 3, 4], [10, 20, 30, 40, 29, 39], {10: 0, 20: 1, 29: 4, 39: 5}),
+        ([1, 2, 3, 1, 2], [10, 20, 30, 9, 19], {9: 3, 19: 4}),
+    ],
+)
+def test_a_clock_that_starts_again_on_a_resume_is_continued(tmp_path, steps, seconds, expected):
+    rows = [f"{step},{second},{y}\n" for y, (step, second) in enumerate(zip(steps, seconds, strict=True))]
+    write(tmp_path / "progress.csv", "".join(["time/total_timesteps,time/time_elapsed,y\n", *rows]))
+    assert points_of(tmp_path, x="time") == expected
+
+
+def test_iterations_and_a_clock_of_any_name_are_continued_too(tmp_path):
+    rows = [f"{step},{step % 5 + 1},{step % 5 + 1},{step}\n" for step in range(15)]
+    write(tmp_path / "log.csv", "".join(["steps,iterations,elapsed,y\n", *rows]))
+    for axis in ("iterations", "time"):
+        assert points_of(tmp_path, x=axis) == {step + 1: step for step in range(15)}
+        assert list_warnings(load_groups(tmp_path), axis) == []
+
+
+def test_the_models_of_mlflow_3_are_not_runs(tmp_path):
+    experiment = tmp_path / "mlruns/1"
+    for run, accuracy in enumerate([90, 91, 92]):
+        model = experiment / f"models/m-{run:032x}"
+        for folder in (experiment / f"{run:032x}", model):
+            write(folder / "meta.yaml", "experiment_id: '1'\n")
+        write(experiment / f"{run:032x}/metrics/accuracy", f"1000 1 0\n2000 {accuracy} 9\n")
+        write(model / "metrics/accuracy", f"1000 1 0 {run:032x}\n")
+        write(model / "artifacts/example.csv", "accuracy\n0\n")
+    for path in (tmp_path, experiment, experiment / "*", tmp_path / "**/metrics/*"):
+        assert [(score.n, score.mean) for score in final_scores(load_groups(path))] == [(3, 91)]
+
+
+def test_mlflows_database_is_refused_with_the_way_to_export_it(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "mlflow.db")) as database:
+        database.execute("CREATE TABLE metrics (key, value)")
+    for path in (tmp_path, tmp_path / "mlflow.db"):
+        with pytest.raises(SignalsError, match=r"mlflow\.db: .* export each run's .*get_metric_history"):
+            load_groups(path)
+
+
+@pytest.mark.parametrize("suffixes", [[""], ["", "__MIN", "__MAX"]])
+@pytest.mark.parametrize(("x", "signals"), [("Step", ["reward"]), ("global_step", ["_step", "reward"])])
+def test_a_wandb_export_holds_several_runs(tmp_path, suffixes, x, signals):
+    runs = {"run-a": ["1", "3", ""], "PPO - b": ["3", "", "7"], "crashed": ["", "", ""]}
+    columns = {x: ["0", "1", "2"]}
+    columns |= {f"{run} - {y}{end}": runs[run] for run in runs for y in signals for end in suffixes}
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    write(tmp_path / "export.csv", "\n".join(",".join(f'"{cell}"' for cell in row) for row in rows))
+    [group] = load_groups(tmp_path)
+    assert ([run.name for run in group.runs], group.warnings) == (["run-a", "PPO - b"], [])
+    assert [(score.signal, score.values) for score in final_scores([group])] == [("reward", (3, 7))]
+    assert points_of(tmp_path, "reward") == {0: 2, 1: 4, 2: 7}
+
+
+def test_wandb_exports_of_two_charts_hold_the_same_runs(tmp_path):
+    for signal in ("reward", "loss"):
+        write(tmp_path / f"{signal}.csv", f"Step,a - {signal},b - {signal}\n0,1,3\n")
+    [group] = load_groups(tmp_path)
+    assert len(group.runs) == 2
+    assert {score.signal: score.values for score in final_scores([group])} == {
+        "loss": (1, 3),
+        "reward": (1, 3),
+    }
+
+
+@pytest.mark.parametrize("names", [["train - loss", "val - loss"], ["actor - loss", "critic - value"]])
+def test_a_dash_in_a_name_does_not_make_a_wandb_export(tmp_path, names):
+    assert list(curves_of(write(tmp_path / "log.csv", f"step,{','.join(names)}\n0,1,3\n"))) == names

@@ -67,9 +67,12 @@ function fillHoverBox(box, points, view) {
   const listed = points.sort((a, b) => a.yDistance - b.yDistance).slice(0, HOVER_ROWS);
   const [nearest] = listed;
   const headingX = listed.reduce((a, b) => (b.xDistance < a.xDistance ? b : a)).x;
-  const digits = digitsToTellApart(listed.map((point) => point.y), CURVE_DIGITS);
+  const digitsFor = ({ signal }) => {
+    const values = listed.filter((point) => point.series.signal === signal).map((point) => point.y);
+    return digitsToTellApart(values, CURVE_DIGITS);
+  };
   listed.sort((a, b) => a.screenY - b.screenY);
-  const rows = listed.map((point) => hoverRow(point, headingX, digits, view));
+  const rows = listed.map((point) => hoverRow(point, headingX, digitsFor(point.series), view));
   rows[listed.indexOf(nearest)].className = "nearest";
   box.replaceChildren(element("header", {}, `${axisTitle(view.axis)} ${formatX(headingX)}`), element("table", {}, ...rows));
   if (points.length > listed.length) box.append(`The ${listed.length} curves nearest to the pointer, of ${points.length}`);

@@ -13,9 +13,9 @@ function scoreDigits(rows) {
   return Math.max(...comparisons.map((values) => digitsToTellApart(values, SCORE_DIGITS)));
 }
 
-/** Join the two formatted ends of a range, or give one if they are the same. */
+/** Join the two formatted ends of a range, or give one if they are the same. A line breaks only after "to". */
 function rangeText(low, high) {
-  return low === high ? low : `${low} to ${high}`;
+  return low === high ? low : `${low}\u00a0to ${high}`;
 }
 
 /** Format a probability to two decimals. Like Python, this rounds an exact half, such as 0.125, to even. */
@@ -41,7 +41,7 @@ function comparisonIntervalText({ fields }) {
 
 /** Give the number of runs, and how many of them diverged. */
 function runsText({ fields: { n, diverged } }) {
-  return diverged ? `${n + diverged} (${diverged}\u00a0diverged)` : String(n);
+  return diverged ? `${n + diverged} (${diverged} diverged)` : String(n);
 }
 
 /** Describe the columns of numbers. Each has the field to sort by, a title, its cells' text, and maybe a hint. */

@@ -4,7 +4,7 @@
 const MANY_CURVES = 8;
 // With more curves than this, a number of runs that they all have is given once, in the caption.
 const FEW_CURVES = 4;
-const LEGEND_TEXT_WIDTH = 280;
+const LEGEND_TEXT_WIDTH = 300;
 const DOT_SIZE = 7;
 const LAYERS = ["band", "run", "centre", "complete", "count"];
 
