@@ -216,7 +216,7 @@ def test_the_page_opens_on_the_ranking_that_the_command_printed(page, tmp_path):
     for index, lr in enumerate([0.0001, 0.001, 0.01]):
         write(tmp_path / f"sweep/{lr}/config.json", f'{{"lr": {lr}}}')
         for seed in range(3 + 2 * index):
-            entropy = [2, 1, 3][index] + random.normal()
+            entropy = [2, 1, 3][index] + seed % 3 + random.random() / 10
             write(tmp_path / f"sweep/{lr}/{seed}.csv", f"steps,reward,entropy\n1,{index},{entropy}\n")
     options = ["--group-by", "lr", "--signal", "entropy", "--better", "lower", "--baseline", "lr=0.0001"]
     html = tmp_path / "page.html"

@@ -45,8 +45,8 @@ def test_a_measure_named_like_a_process_id_is_a_signal(tmp_path):
 def test_the_extremes_in_a_wandb_export_are_left_out(tmp_path):
     header = '"Step","fine-sun-1 - y","fine-sun-1 - y__MIN","fine-sun-1 - y__MAX","alone__MAX"'
     write(tmp_path / "export.csv", header + '\n"0","2","1","3","5"\n"1","4","3","5","5"')
-    assert list(curves_of(tmp_path)) == ["fine-sun-1 - y", "alone__MAX"]
-    assert points_of(tmp_path, "fine-sun-1 - y") == {0: 2, 1: 4}
+    assert list(curves_of(tmp_path)) == ["y", "alone__MAX"]
+    assert points_of(tmp_path, "y") == {0: 2, 1: 4}
 
 
 def test_spinning_up(tmp_path):
@@ -170,7 +170,7 @@ def test_a_wandb_export_holds_several_runs(tmp_path, suffixes, x, signals):
 
 def test_wandb_exports_of_two_charts_hold_the_same_runs(tmp_path):
     for signal in ("reward", "loss"):
-        write(tmp_path / f"{signal}.csv", f"Step,a - {signal},b - {signal}\n0,1,3\n")
+        write(tmp_path / f"{signal}.csv", f"a - {signal},Step,note,b - {signal}\n1,0,fine,3\n")
     [group] = load_groups(tmp_path)
     assert len(group.runs) == 2
     assert {score.signal: score.values for score in final_scores([group])} == {

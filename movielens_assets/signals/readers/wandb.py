@@ -1,6 +1,6 @@
 """This module reads the CSV file that Weights & Biases exports from a chart.
 
-The file holds several runs. Its first column is the chart's x axis, and the others are named
+The file holds several runs. One column is the chart's x axis, and the others are named
 `<run> - <signal>`, usually each with a `__MIN` and a `__MAX` column beside it.
 """
 
@@ -17,8 +17,8 @@ _PHASES = {"train", "training", "val", "valid", "validation", "eval", "test"}
 
 def is_wandb_export(header: list[str]) -> bool:
     """Tell whether a header is that of an export. The user may have deleted the `__MIN` and `__MAX`."""
-    names = [name for name in header if name][1:]
-    if not names or not all(_SEPARATOR in name for name in names):
+    names = [name for name in header if _SEPARATOR in name]
+    if not names:
         return False
     if any(name.endswith("__MIN") for name in names):
         return True
@@ -31,7 +31,7 @@ def is_wandb_export(header: list[str]) -> bool:
 
 def split_wandb_runs(columns: dict[str, Array], warnings: list[str]) -> Log:
     """Make a log with one table for each run in an export's columns."""
-    x_columns = {name: values for name, values in columns.items() if _SEPARATOR not in name}
+    shared_columns = {name: values for name, values in columns.items() if _SEPARATOR not in name}
     columns_by_run: dict[str, dict[str, Array]] = defaultdict(dict)
     for name, values in columns.items():
         run, separator, signal = name.rpartition(_SEPARATOR)
@@ -42,7 +42,7 @@ def split_wandb_runs(columns: dict[str, Array], warnings: list[str]) -> Log:
     tables = []
     for run, own_columns in columns_by_run.items():
         try:
-            tables.append(replace(make_table(own_columns | x_columns, warnings), run=run))
+            tables.append(replace(make_table(own_columns | shared_columns, warnings), run=run))
         except UnreadableLogError:
             continue  # This run logged none of the chart's signals.
     if not tables:

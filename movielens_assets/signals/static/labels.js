@@ -10,6 +10,8 @@ const SIGNAL_CUTS = [/(?<=[/,] ?)(?! )/, /(?<=[/,_ -])(?=\p{L})/u, /(?<=^(?:.{12
 // `lr-0.1_batch_size-32`, it is after a number that stands alone, so a name such as `l2_weight` stays whole.
 const CUT_AFTER_COMMA = /(?<=, )(?=[^,=]+=)/;
 const CUT_AFTER_NUMBER = /(?<=[=_ -][\d.]+(?:e-?\d+)?[/,_ -]+)(?=\p{L})/u;
+// A line breaks after a `,` or `·` outside brackets, or else before a bracket, at a space, after `/` or `_`, or anywhere.
+const LINE_CUTS = [/(?<=[,·] )(?![^(]*\))/, /(?<= )(?=\()/, /(?<= )/, /(?<=[/_])/, /(?<=.)/su];
 
 const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -89,7 +91,7 @@ function wrapText(text, width, font) {
     fits(piece) || !cut ? [piece] : piece.split(cut).flatMap((part) => splitToFit(part, finerCuts));
 
   const lines = [""];
-  for (const piece of splitToFit(text, [/(?<=[,·] )/, /(?<= )/, /(?<=[/_])/, /(?<=.)/su])) {
+  for (const piece of splitToFit(text, LINE_CUTS)) {
     if (fits(lines.at(-1) + piece)) lines[lines.length - 1] += piece;
     else lines.push(piece);
   }
