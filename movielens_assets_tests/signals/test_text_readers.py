@@ -191,3 +191,9 @@ def test_tunes_json_is_preferred_unless_it_is_corrupt(tmp_path):
     assert {name: curve.mean[0] for name, curve in curves_of(tmp_path).items()} == {"y": 1, "late/score": 5}
     write(tmp_path / "result.json", "not json\n")
     assert points_of(tmp_path) == {1: 3}
+
+
+def test_a_column_with_another_decimal_mark_is_left_out_by_name(tmp_path):
+    path = write(tmp_path / "log.csv", "step;val_acc;loss;sizes\n1;0,25;2.5;64,64\n2;0,5;0.5;64,64\n")
+    (warning,) = list_warnings(load_groups(path))
+    assert "the column 'val_acc', which has decimal commas" in warning

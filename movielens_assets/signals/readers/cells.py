@@ -152,6 +152,11 @@ def _read_text_column(
     if len(words) > number_count:
         if number_count:
             warnings.append(f"left out the column {name!r}, since most of its cells aren't numbers")
+        elif len(set(words)) > 1 and all(map(_COMMA_NUMBER.fullmatch, words)):
+            # One repeated value, such as "64,64", is a setting and needs no warning.
+            warnings.append(
+                f"left out the column {name!r}, which has decimal commas where others have points"
+            )
         return None
     if set(words) & set(header):
         raise UnreadableLogError("a second header puts its columns in another order")
