@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from ray.rllib.models.preprocessors import get_preprocessor
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.observations import ObservationPreprocessor
 
 REPEATS = 5

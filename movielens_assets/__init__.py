@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from movielens_assets.errors import MovieLensError
+from movielens_assets.common.errors import MovieLensError
 
 if TYPE_CHECKING:
     from movielens_assets.builds import build

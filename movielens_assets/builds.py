@@ -12,17 +12,17 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from movielens_assets import progress
 from movielens_assets.cluster import ray_session
 from movielens_assets.cluster.lifetime import has_cluster
 from movielens_assets.cluster.tasks import warm_up
+from movielens_assets.common import progress
+from movielens_assets.common.errors import MovieLensError, SourceError
+from movielens_assets.common.periods import PeriodUnit, current_period, parse_begun_period, parse_period
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.records import EpisodesPointer
-from movielens_assets.errors import MovieLensError, SourceError
-from movielens_assets.months import Period, begun_month, current_month, parse_month
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.reading import SourceReading, last_read
-from movielens_assets.recipe import Recipe
 from movielens_assets.sources import open_source, source_location, source_name
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT
@@ -42,7 +42,7 @@ class BuildRequest:
     source: str
     store: Store
     recipe: Recipe
-    period: Period | None = None  # by default, the store's
+    period: PeriodUnit | None = None  # by default, the store's
     moved: bool = False
     shrank: bool = False
     bucket_rows: int = BUCKET_ROWS
@@ -60,7 +60,7 @@ def build(
     source: str | os.PathLike[str],
     store: str | os.PathLike[str] | None = None,
     as_of: str | None = None,
-    period: Period | None = None,
+    period: PeriodUnit | None = None,
     source_shrank: bool = False,
     **recipe: Any,
 ) -> "EpisodeDataset":
@@ -77,9 +77,9 @@ def build(
 
 def build_snapshot(request: BuildRequest, as_of: str | None) -> "Built":
     """By default, of the last rating's month."""
-    as_of = as_of and begun_month(as_of)
+    as_of = as_of and parse_begun_period(as_of)
     with prepared(request, with_ray=_has_work(request)) as (launcher, raw):
-        month = parse_month(as_of, raw.period) if as_of else min(raw.last_month, current_month(raw.period))
+        month = parse_period(as_of, raw.period) if as_of else min(raw.last_month, current_period(raw.period))
         if month < raw.first_month:
             raise MovieLensError(
                 f"No rating is as early as {month}. The first {raw.period} with any is {raw.first_month}."

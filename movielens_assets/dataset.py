@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.episodes.holdout import Holdout, HoldoutManifest
 from movielens_assets.episodes.schema import Episode
 from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
-from movielens_assets.errors import DamagedFileError, StoreError
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace

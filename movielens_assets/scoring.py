@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, cast, runtime_checkable
 
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.baselines import Baselines
 from movielens_assets.evaluation.off_policy import off_policy
 from movielens_assets.evaluation.options import (

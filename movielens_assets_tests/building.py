@@ -11,9 +11,9 @@ import pandas as pd
 
 from movielens_assets.builds import BuildRequest, build_snapshot
 from movielens_assets.cluster import ensure_ray
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.defs.factory import build_definitions
 from movielens_assets.ratings.ingest import BUCKET_ROWS
-from movielens_assets.recipe import Recipe
 
 COMMAND = str(Path(sys.executable).with_name("movielens-assets"))
 JANUARY_2001 = 978_307_200

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from movielens_assets.errors import StoreError
+from movielens_assets.common.errors import StoreError
 from movielens_assets.store import Store
 from movielens_assets_tests.processes import answers, free_port, started, wait_for
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from movielens_assets.errors import RecipeError
-from movielens_assets.recipe import Recipe
+from movielens_assets.common.errors import RecipeError
+from movielens_assets.config.recipe import Recipe
 
 
 @pytest.mark.parametrize(

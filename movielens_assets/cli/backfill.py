@@ -5,14 +5,14 @@ from pathlib import Path
 
 import click
 
-from movielens_assets import progress
 from movielens_assets.builds import BuildRequest, prepared
 from movielens_assets.cli import options
 from movielens_assets.cli.summary import print_lines, print_outdated, print_warnings, store_option
 from movielens_assets.cli.terminal import printable, progress_bars
-from movielens_assets.errors import MovieLensError, NothingLeftError
-from movielens_assets.months import Period, current_month, month_range, parse_month
-from movielens_assets.recipe import Recipe
+from movielens_assets.common import progress
+from movielens_assets.common.errors import MovieLensError, NothingLeftError
+from movielens_assets.common.periods import PeriodUnit, current_period, parse_period, period_range
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.sources import open_source
 
 
@@ -22,11 +22,15 @@ from movielens_assets.sources import open_source
     "--from",
     "first",
     metavar="YYYY-MM",
-    callback=options.past_month,
+    callback=options.check_begun_period,
     help="[default: the first rating's month]",
 )
 @click.option(
-    "--to", "last", metavar="YYYY-MM", callback=options.past_month, help="[default: the last rating's month]"
+    "--to",
+    "last",
+    metavar="YYYY-MM",
+    callback=options.check_begun_period,
+    help="[default: the last rating's month]",
 )
 @options.store
 @options.recipe
@@ -41,7 +45,7 @@ def command(
     store: str | None,
     recipe_file: Path | None,
     assignments: tuple[str, ...],
-    period: Period | None,
+    period: PeriodUnit | None,
     source_moved: bool,
     source_shrank: bool,
 ) -> None:
@@ -63,11 +67,11 @@ def command(
         launcher, raw = stack.enter_context(prepared(request, with_ray=True))
         earliest = first or ""
         first, last = (
-            parse_month(first or raw.first_month, raw.period),
-            last and parse_month(last, raw.period),
+            parse_period(first or raw.first_month, raw.period),
+            last and parse_period(last, raw.period),
         )
-        months = month_range(
-            max(first, raw.first_month), last or max(first, min(raw.last_month, current_month(raw.period)))
+        months = period_range(
+            max(first, raw.first_month), last or max(first, min(raw.last_month, current_period(raw.period)))
         )
         click.echo(f"Snapshots of {printable(open_source(request.source).label)}")
         if first < raw.first_month or not months:

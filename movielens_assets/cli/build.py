@@ -8,8 +8,8 @@ from movielens_assets.builds import BuildRequest, build_snapshot
 from movielens_assets.cli import options
 from movielens_assets.cli.summary import print_outdated, print_summary, print_warnings
 from movielens_assets.cli.terminal import progress_bars
-from movielens_assets.months import Period
-from movielens_assets.recipe import Recipe
+from movielens_assets.common.periods import PeriodUnit
+from movielens_assets.config.recipe import Recipe
 
 
 @click.command("build")
@@ -17,7 +17,7 @@ from movielens_assets.recipe import Recipe
 @click.option(
     "--as-of",
     metavar="YYYY-MM",
-    callback=options.past_month,
+    callback=options.check_begun_period,
     help="The snapshot. [default: the last rating's month]",
 )
 @options.store
@@ -32,7 +32,7 @@ def command(
     store: str | None,
     recipe_file: Path | None,
     assignments: tuple[str, ...],
-    period: Period | None,
+    period: PeriodUnit | None,
     source_moved: bool,
     source_shrank: bool,
 ) -> None:

@@ -11,8 +11,9 @@ import click
 from movielens_assets.cli import on_request, options
 from movielens_assets.cli.acting_options import acting_options
 from movielens_assets.cli.terminal import printable, progress_bars
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.periods import next_period, period_range
 from movielens_assets.dataset import EpisodeDataset
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.options import (
     BASELINES,
     HOLDOUT,
@@ -23,7 +24,6 @@ from movielens_assets.evaluation.options import (
     require_movie_actions,
 )
 from movielens_assets.evaluation.result import SHOWN_SLICES, Evaluation, write_table
-from movielens_assets.months import month_range, next_month
 from movielens_assets.simulator.model import model_version
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ _FILE: dict[str, Any] = {
     "type": click.Path(dir_okay=False, writable=True, path_type=Path),
     "callback": _new_file,
 }
-_PERIOD: dict[str, Any] = {"metavar": "YYYY-MM", "callback": options.month}
+_PERIOD: dict[str, Any] = {"metavar": "YYYY-MM", "callback": options.check_period}
 
 
 @click.command("evaluate")
@@ -118,9 +118,9 @@ def command(
         raise click.UsageError("Give both --from and --to, the earlier snapshot first.")
 
     results = {}
-    for snapshot in month_range(first, last) if first and last else [as_of]:
+    for snapshot in period_range(first, last) if first and last else [as_of]:
         episodes = on_request.open_episodes(store, snapshot, version, build=True)
-        end = next_month(episodes.as_of) if walks else until
+        end = next_period(episodes.as_of) if walks else until
         if walks and (holdout := episodes.holdout(end)).steps == 0:
             click.echo(f"Skipped {snapshot}: no rating comes {holdout.span}.", err=True)
             continue

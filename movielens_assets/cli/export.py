@@ -24,7 +24,9 @@ from movielens_assets.exports.options import ASSET_OF_FORMAT, ExportError, Expor
     "--gamma", type=float, help=f"For rllib: the discount of returns_to_go. [default: {ExportOptions.gamma}]"
 )
 @click.option("--holdout", is_flag=True, help="Export the ratings after the snapshot, in its codes.")
-@click.option("--until", metavar="YYYY-MM", callback=options.month, help="End the holdout with this period.")
+@click.option(
+    "--until", metavar="YYYY-MM", callback=options.check_period, help="End the holdout with this period."
+)
 @options.store
 @options.as_of
 @options.version

@@ -9,11 +9,11 @@ from movielens_assets.cli import options
 from movielens_assets.cli.policy_list import print_policies
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable
+from movielens_assets.common.errors import DamagedFileError
 from movielens_assets.episodes.accepted import accepted_reading
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import outdated_snapshots
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import DamagedFileError
 from movielens_assets.store import Store
 from movielens_assets.store.choice import existing_store
 

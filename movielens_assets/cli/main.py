@@ -9,7 +9,7 @@ from importlib import import_module
 
 import click
 
-from movielens_assets.errors import MovieLensError
+from movielens_assets.common.errors import MovieLensError
 
 # Each name is a module of this package that defines `command`.
 SUBCOMMANDS = {

@@ -7,13 +7,13 @@ import click
 
 from movielens_assets.cli.summary import month_option, print_warnings, store_option
 from movielens_assets.cli.terminal import progress_bars
+from movielens_assets.common.errors import StoreError
+from movielens_assets.common.periods import current_period, parse_period
+from movielens_assets.common.text import aligned
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.staleness import why_outdated
 from movielens_assets.episodes.stored import find_episodes
-from movielens_assets.errors import StoreError
-from movielens_assets.months import current_month, parse_month
 from movielens_assets.store.choice import existing_store
-from movielens_assets.text import aligned
 
 
 def open_episodes(
@@ -29,9 +29,9 @@ def open_episodes(
     if (
         build
         and as_of
-        and parse_month(as_of, period)
+        and parse_period(as_of, period)
         and is_missing
-        and opened.info().first_month <= as_of <= current_month(period)
+        and opened.info().first_month <= as_of <= current_period(period)
     ):
         from movielens_assets.defs.launch import open_launcher
 

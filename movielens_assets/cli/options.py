@@ -5,15 +5,15 @@ from typing import get_args
 
 import click
 
-from movielens_assets import months
+from movielens_assets.common import periods
 
 
-def month(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
-    return None if value is None else months.parse_month(value)
+def check_period(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    return None if value is None else periods.parse_period(value)
 
 
-def past_month(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
-    return None if value is None else months.begun_month(value)
+def check_begun_period(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    return None if value is None else periods.parse_begun_period(value)
 
 
 store = click.option(
@@ -22,7 +22,9 @@ store = click.option(
     envvar="MOVIELENS_STORE",
     help="A folder or an s3:// prefix. [default: in ./movielens-store]",
 )
-as_of = click.option("--as-of", metavar="YYYY-MM", callback=month, help="The snapshot. [default: the newest]")
+as_of = click.option(
+    "--as-of", metavar="YYYY-MM", callback=check_period, help="The snapshot. [default: the newest]"
+)
 version = click.option("--version", help="An earlier version, as `list` shows it.")
 recipe = click.option(
     "--recipe",
@@ -40,6 +42,6 @@ source_moved = click.option(
 )
 period = click.option(
     "--period",
-    type=click.Choice(get_args(months.Period)),
+    type=click.Choice(get_args(periods.PeriodUnit)),
     help="What a new store has a snapshot for. A day is written YYYY-MM-DD. [default: month]",
 )

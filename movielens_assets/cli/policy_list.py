@@ -4,7 +4,7 @@ import click
 
 from movielens_assets.cli.on_request import print_table
 from movielens_assets.cli.terminal import printable
-from movielens_assets.errors import DamagedFileError
+from movielens_assets.common.errors import DamagedFileError
 from movielens_assets.policies.catalog import ASSET, Policies, damage_in, latest_versions, mean_score
 from movielens_assets.policies.options import name_and_protocol
 from movielens_assets.store import Store

@@ -65,7 +65,7 @@ def _table_file(ctx: click.Context, parameter: click.Parameter, path: Path | Non
 @click.option(
     "--trained-on",
     metavar="SNAPSHOT",
-    callback=options.month,
+    callback=options.check_period,
     help="The policy's snapshot. [default: the latest up to --as-of that has one]",
 )
 @options.store

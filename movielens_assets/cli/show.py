@@ -7,8 +7,8 @@ import click
 from movielens_assets.cli import options
 from movielens_assets.cli.on_request import open_episodes
 from movielens_assets.cli.terminal import printable
+from movielens_assets.common.ids import Id
 from movielens_assets.episodes.schema import Episode
-from movielens_assets.ids import Id
 
 
 @click.command("show")

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from movielens_assets.arrays import to_numpy
 from movielens_assets.cli import on_request, options
 from movielens_assets.cli.acting_options import acting_options
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable, progress_bars
+from movielens_assets.common.arrays import to_numpy
 from movielens_assets.evaluation.options import BASELINES, ORACLE, SIMULATOR, EvaluationOptions
 from movielens_assets.evaluation.protocols import naming
 from movielens_assets.exports.destination import free_folder

@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 
 from movielens_assets.cli.terminal import printable
+from movielens_assets.common.periods import describe_periods
 from movielens_assets.episodes.accepted import accepted_reading
 from movielens_assets.episodes.checks import dropped_ratings
 from movielens_assets.episodes.staleness import outdated_snapshots
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.months import some_months
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
 
@@ -41,7 +41,7 @@ def print_outdated(store: Store) -> None:
     """A build of some snapshots leaves the others as they were."""
     if (reading := accepted_reading(store)) and (outdated := list(outdated_snapshots(reading))):
         print_warnings(
-            [f"Outdated by the source's changes: {some_months(outdated)}. `backfill` builds them again."]
+            [f"Outdated by the source's changes: {describe_periods(outdated)}. `backfill` builds them again."]
         )
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from movielens_assets import progress
+from movielens_assets.common import progress
 
 _SECONDS_BETWEEN_LINES = 5
 

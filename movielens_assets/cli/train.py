@@ -9,8 +9,8 @@ import click
 from movielens_assets.cli import on_request, options
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable
+from movielens_assets.common.extras import require_extra
 from movielens_assets.evaluation.options import HOLDOUT, require_movie_actions
-from movielens_assets.extras import require_extra
 from movielens_assets.policies.catalog import mean_score
 from movielens_assets.policies.options import ALGORITHMS, PROTOCOLS, REGIMENS, TrainingOptions
 
@@ -32,7 +32,10 @@ def _defaults(setting: str) -> str:
 @click.option("--gamma", type=float, default=TrainingOptions.gamma, help="MARWIL's discount.")
 @click.option("--beta", type=float, default=TrainingOptions.beta, help="How much MARWIL weighs advantages.")
 @click.option(
-    "--until", metavar="SNAPSHOT", callback=options.month, help="End the watched holdout with this period."
+    "--until",
+    metavar="SNAPSHOT",
+    callback=options.check_period,
+    help="End the watched holdout with this period.",
 )
 @click.option(
     "--protocol",

@@ -18,13 +18,13 @@ from movielens_assets.builds import BuildRequest
 from movielens_assets.cli import options
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable, progress_bars
+from movielens_assets.common.errors import MovieLensError
+from movielens_assets.common.periods import PeriodUnit
+from movielens_assets.config.recipe import Recipe
+from movielens_assets.config.settings import Settings
 from movielens_assets.defs.factory import build_definitions
 from movielens_assets.defs.instance import dagster_home
 from movielens_assets.defs.launch import open_launcher
-from movielens_assets.errors import MovieLensError
-from movielens_assets.months import Period
-from movielens_assets.recipe import Recipe
-from movielens_assets.settings import Settings
 from movielens_assets.store import Store
 from movielens_assets.store.choice import existing_store
 
@@ -36,7 +36,7 @@ _HOST = "127.0.0.1"
 @options.store
 @options.period
 @click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
-def command(source: str | None, store: str | None, period: Period | None, port: int) -> None:
+def command(source: str | None, store: str | None, period: PeriodUnit | None, port: int) -> None:
     """Serve the Dagster UI and daemon on loopback, with the runs that `build` made.
 
     SOURCE is needed only for a store that doesn't exist yet.
@@ -66,7 +66,9 @@ def command(source: str | None, store: str | None, period: Period | None, port: 
             raise MovieLensError(f"Dagster stopped. See {short_path(str(log))}.")
 
 
-def _prepared_store(source: str | None, store: str | None, recipe: Recipe, period: Period | None) -> Store:
+def _prepared_store(
+    source: str | None, store: str | None, recipe: Recipe, period: PeriodUnit | None
+) -> Store:
     if source is None:
         return existing_store(store)
     with progress_bars():

@@ -16,7 +16,7 @@ from typing import Any
 from unittest.mock import patch
 
 from movielens_assets.cluster.interrupts import interrupt_deferred
-from movielens_assets.errors import ClusterError
+from movielens_assets.common.errors import ClusterError
 
 _MOST_WORKERS = 16  # past this, starting a worker costs more than its share of the joins
 _LEAN_OBJECT_STORE_BYTES = 256 << 20  # it holds only the broadcast tables

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 from movielens_assets.cluster.embedded import embedded_ray
 from movielens_assets.cluster.remote import check_store_is_shared, remote_ray
-from movielens_assets.errors import ClusterError
+from movielens_assets.common.errors import ClusterError
 from movielens_assets.store import Store
 
 

@@ -9,9 +9,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from movielens_assets import progress
 from movielens_assets.cluster.embedded import quiet_init
-from movielens_assets.errors import ClusterError, MovieLensError
+from movielens_assets.common import progress
+from movielens_assets.common.errors import ClusterError, MovieLensError
 from movielens_assets.store import Store
 
 _PACKAGE = Path(__file__).parents[1]

@@ -8,9 +8,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
-from movielens_assets import progress
 from movielens_assets.cluster.remote import check_libraries
-from movielens_assets.errors import ClusterError, MovieLensError
+from movielens_assets.common import progress
+from movielens_assets.common.errors import ClusterError, MovieLensError
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")

@@ -7,15 +7,15 @@ from typing import Any
 
 import dagster as dg
 
+from movielens_assets.common.errors import MovieLensError
+from movielens_assets.common.periods import current_period, describe_periods, period_range, unit_of
+from movielens_assets.config.settings import Settings
 from movielens_assets.defs.namespace import Namespace
 from movielens_assets.defs.run_owner import fail_abandoned_runs
 from movielens_assets.episodes.accepted import RAW_ASSETS, Reading, accepted_recipe
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import outdated_snapshots
-from movielens_assets.errors import MovieLensError
-from movielens_assets.months import current_month, month_range, period_of, some_months
 from movielens_assets.ratings.reading import last_read
-from movielens_assets.settings import Settings
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
 
@@ -30,9 +30,9 @@ def daily_refresh(names: Namespace, store: Store, source: str | None, cron: str)
         """Builds the current snapshot, unless the newest one already holds all of the source."""
         if _was_read(store, _signature(store, source)) and (month := _complete_snapshot(store)):
             return dg.SkipReason(f"Nothing changed: the snapshot {month} holds all of the source.")
-        current = current_month(period_of(names.snapshots.get_first_partition_key() or ""))
+        current = current_period(unit_of(names.snapshots.get_first_partition_key() or ""))
         # The newest snapshot was built before its last hours, and a few may have been missed since.
-        since = month_range(max(store.partitions("episodes"), default=current), current)[:-1]
+        since = period_range(max(store.partitions("episodes"), default=current), current)[:-1]
         closing = since if len(since) <= _MOST_MISSED else []
         months = [month for month in [*closing, current] if not _is_waiting(context, job, month)]
         return [_request(names, month, month) for month in months] or dg.SkipReason(
@@ -76,11 +76,11 @@ def source_changes(
             return _attempts(context, names, [None], state, "The source has changed.")
         reading = Reading.latest(store)
         if outdated := list(outdated_snapshots(reading)):
-            return _attempts(context, names, outdated, state, f"Outdated: {some_months(outdated)}.")
+            return _attempts(context, names, outdated, state, f"Outdated: {describe_periods(outdated)}.")
         newest = max(store.partitions("episodes"), default="")
         if later := [month for month in reading.ratings.months if month > newest]:
             return dg.SkipReason(
-                f"No snapshot holds the ratings of {some_months(later)}. Build {later[-1]}, or turn on "
+                f"No snapshot holds the ratings of {describe_periods(later)}. Build {later[-1]}, or turn on "
                 f"{names.name('daily_refresh')}."
             )
         return dg.SkipReason("Every snapshot is up to date.")

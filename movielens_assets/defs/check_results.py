@@ -9,12 +9,12 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
     AssetCheckEvaluationTargetMaterializationData,
 )
 
+from movielens_assets.common.errors import MovieLensError
 from movielens_assets.defs.failures import in_ui_terms
 from movielens_assets.defs.metadata import preview
 from movielens_assets.defs.namespace import Namespace
 from movielens_assets.episodes.checks import CHECKS, STORE_CHECKS, Finding
 from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
-from movielens_assets.errors import MovieLensError
 from movielens_assets.store import Store
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.defs.interval_chart import round_ticks
 from movielens_assets.defs.metadata import svg_image
 

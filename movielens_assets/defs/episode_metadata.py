@@ -4,9 +4,9 @@ from typing import Any
 
 import dagster as dg
 
+from movielens_assets.common.periods import period_range, unit_of
 from movielens_assets.defs.metadata import PREVIEW_ROWS, bar_chart, column_schema, lineage, preview
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.months import month_range, period_of
 
 _MEANINGS = {
     "episode_id": "From the user and the session's number",
@@ -30,12 +30,12 @@ def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
         for name in names
         if name != "constant"
     ]
-    months = month_range(min(per_month), max(per_month))
+    months = period_range(min(per_month), max(per_month))
     charts = [
         bar_chart("Episodes by length", {f"{n:,}+": count for n, count in manifest.episode_lengths}),
         bar_chart("Steps by reward", {f"{reward:g}": count for reward, count in manifest.rewards}),
         bar_chart(
-            f"Ratings per {period_of(episodes.as_of)}", {month: per_month.get(month, 0) for month in months}
+            f"Ratings per {unit_of(episodes.as_of)}", {month: per_month.get(month, 0) for month in months}
         ),
     ]
     return {

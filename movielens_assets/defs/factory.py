@@ -7,6 +7,9 @@ from typing import Any
 
 import dagster as dg
 
+from movielens_assets.common.errors import MovieLensError, StoreError
+from movielens_assets.common.periods import PeriodUnit, unit_of
+from movielens_assets.config.settings import Settings
 from movielens_assets.defs.assets import (
     encoders,
     episodes,
@@ -22,15 +25,12 @@ from movielens_assets.defs.automation import abandoned_runs, daily_refresh, sour
 from movielens_assets.defs.io_managers import RayIOManager, StoreIOManager
 from movielens_assets.defs.namespace import Namespace
 from movielens_assets.defs.resources import RayResource, SourceResource, StoreResource
-from movielens_assets.errors import MovieLensError, StoreError
-from movielens_assets.months import Period, period_of
-from movielens_assets.settings import Settings
 from movielens_assets.sources import known_first_month, source_location, source_name
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
 
 _FIRST_MOVIELENS_MONTH = "1995-01"
-_PARTITIONS: dict[Period, tuple[Any, str]] = {
+_PARTITIONS: dict[PeriodUnit, tuple[Any, str]] = {
     "month": (dg.MonthlyPartitionsDefinition, "%Y-%m"),
     "day": (dg.DailyPartitionsDefinition, "%Y-%m-%d"),
 }
@@ -60,7 +60,7 @@ def build_definitions(
         store = DEFAULT_PARENT / source_name(location)
     opened, settings = Store(store), Settings.read()
     names = _namespace(opened, location, key_prefix, first_month)
-    period = period_of(first_month) if first_month else None
+    period = unit_of(first_month) if first_month else None
     read = [declared(names) for declared in inputs.ASSETS]
     built = [declared(names) for declared in (*encoders.ASSETS, *episodes.ASSETS)]
     on_request = [
@@ -132,9 +132,9 @@ def _namespace(
     with suppress(StoreError):  # a run will say what is wrong, which beats a UI that doesn't load
         info = store.info()
         source, known = source or info.source, info.first_month
-    if not known or (prefix and period_of(known) == "month"):
+    if not known or (prefix and unit_of(known) == "month"):
         known = min(known or _FIRST_MOVIELENS_MONTH, _FIRST_MOVIELENS_MONTH)
-    partitions, form = _PARTITIONS[period_of(first_month or known)]
+    partitions, form = _PARTITIONS[unit_of(first_month or known)]
     return Namespace(
         prefix,
         # Through the current month or day, which is still open.

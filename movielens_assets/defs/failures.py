@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from movielens_assets.errors import MovieLensError
+from movielens_assets.common.errors import MovieLensError
 
 _LONGEST_TAG = 300
 

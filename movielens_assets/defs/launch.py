@@ -8,15 +8,15 @@ from typing import Any
 
 import dagster as dg
 
+from movielens_assets.common.errors import MovieLensError, StoreError
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.factory import build_definitions
 from movielens_assets.defs.failures import StepError
 from movielens_assets.defs.instance import open_instance
 from movielens_assets.episodes.checks import CHECKS
 from movielens_assets.episodes.stored import find_episodes
-from movielens_assets.errors import MovieLensError, StoreError
 from movielens_assets.ratings.description import TOPICS
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store
 
 _Configs = Mapping[str, Mapping[str, Any]]

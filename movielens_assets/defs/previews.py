@@ -7,13 +7,13 @@ import dagster as dg
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import strings, table_of
+from movielens_assets.common.arrays import strings, table_of
+from movielens_assets.common.errors import DamagedFileError
+from movielens_assets.common.ids import id_column
 from movielens_assets.defs.metadata import PREVIEW_ROWS, preview, table_metadata
 from movielens_assets.encoders import MovieEncoder, UserEncoder
 from movielens_assets.encoders.vocabulary import compare
 from movielens_assets.episodes.inputs import ScaledRatings
-from movielens_assets.errors import DamagedFileError
-from movielens_assets.ids import id_column
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.minimums import without
 from movielens_assets.store import Store

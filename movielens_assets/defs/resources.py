@@ -9,13 +9,13 @@ from pydantic import Field, PrivateAttr
 
 from movielens_assets.cluster import ray_session
 from movielens_assets.cluster.lifetime import has_cluster
+from movielens_assets.common.errors import StoreError
+from movielens_assets.common.periods import PeriodUnit
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.defs.run_owner import claim_run
 from movielens_assets.episodes.accepted import accepted_records, upgrade
-from movielens_assets.errors import StoreError
-from movielens_assets.months import Period
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.reading import SourceReading
-from movielens_assets.recipe import Recipe
 from movielens_assets.sources import source_location
 from movielens_assets.store import Store
 from movielens_assets.store.leases import StoreBusyError, lease
@@ -71,7 +71,7 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
                 store,
                 location,
                 recipe,
-                period=cast(Period | None, self.period),
+                period=cast(PeriodUnit | None, self.period),
                 has_moved=self.moved,
                 bucket_rows=self.bucket_rows,
                 join_cluster=lambda: ray.join_cluster(store),

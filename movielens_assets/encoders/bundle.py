@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from movielens_assets.common.errors import EncoderMismatchError
 from movielens_assets.encoders.movies import MovieEncoder
 from movielens_assets.encoders.scaler import RatingScaler
 from movielens_assets.encoders.users import UserEncoder
 from movielens_assets.encoders.vocabulary import Change, compare
-from movielens_assets.errors import EncoderMismatchError
 from movielens_assets.store import Store
 
 ENCODER_ASSETS = ("user_encoder", "movie_encoder", "rating_scaler")

@@ -5,17 +5,17 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import RecipeError, SourceError
+from movielens_assets.common.ids import id_column, id_keys
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders.bundle import Encoders
 from movielens_assets.encoders.movies import MovieEncoder
 from movielens_assets.encoders.scaler import RatingScaler
 from movielens_assets.encoders.users import UserEncoder
-from movielens_assets.errors import RecipeError, SourceError
-from movielens_assets.ids import id_column, id_keys
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.ratings.summary import FirstSeen
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Manifest, Pointer, Store
 
 

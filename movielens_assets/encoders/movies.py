@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array, one_array, strings, table_of, to_numpy
+from movielens_assets.common.arrays import Array, one_array, strings, table_of, to_numpy
+from movielens_assets.common.ids import Id, IdTexts, id_column, id_keys
+from movielens_assets.common.sorting import find_sorted
 from movielens_assets.encoders.vocabulary import checked_codes, extended
-from movielens_assets.ids import Id, IdTexts, id_column, id_keys
-from movielens_assets.ratings.ordering import find_sorted
 from movielens_assets.ratings.summary import FirstSeen
 from movielens_assets.store import JsonArtifact
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.store import JsonArtifact
 
 

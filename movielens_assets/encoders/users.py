@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array, table_of, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, table_of, to_arrow, to_numpy
+from movielens_assets.common.ids import id_keys
+from movielens_assets.common.sorting import find_sorted
+from movielens_assets.common.text import natural_order
 from movielens_assets.encoders.vocabulary import checked_codes, extended
-from movielens_assets.ids import id_keys
-from movielens_assets.ratings.ordering import find_sorted
 from movielens_assets.ratings.summary import FirstSeen
 from movielens_assets.store import JsonArtifact
-from movielens_assets.text import natural_order
 
 
 @dataclass(frozen=True)

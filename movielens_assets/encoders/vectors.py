@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array, list_values, rows_as_lists, table_of
+from movielens_assets.common.arrays import Array, list_values, rows_as_lists, table_of
 from movielens_assets.store import Manifest, Store
 from movielens_assets.store.artifacts import arrow_file, read_arrow_file
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array
-from movielens_assets.errors import MovieLensError
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import MovieLensError
 
 Value = TypeVar("Value")
 

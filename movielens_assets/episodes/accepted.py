@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from movielens_assets.errors import DamagedFileError
+from movielens_assets.common.errors import DamagedFileError
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.loss import Loss, loss_between
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.reading import last_read
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Pointer, Record, Store, TableArtifact, digest
 from movielens_assets.store.records import damaged
 from movielens_assets.store.store import INFO_KEY, current_key

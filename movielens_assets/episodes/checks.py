@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from movielens_assets.arrays import list_lengths, list_values
+from movielens_assets.common.arrays import list_lengths, list_values
+from movielens_assets.common.errors import DamagedFileError
+from movielens_assets.common.periods import describe_periods
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.accepted import Reading, accepted_recipe
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import current_pointers, outdated_snapshots
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import DamagedFileError
-from movielens_assets.months import some_months
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Manifest, Store
 
 
@@ -164,7 +164,7 @@ def _overview(store: Store, outdated: dict[str, str], cause: str) -> Finding:
         for month, built in reversed(current_pointers(store).items())
     ]
     problem = (
-        f"A change of {cause} has outdated {some_months(list(outdated))}. Build or backfill to catch up."
+        f"A change of {cause} has outdated {describe_periods(list(outdated))}. Build or backfill to catch up."
     )
     return Finding({"outdated": len(outdated), "snapshots": rows}, problem if outdated else None)
 

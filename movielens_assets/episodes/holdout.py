@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import matrix_of, spans, to_numpy
+from movielens_assets.common.arrays import matrix_of, spans, to_numpy
+from movielens_assets.common.errors import PolicyError, StoreError
+from movielens_assets.common.ids import id_column, id_keys
+from movielens_assets.common.periods import parse_period, period_end, unit_of
+from movielens_assets.common.progress import report
+from movielens_assets.common.sorting import find_sorted
+from movielens_assets.common.threads import map_in_threads
 from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
 from movielens_assets.episodes.parquet import parquet_file
 from movielens_assets.episodes.records import EpisodeFile, EpisodeListing
 from movielens_assets.episodes.schema import Episode, read_parquet
 from movielens_assets.episodes.staleness import later_ratings
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import PolicyError, StoreError
-from movielens_assets.ids import id_column, id_keys
-from movielens_assets.months import month_end, parse_month, period_of
-from movielens_assets.progress import report
 from movielens_assets.ratings.bucket import Coded
-from movielens_assets.ratings.ordering import find_sorted
 from movielens_assets.ratings.snapshot import Snapshot
-from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.store import Store, StoredFile, version_of
 from movielens_assets.store.versions import checksum
 
@@ -53,13 +53,13 @@ class Holdout(StoredEpisodes):
     """
 
     def __init__(self, snapshot: StoredEpisodes, until: str | None = None) -> None:
-        if until is not None and parse_month(until, period_of(snapshot.as_of)) <= snapshot.as_of:
+        if until is not None and parse_period(until, unit_of(snapshot.as_of)) <= snapshot.as_of:
             raise PolicyError(f"The holdout starts after {snapshot.as_of}, so it can't end with {until}.")
         reading = later_ratings(snapshot)
         raw, users, movies = reading.ratings, reading.users, reading.movies
         super().__init__(snapshot.store, snapshot.pointer)
         del self.manifest  # the snapshot's
-        self._snapshot, self.until, self.first_time = snapshot, until, month_end(snapshot.as_of)
+        self._snapshot, self.until, self.first_time = snapshot, until, period_end(snapshot.as_of)
         self.recipe = snapshot.recipe.updated({"same_time": "hidden"})
         self.encoders = snapshot.encoders
         self.listed_users, self.listed_movies = users.table, movies.table

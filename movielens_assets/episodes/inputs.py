@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from movielens_assets.arrays import table_of, to_numpy
+from movielens_assets.common.arrays import table_of, to_numpy
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
 from movielens_assets.ratings.minimums import Selection, apply_minimums
 from movielens_assets.ratings.snapshot import Snapshot
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Manifest, Store, TableArtifact, version_of
 from movielens_assets.store.artifacts import arrow_file, read_arrow_file
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import StoreError
+from movielens_assets.common.ids import IdTexts, mix
+from movielens_assets.common.sorting import find_sorted, stable_order
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders import RatingScaler
 from movielens_assets.episodes.observations import candidate_rows, history_rows
 from movielens_assets.episodes.schema import episode_schema
-from movielens_assets.errors import StoreError
-from movielens_assets.ids import IdTexts, mix
 from movielens_assets.ratings.bucket import Bucket, Coded
-from movielens_assets.ratings.ordering import find_sorted, stable_order
-from movielens_assets.recipe import Recipe
 
 
 @dataclass(frozen=True)

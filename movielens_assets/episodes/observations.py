@@ -6,7 +6,7 @@ a few 64-bit words at a time. The floats are never made: Parquet stores the same
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.ratings.bucket import Coded
 
 _LONGEST_CODED_WINDOW = 128  # past this, the fractions outnumber what a dictionary saves

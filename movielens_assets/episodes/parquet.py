@@ -13,10 +13,10 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.ids import IdTexts, id_column
 from movielens_assets.episodes.join import EpisodeBatch
 from movielens_assets.episodes.thrift import I64, Value, encode, varint
-from movielens_assets.ids import IdTexts, id_column
 from movielens_assets.ratings.bucket import Coded
 
 _PHYSICAL_TYPES = {"bool": 0, "int32": 1, "int64": 2, "float32": 4, "float64": 5}

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import StoreError
+from movielens_assets.common.ids import id_column
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
 from movielens_assets.episodes.parquet import parquet_file
 from movielens_assets.episodes.records import ASSET, EpisodeFile
-from movielens_assets.errors import StoreError
-from movielens_assets.ids import id_column
 from movielens_assets.ratings.minimums import without
 from movielens_assets.ratings.raw import BucketPlace
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, matrix_of, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, matrix_of, to_arrow, to_numpy
+from movielens_assets.common.errors import StoreError
+from movielens_assets.common.ids import id_keys
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.inputs import ScaledRatings
 from movielens_assets.episodes.join import Tables
 from movielens_assets.episodes.part import Job, Part
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
-from movielens_assets.errors import StoreError
-from movielens_assets.ids import id_keys
 from movielens_assets.ratings.raw import BucketPlace
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import TableArtifact, table_digest, version_of
 
 # In a log with more repeats than this, coming back to a movie is no accident.

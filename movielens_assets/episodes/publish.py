@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from movielens_assets.cluster import run_tasks
+from movielens_assets.common.errors import StoreError
 from movielens_assets.episodes.accepted import Reading, accept_recipe
 from movielens_assets.episodes.part import write_part
 from movielens_assets.episodes.plan import EpisodePlan
 from movielens_assets.episodes.records import ASSET, EpisodesPointer
-from movielens_assets.errors import StoreError
 from movielens_assets.ratings.reading import last_read
 from movielens_assets.store import Store
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from movielens_assets.ids import Id
-from movielens_assets.recipe import Recipe
+from movielens_assets.common.ids import Id
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.store import Manifest, Pointer, StoredFile
 
 ASSET = "episodes"

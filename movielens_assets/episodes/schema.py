@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from movielens_assets.arrays import (
+from movielens_assets.common.arrays import (
     Array,
     list_lengths,
     list_values,
@@ -17,7 +17,7 @@ from movielens_assets.arrays import (
     to_arrow,
     to_numpy,
 )
-from movielens_assets.ids import Id
+from movielens_assets.common.ids import Id
 
 
 def _list_of(item: pa.DataType) -> pa.DataType:

@@ -4,13 +4,13 @@ from bisect import bisect_left
 from collections import defaultdict
 from contextlib import suppress
 
+from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
 from movielens_assets.episodes.accepted import Reading, accepted_reading
 from movielens_assets.episodes.inputs import scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan, rows_of
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import DamagedFileError, StoreError
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import Store, TableArtifact
 

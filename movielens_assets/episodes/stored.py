@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, lists_of, table_of, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, lists_of, table_of, to_arrow, to_numpy
+from movielens_assets.common.errors import StoreError
+from movielens_assets.common.ids import Id, id_keys
+from movielens_assets.common.periods import describe_periods, parse_period
+from movielens_assets.common.sorting import find_sorted
+from movielens_assets.common.threads import map_in_threads
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
 from movielens_assets.episodes.schema import Episode, episode_schema, read_parquet, step_table
-from movielens_assets.errors import StoreError
-from movielens_assets.ids import Id, id_keys
-from movielens_assets.months import parse_month, some_months
-from movielens_assets.ratings.ordering import find_sorted
-from movielens_assets.ratings.threads import map_in_threads
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store, StoredFile, TableArtifact
 from movielens_assets.store.s3 import S3Files
 
@@ -32,9 +32,9 @@ def find_episodes(store: Store, as_of: str | None = None, version: str | None = 
     months = store.partitions(ASSET)
     if not months and version is None:
         raise StoreError(f"{store.url} has no episodes yet. Build them with `movielens-assets build SOURCE`.")
-    if version is None and as_of is not None and parse_month(as_of) not in months:
+    if version is None and as_of is not None and parse_period(as_of) not in months:
         raise StoreError(
-            f"{store.url} has no snapshot {as_of} (it has {some_months(months)}). "
+            f"{store.url} has no snapshot {as_of} (it has {describe_periods(months)}). "
             f"Build it with --as-of {as_of}."
         )
     if version is None:

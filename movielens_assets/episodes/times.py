@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, list_values
+from movielens_assets.common.arrays import Array, list_values
 
 VISIT_GAP_SECONDS = 30 * 60
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.evaluation.options import ACTING_OPTIONS, EvaluationOptions
 from movielens_assets.evaluation.ranking import Policy, scores_of
 from movielens_assets.observations.batch import Batch

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from movielens_assets.arrays import Array
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.evaluation.ranking import Policy
 from movielens_assets.observations.batch import Batch
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from movielens_assets.arrays import Array, spans
+from movielens_assets.common.arrays import Array, spans
+from movielens_assets.common.threads import map_in_threads
 from movielens_assets.evaluation.options import BASELINES
 from movielens_assets.evaluation.ranking import Policy, Shortlist, highest
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps, last_of_each
-from movielens_assets.ratings.threads import map_in_threads
 
 _RECENT_SECONDS = 30 * 86_400
 _NEIGHBOURS = 100

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 
 DRAWS = 1000
 _MOST_GROUPS = 5000

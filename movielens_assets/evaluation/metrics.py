@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from movielens_assets.arrays import Array, spans
+from movielens_assets.common.arrays import Array, spans
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
 from movielens_assets.evaluation.options import SLICES
 from movielens_assets.evaluation.ranking import Policy, dense_runs, scores_of, top_lists

@@ -5,10 +5,11 @@ from dataclasses import asdict
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.progress import report
 from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.acting import Acting
 from movielens_assets.evaluation.biases import Biases
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
@@ -19,7 +20,6 @@ from movielens_assets.evaluation.result import Estimates, Evaluation
 from movielens_assets.evaluation.sample import sampled_histories
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps
-from movielens_assets.progress import report
 
 FEWEST_STEPS, FEWEST_REWARDS = 100, 30  # effective ones, below which an interval can't be trusted
 # The columns of each user's sums. A weight is the policy's chance of the logged action over its propensity.

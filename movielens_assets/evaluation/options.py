@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import PolicyError
 
 HOLDOUT, LEAVE_LAST_OUT, SIMULATOR, OFF_POLICY = "holdout", "leave-last-out", "simulator", "off-policy"
 PROTOCOL_NAMES = (HOLDOUT, LEAVE_LAST_OUT, SIMULATOR, OFF_POLICY)

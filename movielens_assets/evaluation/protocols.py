@@ -6,10 +6,11 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, strings, table_of, to_arrow
+from movielens_assets.common.arrays import Array, strings, table_of, to_arrow
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.progress import report
 from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
 from movielens_assets.evaluation.metrics import Tally
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT, SAMPLED_NEGATIVES, SLICES, EvaluationOptions
@@ -17,7 +18,6 @@ from movielens_assets.evaluation.ranking import Policy
 from movielens_assets.evaluation.result import Estimates, Evaluation
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import last_of_each
-from movielens_assets.progress import report
 
 Seeds = Mapping[str, Sequence[Policy]]  # by name: a policy, or one for each seed of a training run
 

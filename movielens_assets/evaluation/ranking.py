@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from movielens_assets.arrays import Array
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.threads import THREADS, map_in_threads
 from movielens_assets.observations.batch import Batch
-from movielens_assets.ratings.threads import THREADS, map_in_threads
 
 _SCORES_AT_ONCE = 4_000_000
 _SCORES_FOR_A_THREAD = 2_000_000

@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from movielens_assets.arrays import list_values, rows_as_lists, table_of
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.arrays import list_values, rows_as_lists, table_of
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.text import aligned, inert
 from movielens_assets.evaluation.bootstrap import DRAWS, Estimate
 from movielens_assets.store import Manifest, Store, table_digest, version_of
 from movielens_assets.store.artifacts import arrow_file, read_arrow_file
-from movielens_assets.text import aligned, inert
 
 if TYPE_CHECKING:
     import pandas as pd

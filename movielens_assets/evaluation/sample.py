@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import to_arrow, to_numpy
+from movielens_assets.common.arrays import to_arrow, to_numpy
 from movielens_assets.observations.fits import number_users
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps

@@ -10,6 +10,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from movielens_assets.cluster import run_tasks
+from movielens_assets.common.extras import require_extra
+from movielens_assets.common.progress import report
+from movielens_assets.common.threads import map_in_threads
 from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.exports.destination import draft_beside, put_in_place
 from movielens_assets.exports.options import (
@@ -22,10 +25,7 @@ from movielens_assets.exports.options import (
 from movielens_assets.exports.rllib import write_parquet
 from movielens_assets.exports.sample_batches import write_json
 from movielens_assets.exports.transitions import Observer, Transitions
-from movielens_assets.extras import require_extra
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.progress import report
-from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.store import Manifest, Store, StoredFile, version_of
 from movielens_assets.store.store import version_key
 from movielens_assets.store.versions import file_checksum

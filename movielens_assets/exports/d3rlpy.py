@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from movielens_assets.common.extras import require_extra
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.exports.transitions import Observer
-from movielens_assets.extras import require_extra
 from movielens_assets.observations.state import StateSpace
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from movielens_assets.common.progress import report
 from movielens_assets.exports.options import ExportError, ExportManifest
-from movielens_assets.progress import report
 from movielens_assets.store import Store, StoredFile
 
 _SMALLEST_LINKED = 1 << 20  # the notes and Minari's metadata, which get edited in place, are copies

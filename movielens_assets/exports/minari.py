@@ -12,9 +12,9 @@ import numpy as np
 from gymnasium import spaces
 from minari.dataset.minari_storage import MinariStorage
 
-from movielens_assets.arrays import Array, to_numpy
+from movielens_assets.common.arrays import Array, to_numpy
+from movielens_assets.common.progress import report
 from movielens_assets.exports.transitions import Observer, Transitions
-from movielens_assets.progress import report
 from movielens_assets.simulator.env import env_spec
 
 _COLUMNS = {

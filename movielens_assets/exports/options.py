@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from movielens_assets.errors import MovieLensError
+from movielens_assets.common.errors import MovieLensError
 from movielens_assets.store import Committed, Manifest, StoredFile
 
 ASSET_OF_FORMAT = {

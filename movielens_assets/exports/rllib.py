@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from movielens_assets.arrays import rows_as_lists, table_of
+from movielens_assets.common.arrays import rows_as_lists, table_of
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.exports.transitions import Transitions
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import Array, lists_of, strings, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, lists_of, strings, to_arrow, to_numpy
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.exports.transitions import Transitions
 

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from movielens_assets.arrays import table_of, to_arrow
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.arrays import table_of, to_arrow
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.ids import id_keys
+from movielens_assets.common.sorting import find_sorted
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.evaluation.ranking import Policy
 from movielens_assets.exports.destination import draft_beside, put_in_place
-from movielens_assets.ids import id_keys
-from movielens_assets.ratings.ordering import find_sorted
-from movielens_assets.recipe import Recipe
 from movielens_assets.simulator.rollouts import Trial
 from movielens_assets.sources.source import SIMULATED_NOTE
 

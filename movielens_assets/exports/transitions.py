@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, list_lengths, list_values, to_numpy
+from movielens_assets.common.arrays import Array, list_lengths, list_values, to_numpy
 from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.exports.options import ExportError, ExportOptions
 from movielens_assets.observations import ObservationPreprocessor

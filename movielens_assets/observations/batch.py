@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array, spans
+from movielens_assets.common.arrays import Array, spans
 from movielens_assets.observations.fits import SnapshotFits
 from movielens_assets.observations.history import History
 

@@ -5,7 +5,7 @@ from typing import Any
 from gymnasium import Space
 from ray.rllib.connectors.env_to_module.observation_preprocessor import SingleAgentObservationPreprocessor
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.observations.preprocessor import ObservationPreprocessor
 from movielens_assets.observations.spaces import SpaceError, original, to_state
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array, list_lengths, list_values, matrix_of, to_numpy
+from movielens_assets.common.arrays import Array, list_lengths, list_values, matrix_of, to_numpy
+from movielens_assets.common.errors import DamagedFileError, MovieLensError, StoreError
+from movielens_assets.common.ids import id_keys
 from movielens_assets.encoders import vectors
 from movielens_assets.encoders.vectors import MovieVectors
 from movielens_assets.encoders.vocabulary import checked_codes
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import DamagedFileError, MovieLensError, StoreError
-from movielens_assets.ids import id_keys
 from movielens_assets.observations.history import History
 from movielens_assets.store import version_of
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.observations.spaces import SpaceError
 
 FRAME_SHAPE = (210, 160, 3)

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import RecipeError
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import RecipeError
 
 _LONGEST_HISTORY = 1000
 _GENRE = "genre:"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.observations.frames import FRAME_SHAPE, FrameOptions, scale_frames
 from movielens_assets.observations.pooling import POOLED_BOUND, POOLS, pooled
 from movielens_assets.observations.spaces import (

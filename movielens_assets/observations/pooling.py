@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.encoders.vectors import UNIT
 
 POOLS = ("decaying", "mean")

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from gymnasium import Space, spaces
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.observations.frames import FrameOptions
 from movielens_assets.observations.pieces import Nested, PieceOptions, Unchanged, piece_for
 from movielens_assets.observations.spaces import SpaceError, from_state, original, stack, to_state

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from movielens_assets.arrays import Array
-from movielens_assets.errors import MovieLensError
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import MovieLensError
 
 
 class SpaceError(MovieLensError, ValueError):

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array, list_lengths, list_values, one_array, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, list_lengths, list_values, one_array, to_arrow, to_numpy
+from movielens_assets.common.errors import MovieLensError, StoreError
+from movielens_assets.common.ids import Id, id_keys
+from movielens_assets.common.sorting import find_sorted, group_starts
 from movielens_assets.episodes.times import VISIT_GAP_SECONDS, first_of_time, pauses
-from movielens_assets.errors import MovieLensError, StoreError
-from movielens_assets.ids import Id, id_keys
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.fits import SnapshotFits, number_users
 from movielens_assets.observations.steps import Steps, last_of_each
-from movielens_assets.ratings.ordering import find_sorted, run_starts
 
 if TYPE_CHECKING:
     from movielens_assets.observations.layout import Layout
@@ -31,7 +31,7 @@ class StateSpace(SnapshotFits):
     def steps(self, table: pa.Table) -> Steps:
         """From rows of episodes that hold their users' whole histories. The `obs` column isn't needed."""
         lengths, ids = list_lengths(table["actions"]), to_numpy(table["user_id"])
-        starts, firsts = np.cumsum(lengths) - lengths, run_starts(ids)
+        starts, firsts = np.cumsum(lengths) - lengths, group_starts(ids)
         user = np.repeat(number_users(ids), lengths)
         seconds, timestamps = pauses(table, starts[firsts]), list_values(table["timestamps"])
         return Steps(

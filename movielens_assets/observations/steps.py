@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.episodes.times import first_of_time
 from movielens_assets.observations.history import History
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 from statistics import fmean
 from typing import TYPE_CHECKING, Self
 
+from movielens_assets.common.errors import DamagedFileError, PolicyError
+from movielens_assets.common.text import quoted
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import DamagedFileError, PolicyError
 from movielens_assets.evaluation.options import HOLDOUT, LEAVE_LAST_OUT
 from movielens_assets.policies.options import ALGORITHMS, name_and_protocol
 from movielens_assets.store import Committed, Manifest, Pointer, Store
-from movielens_assets.text import quoted
 
 if TYPE_CHECKING:
     from movielens_assets.policies.saved import PolicyManifest, TrainedPolicy

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.progress import report
 from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.metrics import Tally
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT
 from movielens_assets.observations import ObservationPreprocessor
@@ -26,7 +27,6 @@ from movielens_assets.policies.options import TrainingOptions
 from movielens_assets.policies.recommender import Recommender
 from movielens_assets.policies.scorer import Scorer
 from movielens_assets.policies.transformer import Transformer
-from movielens_assets.progress import report
 
 NETWORKS: dict[str, Callable[[ObservationPreprocessor, int, int], Network]] = {
     "bc": Recommender,

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array, spans
+from movielens_assets.common.arrays import Array, spans
 from movielens_assets.encoders.scaler import RatingScaler
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.batch import Batch

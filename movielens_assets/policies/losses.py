@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.observations.batch import Batch
 from movielens_assets.policies.network import EXCLUDED_LOGIT, Network
 

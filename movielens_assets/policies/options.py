@@ -5,9 +5,9 @@ import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.text import quoted
 from movielens_assets.evaluation.options import BASELINES, HOLDOUT, LEAVE_LAST_OUT, ORACLE
-from movielens_assets.text import quoted
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, spans, to_arrow, to_numpy
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.arrays import Array, spans, to_arrow, to_numpy
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT
 from movielens_assets.observations.fits import number_users
 from movielens_assets.observations.state import StateSpace

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import EncoderMismatchError, PolicyError
+from movielens_assets.common.extras import require_extra
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import EncoderMismatchError, PolicyError
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT, require_movie_actions
 from movielens_assets.evaluation.ranking import Shortlist
-from movielens_assets.extras import require_extra
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.layout import Layout

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.evaluation.ranking import Shortlist, highest, rows_at_once
 from movielens_assets.observations.batch import Batch
 from movielens_assets.policies.inputs import Inputs, StateReader

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from movielens_assets.arrays import Array
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.progress import report
+from movielens_assets.common.text import quoted
 from movielens_assets.evaluation.ranking import Shortlist, top_actions
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import last_of_each
-from movielens_assets.progress import report
-from movielens_assets.text import quoted
 
 if TYPE_CHECKING:
     import pandas as pd

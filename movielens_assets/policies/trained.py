@@ -8,11 +8,11 @@ import csv
 import io
 from dataclasses import asdict, dataclass
 
+from movielens_assets.common.errors import DamagedFileError, PolicyError
+from movielens_assets.common.extras import require_extra
 from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import DamagedFileError, PolicyError
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT, require_movie_actions
-from movielens_assets.extras import require_extra
 from movielens_assets.policies.catalog import (
     ASSET,
     Policies,

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array
-from movielens_assets.ids import IdTexts
-from movielens_assets.ratings.ordering import distinct_and_index, run_starts
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.ids import IdTexts
+from movielens_assets.common.sorting import distinct_and_index, group_starts
 from movielens_assets.sources import Ratings
 
 NANO = np.int64(10**9)  # typed, so that a product with uint32 seconds can't overflow
@@ -122,7 +122,7 @@ class Bucket:
     @classmethod
     def of(cls, rows: Ratings) -> Self:
         """Of sorted rows."""
-        starts = run_starts(rows.user_id)
+        starts = group_starts(rows.user_id)
         return cls(
             rows.user_id[starts].astype(np.int64),
             np.diff(starts, append=len(rows)),

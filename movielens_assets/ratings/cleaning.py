@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from movielens_assets.arrays import Array
-from movielens_assets.errors import SourceError
-from movielens_assets.ids import id_column
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.ids import id_column
+from movielens_assets.common.sorting import equals_a_neighbour, group_starts, stable_order
 from movielens_assets.ratings.bucket import NANO, Bucket
-from movielens_assets.ratings.ordering import in_runs, run_starts, stable_order
 from movielens_assets.sources import Ratings
 
 
@@ -54,12 +54,12 @@ def _related(bucket: Bucket) -> tuple[Array, Array]:
     pairs += bucket.movies.index
     by_pair = stable_order(pairs)
     pairs = pairs.take(by_pair)
-    shared = np.flatnonzero(in_runs(pairs[1:] == pairs[:-1]))
+    shared = np.flatnonzero(equals_a_neighbour(pairs[1:] == pairs[:-1]))
     return by_pair[shared], pairs[shared]
 
 
 def _overlap(files: Array, pairs: Array) -> Counter[tuple[int, int]]:
-    starts = run_starts(pairs)
+    starts = group_starts(pairs)
     earliest = np.repeat(np.minimum.reduceat(files, starts), np.diff(starts, append=len(pairs)))
     both, counts = np.unique((earliest << 32 | files)[files != earliest], return_counts=True)
     return Counter({divmod(key, 1 << 32): n for key, n in zip(both.tolist(), counts.tolist(), strict=True)})
@@ -68,7 +68,7 @@ def _overlap(files: Array, pairs: Array) -> Counter[tuple[int, int]]:
 def _duplicates(bucket: Bucket, rows: Ratings, related: Array, pairs: Array) -> Array:
     """The rows that say what an earlier row says. Refuses rows that differ in their rating alone."""
     times = bucket.times(related)
-    tied = in_runs((pairs[1:] == pairs[:-1]) & (times[1:] == times[:-1]))[: len(related)]
+    tied = equals_a_neighbour((pairs[1:] == pairs[:-1]) & (times[1:] == times[:-1]))[: len(related)]
     related = related[tied]
     further = [column[related] for column in (rows.event, rows.propensity) if column is not None]
     identity = [*further, times[tied], pairs[tied]]

@@ -1,9 +1,9 @@
 """What reading a source found, in words for the build's summary and the UI."""
 
-from movielens_assets.log_schema import RECIPE_KEYS
+from movielens_assets.common.text import some
+from movielens_assets.config.log_schema import RECIPE_KEYS
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.sources import Source
-from movielens_assets.text import some
 
 TOPICS = ("read", "passed_over", "overlap", "columns", "ignored")
 

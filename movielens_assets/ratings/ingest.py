@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from movielens_assets.arrays import to_numpy
 from movielens_assets.cluster.remote import nodes_see
 from movielens_assets.cluster.tasks import in_tasks
-from movielens_assets.months import Period
+from movielens_assets.common.arrays import to_numpy
+from movielens_assets.common.periods import PeriodUnit
+from movielens_assets.common.threads import TaskRunner, in_this_thread, in_threads, map_in_threads
 from movielens_assets.ratings.bucket import NANO
 from movielens_assets.ratings.parsing import RUN_BUCKETS, Runs, RunsManifest, Sorter
 from movielens_assets.ratings.raw import ASSET, BucketRange, RawFile, RawManifest, RawRatings, raw_version
@@ -23,7 +24,6 @@ from movielens_assets.ratings.strays import stray_ratings
 from movielens_assets.ratings.summary import FirstSeen
 from movielens_assets.ratings.survey import Survey
 from movielens_assets.ratings.surveying import Surveyor
-from movielens_assets.ratings.threads import Spread, in_this_thread, in_threads, map_in_threads
 from movielens_assets.sources import LogSchema, Piece, PieceRead, RatingLog, Source, read_ratings
 from movielens_assets.store import Store
 from movielens_assets.store.artifacts import arrow_file
@@ -37,7 +37,7 @@ def ingest_ratings(
     store: Store,
     source: Source,
     schema: LogSchema,
-    period: Period = "month",
+    period: PeriodUnit = "month",
     *,
     on_cluster: bool = False,
     before_commit: Callable[[], None] = lambda: None,
@@ -45,7 +45,7 @@ def ingest_ratings(
     bucket_rows: int = BUCKET_ROWS,
 ) -> RawRatings:
     """`on_cluster` uses the running Ray. `before_commit` may veto by raising."""
-    spread: Spread = in_tasks if on_cluster else in_threads
+    spread: TaskRunner = in_tasks if on_cluster else in_threads
     log = _parsed(store, source, schema, on_cluster, bucket_rows)
     before_commit()
     runs = _merged(Sorter(store, schema, bucket_rows), log, spread)
@@ -72,13 +72,13 @@ def _parsed(
     def read(schema: LogSchema, pieces: Sequence[Piece]) -> Iterator[PieceRead[RunsManifest]]:
         sorter = Sorter(store, schema, bucket_rows)
         for is_large, some in groupby(pieces, lambda piece: not on_workers and piece.is_large):
-            spread: Spread = in_tasks if on_workers else in_this_thread if is_large else in_threads
+            spread: TaskRunner = in_tasks if on_workers else in_this_thread if is_large else in_threads
             yield from spread(READING, Sorter.parse, sorter, list(some))
 
     return read_ratings(source, schema, read)
 
 
-def _merged(sorter: Sorter, log: RatingLog[RunsManifest], spread: Spread) -> Runs:
+def _merged(sorter: Sorter, log: RatingLog[RunsManifest], spread: TaskRunner) -> Runs:
     """As files arrive, the merge of the earlier runs is redone once in `MOST_RUNS` times."""
     versions: list[list[str]] = [[] for _ in log.files]
     runs = []
@@ -102,7 +102,7 @@ def _manifest(
     runs: Runs,
     ranges: list[UserRange],
     survey: Survey,
-    period: Period,
+    period: PeriodUnit,
 ) -> RawManifest:
     users, has_users = FirstSeen.from_table(survey.users), log.schema.has_users
     log.refuse_stray_ids({"user_id": users.texts, "movie_id": survey.movies.texts})

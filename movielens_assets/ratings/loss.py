@@ -6,13 +6,13 @@ from itertools import chain
 
 import numpy as np
 
-from movielens_assets.arrays import Array
-from movielens_assets.errors import SourceError
-from movielens_assets.ids import mix
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.ids import mix
+from movielens_assets.common.sorting import group_starts
+from movielens_assets.common.threads import map_in_threads
 from movielens_assets.ratings.bucket import Bucket
-from movielens_assets.ratings.ordering import run_starts
 from movielens_assets.ratings.raw import BucketPlace, RawRatings
-from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.store import Record
 
 _TOLERATED_SHARE = 0.05
@@ -78,7 +78,7 @@ def _pairs(bucket: Bucket) -> Array:
     """A hash of each rating's user and movie, which differs for each repeat of the pair."""
     users = bucket.per_rating(mix(bucket.user_ids.astype(np.uint64)))
     hashes = np.sort(users + mix(~bucket.movies.values.astype(np.uint64)).take(bucket.movies.index))
-    starts = run_starts(hashes)
+    starts = group_starts(hashes)
     repeats = np.arange(len(hashes)) - np.repeat(starts, np.diff(starts, append=len(hashes)))
     distinct: Array = hashes + repeats.astype(np.uint64)
     return distinct

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from movielens_assets.arrays import Array
-from movielens_assets.ids import IdTexts
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.ids import IdTexts
+from movielens_assets.common.sorting import stable_order
 from movielens_assets.ratings.bucket import NANO
-from movielens_assets.ratings.ordering import stable_order
 from movielens_assets.sources import Ratings
 
 _SAMPLES_PER_BUCKET = 256

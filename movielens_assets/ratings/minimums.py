@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from movielens_assets import progress
-from movielens_assets.arrays import Array
-from movielens_assets.errors import NothingLeftError
+from movielens_assets.common import progress
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import NothingLeftError
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.snapshot import Snapshot
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.threads import map_in_threads
 from movielens_assets.ratings.merging import by_user
 from movielens_assets.ratings.runs import ASSET, SampledRun, Slice, UserRange, read_parts, write_run
-from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.sources import FileColumns, LogSchema, Piece, PieceRead, Ratings, read_piece
 from movielens_assets.sources.ratings import RatingsFile
 from movielens_assets.store import Manifest, Store, version_of

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pydantic import Field
 
-from movielens_assets.errors import StoreError
-from movielens_assets.log_schema import LogSchema
-from movielens_assets.months import Period, period_of
+from movielens_assets.common.errors import StoreError
+from movielens_assets.common.periods import PeriodUnit, unit_of
+from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.cleaning import clean_bucket
 from movielens_assets.ratings.runs import ALL_USERS, Block, Run, Slice, UserRange, read_slices, slices_of
@@ -70,7 +70,7 @@ class BucketPlace:
         return Bucket.of(rows) if is_clean else clean_bucket(rows, self.has_users).bucket
 
 
-def raw_version(pieces: Sequence[Sequence[str]], runs: Sequence[Run], period: Period) -> str:
+def raw_version(pieces: Sequence[Sequence[str]], runs: Sequence[Run], period: PeriodUnit) -> str:
     return version_of(ASSET, pieces, [run.key for run in runs], period)
 
 
@@ -97,8 +97,8 @@ class RawRatings(Committed[RawManifest]):
         return max(self.months)
 
     @property
-    def period(self) -> Period:
-        return period_of(self.first_month)
+    def period(self) -> PeriodUnit:
+        return unit_of(self.first_month)
 
     @cached_property
     def buckets(self) -> list[BucketPlace]:

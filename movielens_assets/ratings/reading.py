@@ -8,15 +8,15 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import one_array, strings, table_of, to_arrow
-from movielens_assets.errors import SourceError, StoreError
-from movielens_assets.ids import id_keys
-from movielens_assets.log_schema import LogSchema
-from movielens_assets.months import Period, period_of
+from movielens_assets.common.arrays import one_array, strings, table_of, to_arrow
+from movielens_assets.common.errors import SourceError, StoreError
+from movielens_assets.common.ids import id_keys
+from movielens_assets.common.periods import PeriodUnit, unit_of
+from movielens_assets.config.log_schema import LogSchema
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings
 from movielens_assets.ratings.loss import Loss
 from movielens_assets.ratings.raw import RawRatings
-from movielens_assets.recipe import Recipe
 from movielens_assets.sources import Source, logged_users, open_source, read_movies, read_users
 from movielens_assets.store import Record, Store, TableArtifact
 from movielens_assets.store.choice import check_source
@@ -46,8 +46,8 @@ def last_read(store: Store, asset: str) -> LastRead | None:
     return None
 
 
-def _period_for(store: Store, asked: Period | None) -> Period:
-    built = [period_of(name) for name in store.partitions("episodes")[:1]]
+def _period_for(store: Store, asked: PeriodUnit | None) -> PeriodUnit:
+    built = [unit_of(name) for name in store.partitions("episodes")[:1]]
     if asked and built and asked != built[0]:
         raise StoreError(
             f"{store.url} has a snapshot for each {built[0]}. For --period {asked}, build into a new --store."
@@ -69,7 +69,7 @@ class SourceReading:
         location: str,
         recipe: Recipe,
         *,
-        period: Period | None = None,
+        period: PeriodUnit | None = None,
         has_moved: bool = False,
         bucket_rows: int = BUCKET_ROWS,
         join_cluster: Callable[[], bool] = lambda: False,

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, spans, table_of, to_arrow, to_numpy
-from movielens_assets.ids import IdTexts, id_column, id_keys
+from movielens_assets.common.arrays import Array, spans, table_of, to_arrow, to_numpy
+from movielens_assets.common.ids import IdTexts, id_column, id_keys
+from movielens_assets.common.sorting import find_sorted, group_starts
 from movielens_assets.ratings.bucket import Coded, coded_ratings
 from movielens_assets.ratings.merging import merged, merged_by_range, sampled_users
-from movielens_assets.ratings.ordering import find_sorted, run_starts
 from movielens_assets.sources import Ratings
 from movielens_assets.store import Store, StoredFile
 from movielens_assets.store.records import damaged
@@ -66,7 +66,7 @@ def write_run(
             sink.write(data := _encoded(block))
             blocks.append(Block(int(block.user_id[0]), int(block.user_id[-1]), len(data), checksum(data)))
         samples += sampled_users(rows, bucket_rows).tolist()
-        users += len(run_starts(rows.user_id))
+        users += len(group_starts(rows.user_id))
     stored = store.put_file(ASSET, version, f"{name}.arrows", sink.getvalue())
     return SampledRun(
         **vars(stored),
@@ -136,7 +136,7 @@ def _blocks(store: Store, where: Slice) -> Iterator[pa.Buffer]:
 
 
 def _encoded(rows: Ratings) -> pa.Buffer:
-    starts = run_starts(rows.user_id)
+    starts = group_starts(rows.user_id)
     ends, users = to_arrow(np.append(starts[1:], len(rows))), rows.user_id[starts]
 
     def per_user(values: pa.Array) -> pa.Array:

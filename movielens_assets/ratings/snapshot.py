@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeVar
 
-from movielens_assets.errors import StoreError
-from movielens_assets.months import month_end, parse_month
+from movielens_assets.common.errors import StoreError
+from movielens_assets.common.periods import parse_period, period_end
+from movielens_assets.common.threads import map_in_threads
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.raw import BucketPlace, RawRatings
 from movielens_assets.ratings.summary import FirstSeen, Totals
-from movielens_assets.ratings.threads import map_in_threads
 from movielens_assets.store import Manifest, Store, version_of
 
 Result = TypeVar("Result")
@@ -30,7 +30,7 @@ class Snapshot:
     keeps_file_order: bool = False  # only then does the order of rows belong to the content
 
     def __post_init__(self) -> None:
-        parse_month(self.month, self.raw.period)
+        parse_period(self.month, self.raw.period)
 
     @cached_property
     def months(self) -> dict[str, Totals]:
@@ -44,7 +44,7 @@ class Snapshot:
 
     @property
     def end(self) -> int:
-        return month_end(self.month)
+        return period_end(self.month)
 
     @property
     def count(self) -> int:

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array, one_array, table_of, to_numpy
-from movielens_assets.ids import IdTexts, id_column, keys_and_texts, mix
-from movielens_assets.months import Period, period_name, period_numbers
+from movielens_assets.common.arrays import Array, one_array, table_of, to_numpy
+from movielens_assets.common.ids import IdTexts, id_column, keys_and_texts, mix
+from movielens_assets.common.periods import PeriodUnit, period_name, period_numbers
+from movielens_assets.common.sorting import group_starts, stable_order
 from movielens_assets.ratings.bucket import NANO, Bucket
 from movielens_assets.ratings.cleaning import Cleaned
-from movielens_assets.ratings.ordering import run_starts, stable_order
 from movielens_assets.store import Record
 
 _RATING_SALT = np.uint64(0x9E3779B97F4A7C15)
@@ -30,7 +30,7 @@ class FirstSeen:
     def merged(cls, parts: Sequence[Self]) -> Self:
         ids, times = np.concatenate([part.ids for part in parts]), np.concatenate([p.times for p in parts])
         order = np.argsort(ids, kind="stable")  # sorted runs, which this sort merges
-        starts = run_starts(ids[order])
+        starts = group_starts(ids[order])
         texts = [part.texts for part in parts if part.texts]
         first_times = np.minimum.reduceat(times[order], starts)
         return cls(ids[order[starts]], first_times, IdTexts.united(texts) if texts else None)
@@ -79,7 +79,7 @@ class MonthlyTotals:
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         numbers, sums, lowest, highest = map(np.concatenate, columns)
         order = stable_order(numbers)
-        starts = run_starts(numbers[order])
+        starts = group_starts(numbers[order])
         return cls(
             numbers[order[starts]],
             np.add.reduceat(sums[order], starts),
@@ -90,7 +90,7 @@ class MonthlyTotals:
     def negated(self) -> Self:
         return replace(self, sums=-self.sums)
 
-    def by_month(self, period: Period) -> dict[str, Totals]:
+    def by_month(self, period: PeriodUnit) -> dict[str, Totals]:
         rows = zip(*(column.tolist() for column in vars(self).values()), strict=True)
         return {
             period_name(number, period): Totals(
@@ -127,7 +127,7 @@ def first_seen(bucket: Bucket) -> tuple[FirstSeen, FirstSeen]:
     )
 
 
-def monthly_totals(cleaned: Cleaned, period: Period) -> MonthlyTotals:
+def monthly_totals(cleaned: Cleaned, period: PeriodUnit) -> MonthlyTotals:
     bucket = cleaned.bucket
     rating_bits = mix(bucket.ratings.values.view(np.uint32).astype(np.uint64) + _RATING_SALT)
     hashes = bucket.per_rating(mix(mix(bucket.user_ids.astype(np.uint64)) + _RATING_SALT))
@@ -146,7 +146,7 @@ def monthly_totals(cleaned: Cleaned, period: Period) -> MonthlyTotals:
 
     # A user's ratings are in time order, so months come in runs.
     months = period_numbers(bucket.timestamps, period)
-    starts = run_starts(months)
+    starts = group_starts(months)
     sums = np.zeros((len(starts), 5), np.uint64)
     sums[:, 0] = np.diff(starts, append=len(bucket))
     sums[:, 3], sums[:, 4] = np.add.reduceat(hashes, starts), np.add.reduceat(successions, starts)

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import table_of, to_arrow
-from movielens_assets.ids import id_column, id_keys
-from movielens_assets.months import Period
+from movielens_assets.common.arrays import table_of, to_arrow
+from movielens_assets.common.ids import id_column, id_keys
+from movielens_assets.common.periods import PeriodUnit
+from movielens_assets.common.sorting import group_starts
 from movielens_assets.ratings.cleaning import clean_bucket
-from movielens_assets.ratings.ordering import run_starts
 from movielens_assets.ratings.raw import Overlap, RawRatings
 from movielens_assets.ratings.strays import MOST_VALUES
 from movielens_assets.ratings.summary import FirstSeen, MonthlyTotals, first_seen, monthly_totals
@@ -33,7 +33,7 @@ class Survey:
     scale: Counter[float] | None  # rows by rating. None for more values than a scale can have.
 
     @classmethod
-    def of(cls, rows: Ratings, has_users: bool, period: Period) -> Self:
+    def of(cls, rows: Ratings, has_users: bool, period: PeriodUnit) -> Self:
         cleaned = clean_bucket(rows, has_users)
         (users, movies), ratings = first_seen(cleaned.bucket), cleaned.bucket.ratings
         further = {"has_duplicates": to_arrow(cleaned.has_duplicates)}
@@ -64,7 +64,7 @@ class Survey:
             overlap.update(part.overlap)
             scale.update(part.scale)
         return cls(
-            users.take(to_arrow(order[run_starts(keys[order])])),
+            users.take(to_arrow(order[group_starts(keys[order])])),
             FirstSeen.merged([part.movies for part in parts]),
             MonthlyTotals.merged([part.totals for part in parts]),
             overlap,

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from movielens_assets.errors import DamagedFileError
-from movielens_assets.months import Period
-from movielens_assets.ratings.ordering import run_starts
+from movielens_assets.common.errors import DamagedFileError
+from movielens_assets.common.periods import PeriodUnit
+from movielens_assets.common.sorting import group_starts
+from movielens_assets.common.threads import TaskRunner
 from movielens_assets.ratings.parsing import Runs
 from movielens_assets.ratings.raw import ASSET, RawRatings, raw_version
 from movielens_assets.ratings.runs import Slice, UserRange, read_slices, slices_of
 from movielens_assets.ratings.survey import Survey
-from movielens_assets.ratings.threads import Spread
 from movielens_assets.store import Store
 
 _MOST_TASKS = 256  # since each returns a row for every movie
@@ -29,11 +29,11 @@ class Surveyor:
 
     store: Store
     has_users: bool
-    period: Period
+    period: PeriodUnit
     files: int
     known_files: int = 0  # a task gives only what the files after these add
 
-    def survey(self, runs: Runs, ranges: list[UserRange], spread: Spread) -> Survey:
+    def survey(self, runs: Runs, ranges: list[UserRange], spread: TaskRunner) -> Survey:
         if not (earlier := self._earlier(runs)):
             return Survey.merged(self._parts(runs, ranges, spread))
         known_files, known = earlier
@@ -57,7 +57,7 @@ class Surveyor:
                     return len(known), Survey.stored(raw)
         return None
 
-    def _parts(self, runs: Runs, ranges: list[UserRange], spread: Spread) -> list[Survey]:
+    def _parts(self, runs: Runs, ranges: list[UserRange], spread: TaskRunner) -> list[Survey]:
         new = runs.after(self.known_files) if self.known_files else []
         stretches = list(zip(ranges, slices_of(runs.to_read, ranges), slices_of(new, ranges), strict=True))
         size = max(min(4, len(ranges) // 16), -(-len(ranges) // _MOST_TASKS))
@@ -74,7 +74,9 @@ class Surveyor:
         if not self.known_files:
             rows = read_slices(self.store, slices, users, with_files=self.files > 1)
         elif added := read_slices(self.store, new, users):
-            rows = read_slices(self.store, slices, added.user_id[run_starts(added.user_id)], with_files=True)
+            rows = read_slices(
+                self.store, slices, added.user_id[group_starts(added.user_id)], with_files=True
+            )
         else:
             rows = None
         if rows is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.series import Series
 
 MAX_POINTS = 5000

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.model import Group, SignalsError, Table
 
 # Column names in lower case, with `_` for a space or hyphen. Of several in one file, the earliest wins.

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 
 RESAMPLES = 10_000
 SEED = 0

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
+from movielens_assets.common.text import natural_order
 from movielens_assets.signals.model import SignalsError
 from movielens_assets.signals.privacy import public_name
 from movielens_assets.signals.readers import is_log
-from movielens_assets.text import natural_order
 
 PathLike = str | os.PathLike[str]
 

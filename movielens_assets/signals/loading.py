@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePath
 
-from movielens_assets.progress import report
+from movielens_assets.common.progress import report
 from movielens_assets.signals.discovery import LogLocation, PathLike, group_names
 from movielens_assets.signals.model import Group, Log, SignalsError, UnreadableLogError
 from movielens_assets.signals.privacy import public_name

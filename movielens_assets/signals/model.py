@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from movielens_assets.arrays import Array
-from movielens_assets.errors import MovieLensError
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import MovieLensError
 
 
 class SignalsError(MovieLensError):

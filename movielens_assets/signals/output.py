@@ -8,11 +8,11 @@ from typing import TextIO
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.text import inert
 from movielens_assets.signals.discovery import PathLike
 from movielens_assets.signals.ranking import Standing
 from movielens_assets.signals.statistics import Curve
-from movielens_assets.text import inert
 
 _NUMBERS = ["x", "mean", "std", "min", "max", "n", "median", "ci_low", "ci_high"]
 SCORE_COLUMNS = ["n", "iqm", "iqm_low", "iqm_high", "mean", "std", "ci_low", "ci_high", "median"]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.alignment import MAX_POINTS, Aligned, align
 from movielens_assets.signals.axes import available_axes, choose_axis
 from movielens_assets.signals.discovery import PathLike

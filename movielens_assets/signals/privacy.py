@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 
 _ADDRESS = r"(?<![\d.])(?:\d{1,3}\.){3}\d{1,3}(?!\.?\d)|\bip-(?:\d{1,3}-){3}\d{1,3}"
 _IDENTITY = re.compile(

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.copies import gathered
 from movielens_assets.signals.discovery import numbered
 from movielens_assets.signals.model import Log, Run, Table, Worker

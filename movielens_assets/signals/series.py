@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.axes import choose_axis, x_column
 from movielens_assets.signals.model import Group, Table
 

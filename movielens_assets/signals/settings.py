@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from movielens_assets.common.text import natural_order
 from movielens_assets.signals.model import Group, Run, SignalsError
 from movielens_assets.signals.privacy import public_name
-from movielens_assets.text import natural_order
 
 _FILES = ("params.json", "hparams.yaml", "config.json")  # Tune and d3rlpy, Lightning, Spinning Up
 Settings = dict[str, str]

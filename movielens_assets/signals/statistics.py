@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from scipy.special import stdtrit
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.alignment import MAX_POINTS, align
 from movielens_assets.signals.axes import choose_axis
 from movielens_assets.signals.bootstrap import interquartile_mean

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from numbers import Integral
 
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.errors import PolicyError
 
 _LONGEST = 10_000
 

@@ -14,10 +14,10 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.encoders.vocabulary import checked_codes
 from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
-from movielens_assets.errors import PolicyError
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.layout import Layout
 from movielens_assets.observations.state import StateSpace

@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.text import aligned
 from movielens_assets.episodes.holdout import Holdout
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.acting import drawn
 from movielens_assets.evaluation.biases import Biases
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
@@ -17,7 +18,6 @@ from movielens_assets.observations.steps import Steps
 from movielens_assets.simulator.memory import LoggedVisits
 from movielens_assets.simulator.regression import Regression, softmax
 from movielens_assets.simulator.visits import Simulator, Visits
-from movielens_assets.text import aligned
 
 SIMULATOR, BIAS_MODEL = "simulator", "bias model"
 REAL, SAME_STARTS, OWN_STARTS = "holdout", "simulated, same starts", "simulated, own starts"

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.observations.steps import Steps, last_of_each
 
 DEPTH = 200

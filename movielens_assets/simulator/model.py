@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import DamagedFileError, StoreError
+from movielens_assets.common.progress import report
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import DamagedFileError, StoreError
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.progress import report
 from movielens_assets.simulator.leaving import Leaving
 from movielens_assets.simulator.memory import LoggedVisits
 from movielens_assets.simulator.rating import RatingModel

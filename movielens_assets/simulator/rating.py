@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.evaluation.biases import Biases
 from movielens_assets.observations.steps import Steps
 from movielens_assets.simulator.memory import AGES, DEPTH, LoggedVisits, Memory, weighted_means

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 
 _RIDGE = 3.0  # on standardised features, against the summed log loss
 _ITERATIONS = 100

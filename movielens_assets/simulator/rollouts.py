@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.progress import report
 from movielens_assets.episodes.stored import StoredEpisodes
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.acting import Acting, drawn
 from movielens_assets.evaluation.bootstrap import Bootstrap
 from movielens_assets.evaluation.options import ASSUMPTION_OPTIONS, SIMULATED_VISITS, EvaluationOptions
@@ -18,7 +19,6 @@ from movielens_assets.evaluation.ranking import Policy, highest
 from movielens_assets.evaluation.result import Evaluation
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.progress import report
 from movielens_assets.simulator.assumptions import Assumptions
 from movielens_assets.simulator.visits import DRAWS_A_STEP, Answers, Simulator, Visits
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.observations.batch import Batch
 from movielens_assets.simulator.memory import AGES, Memory
 from movielens_assets.simulator.regression import softmax

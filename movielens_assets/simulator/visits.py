@@ -10,17 +10,17 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.ids import id_keys
+from movielens_assets.common.sorting import find_sorted
 from movielens_assets.episodes.times import VISIT_GAP_SECONDS
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.acting import drawn
 from movielens_assets.evaluation.options import require_movie_actions
 from movielens_assets.evaluation.ranking import dense_runs
 from movielens_assets.evaluation.sample import sampled_histories
-from movielens_assets.ids import id_keys
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.ratings.ordering import find_sorted
 from movielens_assets.simulator.assumptions import Assumptions
 from movielens_assets.simulator.memory import LoggedVisits, Memory
 from movielens_assets.simulator.model import UserModel

@@ -1,6 +1,6 @@
 """Finds, downloads and reads rating logs, with their users and movies."""
 
-from movielens_assets.log_schema import LogSchema
+from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources.demo import write_demo
 from movielens_assets.sources.files import SourceFile
 from movielens_assets.sources.locations import known_first_month, source_location, source_name

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.text import decoded
 from movielens_assets.sources import limits
 from movielens_assets.sources.files import CellError, SourceFile, UnsplittableError, reading
 from movielens_assets.sources.formats import foreign_format
 from movielens_assets.tabular.delimited import Convert, T, read_rows
 from movielens_assets.tabular.lines import last_line_end, outside_quotes
 from movielens_assets.tabular.rows import BadLineError, OpenQuoteError, TextLayout
-from movielens_assets.text import decoded
 
 CHUNK_BYTES = 8 * limits.MIB
 # Accented letters and typographic marks in UTF-8. As Latin-1 these bytes spell nothing.

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from movielens_assets.text import quoted
+from movielens_assets.common.text import quoted
 
 USER_ID = ("userid", "uid", "user", "customerid", "visitorid", "reviewerid", "clientid")
 MOVIE_ID = (

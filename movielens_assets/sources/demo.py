@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 
 FIRST_MONTH = "2023-01"
 

@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.text import natural_order, some
 from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile, SourceFiles, archive, reading
 from movielens_assets.sources.formats import foreign_format
 from movielens_assets.sources.locations import what_a_source_is
 from movielens_assets.sources.s3 import S3Object, list_objects
-from movielens_assets.text import natural_order, some
 
 _READ = r"(\.(csv|tsv|tab|dat|txt|parquet|pq))+(\.gz)?|\.gz"
 # These count as a source's files so that they are refused, and not left out unnoticed.

@@ -5,8 +5,8 @@ import re
 import zipfile
 from pathlib import Path
 
-from movielens_assets.errors import SourceError
-from movielens_assets.progress import report
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.progress import report
 from movielens_assets.sources.editions import EDITIONS
 
 _TIMEOUT_SECONDS = 30
@@ -21,7 +21,7 @@ def fetch_edition(name: str) -> Path:
     # Imported here and below, so that a local source doesn't wait for them.
     import platformdirs
 
-    from movielens_assets.settings import Settings
+    from movielens_assets.config.settings import Settings
 
     settings = Settings.read()
     cache = settings.cache or platformdirs.user_cache_path("movielens-assets", appauthor=False)

@@ -15,7 +15,7 @@ from typing import IO
 
 import xxhash
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.s3 import S3Object
 

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import strings, to_arrow, to_numpy
-from movielens_assets.errors import SourceError
+from movielens_assets.common.arrays import strings, to_arrow, to_numpy
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.text import quoted
 from movielens_assets.sources import limits, numbers
 from movielens_assets.sources.files import SourceFile
 from movielens_assets.sources.labels import MISSING, label_key, usual_spellings
 from movielens_assets.tabular.delimited import BadValueError, Columns
-from movielens_assets.text import quoted
 
 # In the order of the flags in MovieLens 100K.
 FLAGS = re.split(

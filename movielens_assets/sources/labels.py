@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import strings, to_numpy
-from movielens_assets.errors import SourceError
+from movielens_assets.common.arrays import strings, to_numpy
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import limits, numbers
 from movielens_assets.sources.files import SourceFile
 

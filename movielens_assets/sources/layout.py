@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.text import quoted
 from movielens_assets.sources.chunks import Chunk
 from movielens_assets.sources.columns import BadHeaderError, Kind
 from movielens_assets.tabular.lines import COMMENT, Line, cells, filled_lines, likeliest_separator
 from movielens_assets.tabular.rows import TextLayout
-from movielens_assets.text import quoted
 
 _SEPARATORS = ("::", "\t", ";", "|", ",")
 _OPENING_LINES = 100

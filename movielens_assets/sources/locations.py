@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import demo
 from movielens_assets.sources.editions import EDITIONS
 

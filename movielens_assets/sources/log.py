@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
-from movielens_assets import progress
-from movielens_assets.errors import SourceError
-from movielens_assets.ids import IdTexts
-from movielens_assets.log_schema import LogSchema
+from movielens_assets.common import progress
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.ids import IdTexts
+from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers
 from movielens_assets.sources.files import CellError, SourceFile, SourceFiles, UnsplittableError
 from movielens_assets.sources.pieces import Piece, pieces_of

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import one_array, strings, table_of, to_arrow, to_numpy
-from movielens_assets.errors import SourceError
-from movielens_assets.log_schema import LogSchema
+from movielens_assets.common.arrays import one_array, strings, table_of, to_arrow, to_numpy
+from movielens_assets.common.errors import SourceError
+from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers
 from movielens_assets.sources.columns import MOVIE_ID, Kind, header_key
 from movielens_assets.sources.files import SourceFile, SourceFiles

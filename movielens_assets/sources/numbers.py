@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, to_arrow, to_numpy
+from movielens_assets.common.text import quoted
 from movielens_assets.tabular.delimited import BadValueError
 from movielens_assets.tabular.spelling import DECIMAL, as_ascii, plain_number
-from movielens_assets.text import quoted
 
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _LARGEST = np.iinfo(np.int64).max

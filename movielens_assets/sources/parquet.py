@@ -8,7 +8,7 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.columns import BadHeaderError, Kind
 from movielens_assets.sources.files import CellError, SourceFile

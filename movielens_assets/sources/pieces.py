@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 
-from movielens_assets.log_schema import LogSchema
+from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile, UnsplittableError
 from movielens_assets.sources.parquet import is_parquet

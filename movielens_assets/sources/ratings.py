@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import Array, strings, to_numpy
-from movielens_assets.errors import SourceError
-from movielens_assets.ids import IdTexts, id_keys
-from movielens_assets.log_schema import LogSchema
+from movielens_assets.common.arrays import Array, strings, to_numpy
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.ids import IdTexts, id_keys
+from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers, times
 from movielens_assets.sources.chunks import CHUNK_BYTES, Chunk, chunks
 from movielens_assets.sources.files import SourceFile, UnsplittableError

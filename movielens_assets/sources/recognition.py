@@ -5,8 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from movielens_assets.errors import SourceError
-from movielens_assets.log_schema import LogSchema
+from movielens_assets.common.errors import SourceError
+from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits
 from movielens_assets.sources.editions import EDITIONS
 from movielens_assets.sources.files import SourceFile

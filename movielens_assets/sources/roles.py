@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from movielens_assets.log_schema import NONE, RECIPE_KEYS, LogSchema
+from movielens_assets.common.text import quoted
+from movielens_assets.config.log_schema import NONE, RECIPE_KEYS, LogSchema
 from movielens_assets.sources.columns import MOVIE_ID, USER_ID, BadHeaderError, Kind, header_key
-from movielens_assets.text import quoted
 
 PROFILE = "user."  # starts the role of each of the schema's `profile_columns`
 _USUAL_NAMES = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import IO, TYPE_CHECKING, Any
 
-from movielens_assets.errors import SourceError, StoreError
+from movielens_assets.common.errors import SourceError, StoreError
 
 if TYPE_CHECKING:
     from movielens_assets.store.s3 import S3Files

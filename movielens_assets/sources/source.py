@@ -6,7 +6,7 @@ from pathlib import Path
 
 import xxhash
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.demo import demo_files
 from movielens_assets.sources.discovery import find_files, find_objects

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import to_arrow
-from movielens_assets.errors import SourceError
-from movielens_assets.ids import id_keys
-from movielens_assets.log_schema import LogSchema
+from movielens_assets.common.arrays import to_arrow
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.ids import id_keys
+from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers
 from movielens_assets.sources.chunks import whole_text
 from movielens_assets.sources.columns import Kind

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.arrays import Array, strings, to_numpy
+from movielens_assets.common.arrays import Array, strings, to_numpy
 from movielens_assets.sources import numbers
 from movielens_assets.tabular.spelling import as_ascii
 

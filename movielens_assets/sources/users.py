@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from movielens_assets.arrays import one_array, table_of
-from movielens_assets.log_schema import LogSchema
+from movielens_assets.common.arrays import one_array, table_of
+from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources.columns import USER_ID, Kind, header_key
 from movielens_assets.sources.files import SourceFile, SourceFiles
 from movielens_assets.sources.labels import categories, label_text, split_labels

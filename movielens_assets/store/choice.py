@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from movielens_assets.errors import DamagedFileError, StoreError
+from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.store.store import INFO_KEY, Store
 
 DEFAULT_PARENT = Path("movielens-store")

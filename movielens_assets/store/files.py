@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 
-from movielens_assets.errors import StoreError
+from movielens_assets.common.errors import StoreError
 from movielens_assets.store.s3 import S3Files
 
 

@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
-from movielens_assets import progress
-from movielens_assets.errors import DamagedFileError, StoreError
+from movielens_assets.common import progress
+from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.store.s3 import S3Files
 from movielens_assets.store.store import Store
 

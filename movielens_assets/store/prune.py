@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import PurePosixPath
 
-from movielens_assets.errors import DamagedFileError
+from movielens_assets.common.errors import DamagedFileError
 from movielens_assets.store.records import Manifest, Pointer
 from movielens_assets.store.store import Store, version_key
 from movielens_assets.store.versions import VERSION_LENGTH

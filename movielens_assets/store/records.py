@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from movielens_assets.errors import DamagedFileError, StoreError
-from movielens_assets.months import Period, period_of
+from movielens_assets.common.errors import DamagedFileError, StoreError
+from movielens_assets.common.periods import PeriodUnit, unit_of
 from movielens_assets.store.versions import digest
 
 FORMAT_VERSION = 2
@@ -71,8 +71,8 @@ class StoreInfo(Record):
     first_month: str
 
     @property
-    def period(self) -> Period:
-        return period_of(self.first_month)
+    def period(self) -> PeriodUnit:
+        return unit_of(self.first_month)
 
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import pyarrow as pa
 
-from movielens_assets.errors import StoreError
+from movielens_assets.common.errors import StoreError
 
 _ATTEMPTS = 8  # with back-off, about half a minute of throttling
 _clients: dict[tuple[object, ...], Any] = {}  # each Ray task brings a new copy of its store

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 
-from movielens_assets.errors import DamagedFileError, StoreError
+from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.store.files import LocalFiles, open_files
 from movielens_assets.store.records import (
     AnyManifest,

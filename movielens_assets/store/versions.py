@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from movielens_assets.arrays import to_numpy
+from movielens_assets.common.arrays import to_numpy
 
 VERSION_LENGTH = 16
 

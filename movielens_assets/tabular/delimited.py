@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from movielens_assets.arrays import one_array, strings, to_arrow
+from movielens_assets.common.arrays import one_array, strings, to_arrow
 from movielens_assets.tabular.rows import BadLineError, TextLayout, rows
 
 T = TypeVar("T")

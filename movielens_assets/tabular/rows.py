@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from movielens_assets.common.text import quoted
 from movielens_assets.tabular.lines import COMMENT, Line, filled_lines, lines, record, split_line
-from movielens_assets.text import quoted
 
 
 class BadLineError(Exception):

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from movielens_assets import load_episodes, progress
-from movielens_assets.errors import DamagedFileError, SourceError
+from movielens_assets import load_episodes
+from movielens_assets.common import progress
+from movielens_assets.common.errors import DamagedFileError, SourceError
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.ingest import READING
 from movielens_assets.ratings.reading import SourceReading
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store
 from movielens_assets_tests.building import (
     COMMAND,

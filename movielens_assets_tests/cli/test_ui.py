@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from movielens_assets import load_episodes
-from movielens_assets.months import current_month, month_range
+from movielens_assets.common.periods import current_period, period_range
 from movielens_assets.store import Store
 from movielens_assets_tests.browser import chromium, page  # noqa: F401
 from movielens_assets_tests.building import COMMAND, DAY, JANUARY_2001, build_plain, write_log
@@ -88,7 +88,7 @@ def test_materialize_in_a_browser(tmp_path, page):  # noqa: F811
         page.get_by_role("button", name="Launch 1 run").click()
         dagster.finished(2)  # after the one in which `ui` read the source
         episodes = load_episodes(tmp_path / "movielens-store" / "log")
-        assert (episodes.as_of, episodes.steps) == (current_month(), 2)
+        assert (episodes.as_of, episodes.steps) == (current_period(), 2)
 
         page.goto(f"{dagster.url}/runs/{dagster.runs()[0]['id']}")
         page.get_by_text("Success", exact=True).first.wait_for()
@@ -157,7 +157,7 @@ def test_backfill_sensor_staleness_and_schedule_on_s3(tmp_path, bucket):
         with (log / "ratings.csv").open("a") as file:
             file.write(f"1,2,5,{JANUARY_2001 + 400 * DAY}\n")
         # As at the turn of a month, the newest snapshot is the month before, and lacks a rating.
-        closing = month_range("2001-01", current_month())[-2]
+        closing = period_range("2001-01", current_period())[-2]
         dagster.ask(
             "mutation($id: String!) { stopSensor(id: $id) { __typename } }",
             id=started_sensor["sensorState"]["id"],
@@ -173,5 +173,5 @@ def test_backfill_sensor_staleness_and_schedule_on_s3(tmp_path, bucket):
         dagster.finished(2, schedule_name="daily_refresh")
         assert load_episodes(store.url, closing).steps == 7
         newest = load_episodes(store.url)
-        assert (newest.as_of, newest.steps) == (current_month(), 7)
+        assert (newest.as_of, newest.steps) == (current_period(), 7)
         assert {episodes.recipe.history_length for episodes in [*after, newest]} == {3}

@@ -11,7 +11,7 @@ import pytest
 
 import movielens_assets
 from movielens_assets import load_episodes
-from movielens_assets.errors import ClusterError
+from movielens_assets.common.errors import ClusterError
 from movielens_assets.store import Store
 from movielens_assets_tests.building import COMMAND, as_lists, build_plain, run_command, write_large_log
 from movielens_assets_tests.cluster.nodes import RAY, node_command

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 MANY_FAILURES = """
 from movielens_assets.cluster import ray_session, run_tasks
-from movielens_assets.errors import StoreError
+from movielens_assets.common.errors import StoreError
 
 def fail(shared, item):
     raise StoreError("the disk is full")
@@ -28,7 +28,7 @@ with ray_session(lean=True):
 WORK_AFTER_A_FAILURE = """
 import pathlib, sys, time
 from movielens_assets.cluster import ray_session, run_tasks
-from movielens_assets.errors import StoreError
+from movielens_assets.common.errors import StoreError
 
 def write(folder, item):
     if item == 0:
@@ -78,7 +78,7 @@ with ray_session(lean=True):
 MISSING_LIBRARY = """
 import pathlib, sys
 from movielens_assets.cluster import ray_session, run_tasks
-from movielens_assets.errors import ClusterError
+from movielens_assets.common.errors import ClusterError
 
 with ray_session(lean=True):
     only_here = pathlib.Path(sys.argv[1], "only_here-1.0.dist-info")

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from movielens_assets import load_episodes
+from movielens_assets.common.periods import period_at
 from movielens_assets.defs.factory import build_definitions
-from movielens_assets.months import month_of
 from movielens_assets_tests.building import DAY, QUIET, run_command
 
 pytestmark = pytest.mark.slow
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 def test_a_shops_log_is_backfilled_shown_and_scheduled_by_day(tmp_path):
     noon = int(time.time()) // DAY * DAY + DAY // 2
-    days = [month_of(noon - ago * DAY, "day") for ago in (3, 2, 1, 0)]
+    days = [period_at(noon - ago * DAY, "day") for ago in (3, 2, 1, 0)]
     log, store = tmp_path / "shop", tmp_path / "store"
     log.mkdir()
 

@@ -8,11 +8,11 @@ import dagster as dg
 import pytest
 
 from movielens_assets import MovieLensError, load_episodes
+from movielens_assets.common.periods import current_period, period_range
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.definitions import build_definitions
 from movielens_assets.defs.factory import definitions_from_settings
 from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe
-from movielens_assets.months import current_month, month_range
-from movielens_assets.recipe import Recipe
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
@@ -50,7 +50,7 @@ def test_the_graph_loads_with_no_settings(tmp_path, monkeypatch):
         assert node.description.startswith("Synthetic demo data. ")
         assert (bool(node.code_version), node.is_partitioned) == (True, parents not in ("", "recipe"))
     months = graph.get(dg.AssetKey("episodes")).partitions_def.get_partition_keys()
-    assert (months[0], months[-1]) == ("2023-01", current_month())
+    assert (months[0], months[-1]) == ("2023-01", current_period())
     assert list(tmp_path.iterdir()) == []
 
 
@@ -180,11 +180,11 @@ def test_the_schedule_skips_only_when_nothing_changed(tmp_path):
 
     assert "Nothing changed" in tick().skip_message
     write_log(log, [(1, 1, 4, JANUARY_2001), (1, 2, 4, JANUARY_2001 + 40 * DAY)])
-    assert [request.partition_key for request in tick().run_requests] == [current_month()]
-    last_month = month_range("2001-01", current_month())[-2]
+    assert [request.partition_key for request in tick().run_requests] == [current_period()]
+    last_month = period_range("2001-01", current_period())[-2]
     build_plain(tmp_path / "store", log, last_month, seed=1)
     accept_recipe(Store(tmp_path / "store"), Recipe())
-    assert [request.partition_key for request in tick().run_requests] == [last_month, current_month()]
+    assert [request.partition_key for request in tick().run_requests] == [last_month, current_period()]
 
 
 def test_the_sensor_tries_a_failed_run_three_times(tmp_path):

@@ -94,7 +94,7 @@ def test_we_claim_no_default_of_the_project(tmp_path):
 WAITING_RUN = """
 import dagster as dg, sys, time
 from movielens_assets.definitions import build_definitions
-from movielens_assets.recipe import Recipe
+from movielens_assets.config.recipe import Recipe
 
 @dg.asset
 def waiting(recipe: Recipe) -> None:

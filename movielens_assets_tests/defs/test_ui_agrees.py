@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from movielens_assets import MovieLensError, load_episodes
 from movielens_assets.cli.main import main
+from movielens_assets.common.periods import current_period
 from movielens_assets.definitions import build_definitions
 from movielens_assets.episodes.checks import CHECKS
-from movielens_assets.months import current_month
 from movielens_assets.sources import open_source
 from movielens_assets_tests.building import (
     DAY,
@@ -126,7 +126,7 @@ def test_the_schedule_asks_once_while_its_run_waits(definitions, instance):
 
     (request,) = tick().run_requests
     instance.add_run(dg.DagsterRun("build_snapshot", tags=request.tags))
-    assert tick().skip_message == f"A run for {current_month()} is waiting already."
+    assert tick().skip_message == f"A run for {current_period()} is waiting already."
 
 
 @pytest.mark.parametrize(("setting", "versions"), [("", 4), ("2", 2)])
@@ -134,7 +134,7 @@ def test_scheduled_runs_remove_old_versions_only_if_asked(
     definitions, tmp_path, monkeypatch, setting, versions
 ):
     monkeypatch.setenv("MOVIELENS_KEEP_VERSIONS", setting)
-    store, month = tmp_path / "store", current_month()
+    store, month = tmp_path / "store", current_period()
     made = [build_plain(store, tmp_path / "log", month, seed=seed).version for seed in range(3)]
     write_log(tmp_path / "log", [*RATINGS, (2, 1, 4, JANUARY_2001 + 50 * DAY)])
     context = dg.build_schedule_context(repository_def=definitions.get_repository_def())

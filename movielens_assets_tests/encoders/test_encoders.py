@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 from movielens_assets.cluster import ray_session
+from movielens_assets.common.errors import EncoderMismatchError, MovieLensError
+from movielens_assets.common.text import natural_order
 from movielens_assets.encoders import Encoders, MovieEncoder, RatingScaler, UserEncoder, movies, scaler, users
-from movielens_assets.errors import EncoderMismatchError, MovieLensError
-from movielens_assets.text import natural_order
 from movielens_assets_tests.building import as_lists, build_plain
 from movielens_assets_tests.reference import USER_COLUMNS, read_folder
 

@@ -4,9 +4,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from movielens_assets import evaluate
+from movielens_assets.common.errors import PolicyError, StoreError
+from movielens_assets.common.periods import period_end
 from movielens_assets.dataset import HoldoutDataset
-from movielens_assets.errors import PolicyError, StoreError
-from movielens_assets.months import month_end
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.evaluation.plain import tangled_ratings, write_tangled
 
@@ -24,10 +24,10 @@ def test_is_the_rest_of_the_later_episodes_in_the_snapshots_codes(tmp_path, unti
         build_plain(tmp_path / "store", source, month, 300, **keys) for month in ("2001-01", until)
     )
     holdout, known = snapshot.holdout(until), snapshot.action_space.n
-    going_on = [episode for episode in whole if episode.timestamps[-1] >= month_end("2001-01")]
+    going_on = [episode for episode in whole if episode.timestamps[-1] >= period_end("2001-01")]
 
     for found, episode in zip(holdout, going_on, strict=True):
-        first = np.searchsorted(episode.timestamps, month_end("2001-01"))
+        first = np.searchsorted(episode.timestamps, period_end("2001-01"))
         expected = {name: value[first:] if np.ndim(value) else value for name, value in vars(episode).items()}
         expected["actions"] = np.where(expected["actions"] < known, expected["actions"], 0)
         np.testing.assert_equal(vars(found), expected)

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from movielens_assets import load_episodes
+from movielens_assets.common.errors import RecipeError, SourceError
 from movielens_assets.episodes import checks
-from movielens_assets.errors import RecipeError, SourceError
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference

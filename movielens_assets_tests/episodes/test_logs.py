@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from movielens_assets.errors import MovieLensError, SourceError, StoreError
+from movielens_assets.common.errors import MovieLensError, SourceError, StoreError
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.description import describe_reading
 from movielens_assets.ratings.reading import SourceReading
 from movielens_assets.ratings.strays import stray_ratings
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.episodes.test_parquet import assert_readers_agree

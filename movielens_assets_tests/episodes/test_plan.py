@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from movielens_assets import load_episodes
+from movielens_assets.common.errors import StoreError
 from movielens_assets.episodes.part import write_part
 from movielens_assets.episodes.plan import EpisodePlan
-from movielens_assets.errors import StoreError
 from movielens_assets_tests.building import build_plain, plan_for
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from movielens_assets.errors import RecipeError
+from movielens_assets.common.errors import RecipeError
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference, reference_episodes
 

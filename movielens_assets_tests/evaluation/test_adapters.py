@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from movielens_assets import evaluate
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.evaluation.adapters import from_d3rlpy, from_rllib
 
 pytestmark = pytest.mark.slow

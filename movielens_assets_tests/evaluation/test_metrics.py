@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from movielens_assets import evaluate
-from movielens_assets.errors import PolicyError
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.evaluation import ranking
 from movielens_assets.evaluation.baselines import Baselines
 from movielens_assets.evaluation.bootstrap import Bootstrap

@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 
 from movielens_assets import evaluate, load_episodes
-from movielens_assets.errors import DamagedFileError
+from movielens_assets.common.errors import DamagedFileError
+from movielens_assets.common.extras import MissingExtraError
 from movielens_assets.exports import destination
 from movielens_assets.exports.build import build_export
 from movielens_assets.exports.destination import copy_export, free_folder
 from movielens_assets.exports.options import ExportError, ExportOptions
-from movielens_assets.extras import MissingExtraError
 from movielens_assets.store import Store
 from movielens_assets.store.prune import plan_removals, remove
 from movielens_assets_tests.building import COMMAND, build_plain, run_command
@@ -163,7 +163,7 @@ def test_a_killed_export_leaves_nothing_that_prune_does_not_find(tmp_path, call)
     before = {path for path in tmp_path.rglob("*") if path.is_file()}
     code = f"""
 import os, pathlib, movielens_assets as m
-from movielens_assets.progress import listening
+from movielens_assets.common.progress import listening
 from movielens_assets_tests.exports.exporting import export
 episodes, out = m.load_episodes({dataset.store.url!r}), pathlib.Path({str(tmp_path / "out")!r})
 with listening(lambda label, done, total: done and os.killpg(0, 9)):

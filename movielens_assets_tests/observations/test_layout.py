@@ -7,7 +7,7 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from movielens_assets.errors import RecipeError
+from movielens_assets.common.errors import RecipeError
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.steps import discounted_sums
 from movielens_assets_tests.building import JANUARY_2001, build_plain, write_log

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from movielens_assets.errors import StoreError
+from movielens_assets.common.errors import StoreError
 from movielens_assets.observations.batch import Batch
 from movielens_assets_tests.building import build_plain
 from movielens_assets_tests.evaluation.plain import FEBRUARY, plain_steps, tangled_ratings, write_tangled

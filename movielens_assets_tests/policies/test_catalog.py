@@ -9,8 +9,8 @@ import pytest
 
 from movielens_assets import load_episodes
 from movielens_assets.cli.policy_list import print_policies
+from movielens_assets.common.errors import DamagedFileError, PolicyError
 from movielens_assets.defs.factory import build_definitions
-from movielens_assets.errors import DamagedFileError, PolicyError
 from movielens_assets.policies.catalog import Policies
 from movielens_assets.policies.curves import build_report
 from movielens_assets.policies.options import TrainingOptions

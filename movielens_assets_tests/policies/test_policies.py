@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from movielens_assets.errors import EncoderMismatchError
+from movielens_assets.common.errors import EncoderMismatchError
 from movielens_assets.policies.catalog import Policies
 from movielens_assets.policies.options import PolicyError
 from movielens_assets.store.prune import plan_removals, remove

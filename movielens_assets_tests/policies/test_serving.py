@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from movielens_assets import load_episodes
+from movielens_assets.common.errors import MovieLensError
 from movielens_assets.defs.factory import build_definitions
-from movielens_assets.errors import MovieLensError
 from movielens_assets_tests.building import JANUARY_2001, QUIET, build_plain, run_command, write_log
 from movielens_assets_tests.policies.making import CHAIN, FEBRUARY, small, train
 

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from movielens_assets.errors import DamagedFileError, SourceError
-from movielens_assets.ids import id_column
+from movielens_assets.common.errors import DamagedFileError, SourceError
+from movielens_assets.common.ids import id_column
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings import ingest
 from movielens_assets.ratings.reading import SourceReading
-from movielens_assets.recipe import Recipe
 from movielens_assets.sources import pieces
 from movielens_assets.store import CODE_VERSIONS, Pointer, Store
 from movielens_assets.store.files import LocalFiles

@@ -5,9 +5,9 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.loss import loss_between
 from movielens_assets.ratings.reading import SourceReading
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, write_log
 

@@ -10,13 +10,13 @@ import pytest
 from scipy.special import softmax
 
 from movielens_assets import evaluate
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.evaluation.acting import Acting, drawn
 from movielens_assets.evaluation.biases import Biases
 from movielens_assets.evaluation.bootstrap import Bootstrap
 from movielens_assets.evaluation.off_policy import reward_estimates, weighted_sums
 from movielens_assets.evaluation.sample import sampled_histories
 from movielens_assets.exports.simulated_log import write_simulated_log
-from movielens_assets.recipe import Recipe
 from movielens_assets.simulator.assumptions import Assumptions
 from movielens_assets.simulator.rollouts import Trial
 from movielens_assets_tests.building import build_plain, run_command

@@ -3,7 +3,7 @@
 import zipfile
 from itertools import chain
 
-from movielens_assets.ids import id_column
+from movielens_assets.common.ids import id_column
 from movielens_assets.sources import (
     LogSchema,
     Ratings,

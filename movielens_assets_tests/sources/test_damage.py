@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import LogSchema, read_movies, read_users
 from movielens_assets.tabular import delimited
 from movielens_assets_tests.sources import test_movies, test_ratings, test_users

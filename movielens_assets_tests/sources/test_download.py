@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from movielens_assets import progress
-from movielens_assets.errors import SourceError
+from movielens_assets.common import progress
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import open_source
 from movielens_assets.sources.editions import EDITIONS
 from movielens_assets_tests.sources.samples import RATINGS, ratings_in, text, write_zip

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets_tests.sources.samples import (
     HEADER,
@@ -28,7 +28,8 @@ CAPPED = """if True:
     import resource, sys
     resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-    from movielens_assets import errors, sources
+    from movielens_assets import sources
+    from movielens_assets.common import errors
     for location in sys.argv[1:]:
         try:
             source = sources.open_source(location)

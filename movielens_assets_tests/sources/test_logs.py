@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from movielens_assets.errors import SourceError
-from movielens_assets.ids import IdTexts, id_keys
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.ids import IdTexts, id_keys
 from movielens_assets.sources import LogSchema, ratings
 from movielens_assets_tests.sources.samples import (
     HEADER,

@@ -2,7 +2,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import LogSchema, read_movies, read_users
 from movielens_assets_tests.sources.samples import movies_of, opened, parquet, text, write
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import LogSchema, limits, pieces
 from movielens_assets_tests.sources.samples import HEADER, opened, ratings_of, read_log, text, write
 

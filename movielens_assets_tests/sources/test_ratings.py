@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from movielens_assets import progress
-from movielens_assets.errors import SourceError
+from movielens_assets.common import progress
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import LogSchema, ratings, read_piece
 from movielens_assets.tabular import delimited
 from movielens_assets_tests.sources.samples import (

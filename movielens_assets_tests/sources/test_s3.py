@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import LogSchema, pieces, source_location
 from movielens_assets.store import Store
 from movielens_assets_tests.building import as_lists, build_plain

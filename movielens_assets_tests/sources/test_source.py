@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import (
     LogSchema,
     known_first_month,

@@ -1,6 +1,6 @@
 import pytest
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets_tests.sources.samples import parquet, users_of
 
 USERS = [

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from movielens_assets import load_episodes
 from movielens_assets.cli.main import main
-from movielens_assets.errors import DamagedFileError
+from movielens_assets.common.errors import DamagedFileError
 from movielens_assets_tests.building import COMMAND, DAY, JANUARY_2001, build_plain, run_command, write_log
 
 pytestmark = pytest.mark.slow

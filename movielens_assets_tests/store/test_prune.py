@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from movielens_assets import load_episodes
 from movielens_assets.cli.main import main
-from movielens_assets.errors import StoreError
+from movielens_assets.common.errors import StoreError
 from movielens_assets.store import Manifest, Store
 from movielens_assets.store.leases import lease
 from movielens_assets_tests.building import build_plain, data_files

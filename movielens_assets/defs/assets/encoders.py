@@ -3,7 +3,8 @@
 import dagster as dg
 import numpy as np
 
-from movielens_assets.arrays import table_of
+from movielens_assets.common.arrays import table_of
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import lineage, table_metadata
 from movielens_assets.defs.previews import encoder_metadata, first_ratings
@@ -12,7 +13,6 @@ from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
 from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.snapshot import Snapshot
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store, TableArtifact
 
 

@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
+from movielens_assets.common.errors import NothingLeftError
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import lineage, table_metadata
 from movielens_assets.defs.namespace import is_selected
@@ -15,9 +17,7 @@ from movielens_assets.encoders.bundle import ENCODER_ASSETS
 from movielens_assets.episodes.inputs import ScaledRatings, encode_movies, encode_users, scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan
 from movielens_assets.episodes.staleness import require_fresh_inputs
-from movielens_assets.errors import NothingLeftError
 from movielens_assets.ratings.snapshot import Snapshot
-from movielens_assets.recipe import Recipe
 from movielens_assets.sources import source_location
 from movielens_assets.store import TableArtifact
 

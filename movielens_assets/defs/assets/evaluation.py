@@ -6,13 +6,13 @@ import dagster as dg
 import pyarrow as pa
 from pydantic import Field
 
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.dataset import EpisodeDataset, HoldoutDataset
 from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.interval_chart import interval_chart
 from movielens_assets.defs.metadata import PREVIEW_ROWS, column_schema, lineage, preview
 from movielens_assets.defs.skipping import skipped_in_a_whole_run
 from movielens_assets.episodes.accepted import RAW_ASSETS
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.options import BASELINES, HOLDOUT, PROTOCOL_NAMES
 from movielens_assets.evaluation.result import Evaluation
 

@@ -5,7 +5,8 @@ from typing import Any, Literal
 import dagster as dg
 import numpy as np
 
-from movielens_assets.arrays import rows_as_lists, strings, table_of
+from movielens_assets.common.arrays import rows_as_lists, strings, table_of
+from movielens_assets.common.extras import MissingExtraError
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import PREVIEW_ROWS, lineage, preview, table_metadata
@@ -13,7 +14,6 @@ from movielens_assets.defs.resources import RayResource
 from movielens_assets.defs.skipping import skipped_in_a_whole_run
 from movielens_assets.encoders.vectors import MovieVectors
 from movielens_assets.exports.options import Export, ExportManifest, ExportOptions
-from movielens_assets.extras import MissingExtraError
 from movielens_assets.observations.saved import SavedPreprocessor
 
 OBSERVATION_SOURCES = ["episodes.obs", "episodes.actions", "episodes.rewards"]

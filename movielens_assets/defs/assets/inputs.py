@@ -6,18 +6,18 @@ from typing import Any, Literal
 import dagster as dg
 from pydantic import Field
 
-from movielens_assets.arrays import strings, table_of
+from movielens_assets.common.arrays import strings, table_of
+from movielens_assets.common.errors import DamagedFileError
+from movielens_assets.config.recipe import Recipe
+from movielens_assets.config.settings import Settings
 from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import preview, table_metadata
 from movielens_assets.defs.namespace import is_selected
 from movielens_assets.defs.previews import first_ratings
 from movielens_assets.defs.resources import RayResource, SourceResource
 from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe, tolerated_loss
-from movielens_assets.errors import DamagedFileError
 from movielens_assets.ratings.description import describe_reading
 from movielens_assets.ratings.raw import RawRatings
-from movielens_assets.recipe import Recipe
-from movielens_assets.settings import Settings
 from movielens_assets.sources import Source, SourceFile
 from movielens_assets.store import Store, TableArtifact
 

@@ -3,15 +3,15 @@
 import dagster as dg
 from pydantic import Field
 
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.extras import MissingExtraError
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import lineage, table_metadata
 from movielens_assets.defs.namespace import Namespace
 from movielens_assets.defs.skipping import skipped_in_a_whole_run
 from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.options import require_movie_actions
-from movielens_assets.extras import MissingExtraError
 from movielens_assets.policies.catalog import NoPolicyError
 from movielens_assets.policies.recommendations import (
     ASSET,

@@ -7,13 +7,13 @@ import dagster as dg
 import numpy as np
 from pydantic import Field
 
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.comparison_charts import calibration_chart, shares_chart
 from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import preview
 from movielens_assets.defs.skipping import skipped_in_a_whole_run
 from movielens_assets.episodes.accepted import RAW_ASSETS
-from movielens_assets.errors import PolicyError
 from movielens_assets.simulator.assumptions import Assumptions
 from movielens_assets.simulator.fidelity import Fidelity
 from movielens_assets.simulator.model import UserModel

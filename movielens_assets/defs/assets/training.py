@@ -6,15 +6,15 @@ import dagster as dg
 import pyarrow as pa
 from pydantic import Field
 
+from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.extras import MissingExtraError
 from movielens_assets.dataset import EpisodeDataset, HoldoutDataset
 from movielens_assets.defs.assets.exports import OBSERVATION_SOURCES
 from movielens_assets.defs.curve_chart import curve_chart
 from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import column_schema, lineage, preview
 from movielens_assets.defs.skipping import skipped_in_a_whole_run
-from movielens_assets.errors import PolicyError
 from movielens_assets.evaluation.options import require_movie_actions
-from movielens_assets.extras import MissingExtraError
 from movielens_assets.policies.catalog import Policies, mean_score
 from movielens_assets.policies.options import TrainingOptions
 from movielens_assets.policies.trained import train_policies

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, to_arrow, to_numpy
 from movielens_assets.signals.model import UnreadableLogError
 from movielens_assets.signals.privacy import identifies_machine, names_machine
 from movielens_assets.signals.readers.columns import columns_of_records

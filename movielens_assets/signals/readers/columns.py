@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.axes import split_counters
 from movielens_assets.signals.model import Log, Table, UnreadableLogError
 from movielens_assets.signals.privacy import identifies_machine

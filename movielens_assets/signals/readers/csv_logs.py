@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from movielens_assets.common.text import decoded
 from movielens_assets.signals.model import Log, Table, UnreadableLogError
 from movielens_assets.signals.readers.cells import read_columns
 from movielens_assets.signals.readers.columns import finite, is_tune, table_from
@@ -25,7 +26,6 @@ from movielens_assets.tabular.lines import (
     outside_quotes,
 )
 from movielens_assets.tabular.rows import TextLayout
-from movielens_assets.text import decoded
 
 _NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[.]?(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _FRACTION = re.compile(r"[.,](\d+)%?$")

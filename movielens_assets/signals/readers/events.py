@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.model import Log, UnreadableLogError
 from movielens_assets.signals.readers.columns import tagged_log
 

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from movielens_assets.errors import MovieLensError
+from movielens_assets.common.errors import MovieLensError
 
 
 class Settings(BaseSettings):

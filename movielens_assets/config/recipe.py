@@ -13,8 +13,8 @@ from typing import Annotated, Any, Literal, Self, get_type_hints
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Strict, ValidationError
 from pydantic.dataclasses import dataclass
 
-from movielens_assets.errors import RecipeError
-from movielens_assets.log_schema import LogSchema
+from movielens_assets.common.errors import RecipeError
+from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.store import JsonArtifact
 
 

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from movielens_assets import progress
+from movielens_assets.common import progress
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -32,7 +32,7 @@ def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) ->
             yield running.popleft().result()
 
 
-class Spread(Protocol):
+class TaskRunner(Protocol):
     """Calls `function(shared, item)` for each item, and reports progress, as `in_tasks` does on Ray."""
 
     def __call__(

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from movielens_assets.ids import mix
-from movielens_assets.ratings.ordering import stable_order
+from movielens_assets.common.ids import mix
+from movielens_assets.common.sorting import stable_order
 
 keys = st.sampled_from([0, 1, 2, 2**31, 2**62, 2**62 + 1, 2**63 - 2, 2**63 - 1])
 

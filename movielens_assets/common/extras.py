@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from movielens_assets.errors import MovieLensError
+from movielens_assets.common.errors import MovieLensError
 
 _MODULES = {"rllib": ("torch", "tree", "lz4"), "minari": ("minari", "h5py", "PIL"), "d3rlpy": ("d3rlpy",)}
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from movielens_assets.arrays import Array, one_array, strings, to_arrow, to_numpy
-from movielens_assets.errors import SourceError
+from movielens_assets.common.arrays import Array, one_array, strings, to_arrow, to_numpy
+from movielens_assets.common.errors import SourceError
 
 Id = int | str
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from movielens_assets.arrays import Array, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, to_arrow, to_numpy
 
 
 def distinct_and_index(values: Array) -> tuple[Array, Array]:
@@ -42,7 +42,7 @@ def stable_order(major: Array, minor: Array | None = None, *, is_nearly_sorted: 
     order: Array = (packed & np.uint64((1 << row_bits) - 1)).view(np.int64)
     if lost_bits:
         packed >>= np.uint64(row_bits)
-        unsettled = np.flatnonzero(in_runs(packed[1:] == packed[:-1]))
+        unsettled = np.flatnonzero(equals_a_neighbour(packed[1:] == packed[:-1]))
         groups, minors = packed[unsettled], minor[order[unsettled]]
         disordered = groups[1:][(groups[1:] == groups[:-1]) & (minors[1:] < minors[:-1])]
         again = np.flatnonzero(find_sorted(disordered, groups)[1])
@@ -55,7 +55,7 @@ def _from_zero(values: Array) -> Array:
     return shifted
 
 
-def in_runs(same_as_next: Array) -> Array:
+def equals_a_neighbour(same_as_next: Array) -> Array:
     """Which rows equal a neighbour, given which equal their successor."""
     tied = np.zeros(len(same_as_next) + 1, bool)
     tied[:-1] = same_as_next
@@ -63,7 +63,7 @@ def in_runs(same_as_next: Array) -> Array:
     return tied
 
 
-def run_starts(values: Array) -> Array:
+def group_starts(values: Array) -> Array:
     """Where each run of equal values begins."""
     return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]])[: len(values)])
 

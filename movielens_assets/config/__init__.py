@@ -1,0 +1,1 @@
+"""What users configure: the recipe, the log's schema, options of operations, and the environment."""
