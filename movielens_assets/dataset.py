@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.episodes.holdout import Holdout, HoldoutManifest
+from movielens_assets.episodes.reader import EpisodeReader, find_episodes
 from movielens_assets.episodes.schema import Episode
-from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from movielens_assets.simulator.visits import Simulator
 
 
-class EpisodeDataset(StoredEpisodes):
+class EpisodeDataset(EpisodeReader):
     """One version of a snapshot's episodes. Gymnasium and the trainers are imported only when used."""
 
     @cached_property

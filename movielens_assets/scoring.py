@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any, Protocol, cast, runtime_checkable
 
 from movielens_assets.common.errors import PolicyError
-from movielens_assets.episodes.holdout import Holdout
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.baselines import Baselines
 from movielens_assets.evaluation.off_policy import off_policy
 from movielens_assets.evaluation.options import (
@@ -29,7 +28,7 @@ from movielens_assets.policies.catalog import trained_policies
 from movielens_assets.simulator.rollouts import Oracle, in_simulator
 
 # Each takes a snapshot's episodes.
-PROTOCOLS: dict[str, Callable[[StoredEpisodes, Seeds, EvaluationOptions], Evaluation]] = {
+PROTOCOLS: dict[str, Callable[[EpisodeReader, Seeds, EvaluationOptions], Evaluation]] = {
     HOLDOUT: on_holdout,
     LEAVE_LAST_OUT: leave_last_out,
     SIMULATOR: in_simulator,
@@ -47,12 +46,12 @@ class TrainedHere(Protocol):
     def trained_on(self) -> str:
         """The version of its episodes."""
 
-    def check_test(self, episodes: StoredEpisodes, protocol: str) -> None:
+    def check_test(self, episodes: EpisodeReader, protocol: str) -> None:
         """Refuse a test whose steps it has seen, or whose codes it doesn't share."""
 
 
 def evaluate(
-    episodes: StoredEpisodes,
+    episodes: EpisodeReader,
     policies: Mapping[str, PolicyChoice] | Iterable[str] | None = None,
     k: int | Iterable[int] = (10,),
     until: str | None = None,
@@ -71,7 +70,7 @@ def evaluate(
     """
     if protocol not in PROTOCOLS:
         raise PolicyError(f"protocol must be {' or '.join(PROTOCOLS)}, not {protocol!r}.")
-    if isinstance(episodes, Holdout):
+    if episodes.is_holdout:
         until, episodes = until or episodes.until, episodes.snapshot
     options = EvaluationOptions(
         protocol, tuple(k) if isinstance(k, Iterable) else (k,), until, negatives, **settings
@@ -91,7 +90,7 @@ def evaluate(
 
 
 def evaluate_as_configured(
-    episodes: StoredEpisodes, until: str | None, policies: list[str], baselines_only: bool, **options: Any
+    episodes: EpisodeReader, until: str | None, policies: list[str], baselines_only: bool, **options: Any
 ) -> Evaluation:
     """With the options of the command, and of the asset `evaluation`."""
     if policies and baselines_only:
@@ -100,7 +99,7 @@ def evaluate_as_configured(
 
 
 def resolve_policies(
-    episodes: StoredEpisodes,
+    episodes: EpisodeReader,
     policies: Mapping[str, PolicyChoice] | Iterable[str] | None,
     protocol: str = HOLDOUT,
     trained_on: str | None = None,

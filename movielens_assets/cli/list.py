@@ -11,9 +11,9 @@ from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable
 from movielens_assets.common.errors import DamagedFileError
 from movielens_assets.episodes.accepted import accepted_reading
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import outdated_snapshots
-from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.store import Store
 from movielens_assets.store.choice import existing_store
 
@@ -53,7 +53,7 @@ def _usage(store: Store) -> str:
 
 def _describe(store: Store, pointer: EpisodesPointer, is_outdated: bool) -> str:
     try:
-        episodes = StoredEpisodes(store, pointer)
+        episodes = EpisodeReader(store, pointer)
         current = store.current("episodes", pointer.partition)
     except DamagedFileError as error:
         return printable(str(error))

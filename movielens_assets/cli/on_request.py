@@ -11,8 +11,8 @@ from movielens_assets.common.errors import StoreError
 from movielens_assets.common.periods import current_period, parse_period
 from movielens_assets.common.text import aligned
 from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.episodes.reader import find_episodes
 from movielens_assets.episodes.staleness import why_outdated
-from movielens_assets.episodes.stored import find_episodes
 from movielens_assets.store.choice import existing_store
 
 

@@ -9,8 +9,8 @@ from movielens_assets.cli.terminal import printable
 from movielens_assets.common.periods import describe_periods
 from movielens_assets.episodes.accepted import accepted_reading
 from movielens_assets.episodes.checks import dropped_ratings
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.staleness import outdated_snapshots
-from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
 
@@ -27,7 +27,7 @@ def store_option(store: Store) -> str:
     return f" --store {shlex.quote(short_path(store.url))}"
 
 
-def month_option(episodes: StoredEpisodes) -> str:
+def month_option(episodes: EpisodeReader) -> str:
     """What a later command needs in order to find this snapshot."""
     return "" if episodes.as_of == episodes.store.partitions("episodes")[-1] else f" --as-of {episodes.as_of}"
 
@@ -51,7 +51,7 @@ def print_lines(lines: dict[str, str]) -> None:
             click.echo(printable(f"  {name.replace('_', ' '):11} {text}"))
 
 
-def print_summary(episodes: StoredEpisodes, reading: dict[str, str], *, reused: bool) -> None:
+def print_summary(episodes: EpisodeReader, reading: dict[str, str], *, reused: bool) -> None:
     scale = episodes.encoders.rating_scaler
     store, manifest = episodes.store, episodes.manifest
     lines = reading | {

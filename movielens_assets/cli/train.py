@@ -82,7 +82,7 @@ def command(
     for note in trained.notes:
         click.echo(note)
 
-    same, user = on_request.same_episodes(episodes), printable(shlex.quote(str(episodes.manifest.first_user)))
+    same, user = on_request.same_episodes(episodes), printable(shlex.quote(str(episodes.first_user)))
     recommend = f"movielens-assets recommend --policy {group}{same} {'-- ' * user.startswith('-')}{user}"
     if chosen.protocol != HOLDOUT:
         click.echo(f"Next: movielens-assets evaluate --protocol {chosen.protocol} --negatives all{same}")

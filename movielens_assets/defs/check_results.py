@@ -14,7 +14,7 @@ from movielens_assets.defs.failures import in_ui_terms
 from movielens_assets.defs.metadata import preview
 from movielens_assets.defs.namespace import Namespace
 from movielens_assets.episodes.checks import CHECKS, STORE_CHECKS, Finding
-from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
+from movielens_assets.episodes.reader import EpisodeReader, find_episodes
 from movielens_assets.store import Store
 
 
@@ -48,7 +48,7 @@ def standing_evaluations(
         if dg.AssetCheckKey(names.key("episodes"), check.__name__) in planned:
             with suppress(MovieLensError):
                 month = context.partition_key
-                finding = check(StoredEpisodes(store, find_episodes(store, month)))
+                finding = check(EpisodeReader(store, find_episodes(store, month)))
                 yield _evaluation(context.instance, names, "episodes", month, check.__name__, finding)
 
 

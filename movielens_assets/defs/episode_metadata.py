@@ -6,7 +6,7 @@ import dagster as dg
 
 from movielens_assets.common.periods import period_range, unit_of
 from movielens_assets.defs.metadata import PREVIEW_ROWS, bar_chart, column_schema, lineage, preview
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 
 _MEANINGS = {
     "episode_id": "From the user and the session's number",
@@ -22,7 +22,7 @@ _MEANINGS = {
 }
 
 
-def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
+def episode_metadata(episodes: EpisodeReader) -> dict[str, Any]:
     manifest, per_month = episodes.manifest, episodes.pointer.ratings_per_month
     names = episodes.observation_names
     features = [
@@ -67,7 +67,7 @@ def episode_metadata(episodes: StoredEpisodes) -> dict[str, Any]:
     }
 
 
-def _first_episodes(episodes: StoredEpisodes) -> list[dict[str, Any]]:
+def _first_episodes(episodes: EpisodeReader) -> list[dict[str, Any]]:
     table = episodes.read_table(episodes.manifest.files[0], ["episode_id", "user_id", "actions", "rewards"])
     return [
         {

@@ -12,7 +12,7 @@ from movielens_assets.defs.metadata import with_prefix
 from movielens_assets.defs.resources import RayResource
 from movielens_assets.episodes.plan import EpisodePlan
 from movielens_assets.episodes.publish import commit_episodes, publish_episodes
-from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
+from movielens_assets.episodes.reader import EpisodeReader, find_episodes
 from movielens_assets.store import Artifact, Pointer, Store
 
 _Slot = tuple[str, str | None]
@@ -87,7 +87,7 @@ class RayIOManager(_VersionedIOManager):
             if slot not in self._held:
                 pointer = find_episodes(self.store, slot[1], self._version_to_load(context))
                 self._held[slot] = EpisodeDataset(self.store, pointer)
-            if context.dagster_type.typing_type in (EpisodeDataset, StoredEpisodes):
+            if context.dagster_type.typing_type in (EpisodeDataset, EpisodeReader):
                 return self._held[slot]
             self.ray.start(self.store)
             return self._held[slot].to_ray()

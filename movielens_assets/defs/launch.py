@@ -15,7 +15,7 @@ from movielens_assets.defs.factory import build_definitions
 from movielens_assets.defs.failures import StepError
 from movielens_assets.defs.instance import open_instance
 from movielens_assets.episodes.checks import CHECKS
-from movielens_assets.episodes.stored import find_episodes
+from movielens_assets.episodes.reader import find_episodes
 from movielens_assets.ratings.description import TOPICS
 from movielens_assets.store import Store
 

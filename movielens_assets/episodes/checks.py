@@ -13,9 +13,9 @@ from movielens_assets.common.periods import describe_periods
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.accepted import Reading, accepted_recipe
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import current_pointers, outdated_snapshots
-from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.store import Manifest, Store
 
 
@@ -25,11 +25,11 @@ class Finding:
     problem: str | None = None
 
 
-def dropped_ratings(episodes: StoredEpisodes) -> dict[str, int]:
+def dropped_ratings(episodes: EpisodeReader) -> dict[str, int]:
     return {"duplicates": episodes.pointer.duplicates, **episodes.manifest.dropped}
 
 
-def ratings_accounted_for(episodes: StoredEpisodes) -> Finding:
+def ratings_accounted_for(episodes: EpisodeReader) -> Finding:
     """Ratings in equal steps out, plus those dropped by a named cause."""
     read, dropped = episodes.pointer.ratings_read, dropped_ratings(episodes)
     missing = read - episodes.steps - sum(dropped.values())
@@ -39,7 +39,7 @@ def ratings_accounted_for(episodes: StoredEpisodes) -> Finding:
     return Finding(facts, f"{missing:,} ratings are not accounted for." if missing else None)
 
 
-def ids_resolve(episodes: StoredEpisodes) -> Finding:
+def ids_resolve(episodes: EpisodeReader) -> Finding:
     """Every user and movie that a rating names is in its file, where the source has one."""
     users, movies = episodes.pointer.unknown_users, episodes.pointer.unknown_movies
     problem = (
@@ -48,14 +48,14 @@ def ids_resolve(episodes: StoredEpisodes) -> Finding:
     return Finding({"unknown_users": users, "unknown_movies": movies}, problem if users or movies else None)
 
 
-def rewards_in_range(episodes: StoredEpisodes) -> Finding:
+def rewards_in_range(episodes: EpisodeReader) -> Finding:
     """Every reward is from 0 to 1."""
     outside = episodes.manifest.rewards_out_of_range
     problem = f"{outside:,} rating(s) lie outside rating_range, so their rewards lie outside 0 to 1."
     return Finding({"steps_outside": outside}, problem if outside else None)
 
 
-def time_runs_forward(episodes: StoredEpisodes) -> Finding:
+def time_runs_forward(episodes: EpisodeReader) -> Finding:
     """Time never runs backwards in an episode, as read back from the first and the last stored file."""
     files, checked, backwards = episodes.manifest.files, 0, 0
     for file in dict.fromkeys([*files[:1], *files[-1:]]):
@@ -67,14 +67,14 @@ def time_runs_forward(episodes: StoredEpisodes) -> Finding:
     return Finding({"steps_checked": checked, "steps_backwards": backwards}, problem)
 
 
-def no_ratings_lost(episodes: StoredEpisodes) -> Finding:
+def no_ratings_lost(episodes: EpisodeReader) -> Finding:
     """The source still has every rating that the build before read."""
     lost = episodes.pointer.ratings_lost
     problem = f"The source has lost {lost:,} rating(s) since the build before."
     return Finding({"ratings_lost": lost}, problem if lost else None)
 
 
-def reward_scale_kept(episodes: StoredEpisodes) -> Finding:
+def reward_scale_kept(episodes: EpisodeReader) -> Finding:
     """A rating has the same reward as in the previous snapshot, and in the version that this replaced."""
     now = episodes.encoders.rating_scaler
     for earlier, encoders in _predecessors(episodes):
@@ -90,7 +90,7 @@ def reward_scale_kept(episodes: StoredEpisodes) -> Finding:
     return Finding(now.to_dict())
 
 
-def codes_extend_previous(episodes: StoredEpisodes) -> Finding:
+def codes_extend_previous(episodes: EpisodeReader) -> Finding:
     """Codes only append to those of the previous snapshot, and of the version that this one replaced."""
     compared, kept = [], episodes.recipe.extend_encoders
     for earlier, encoders in _predecessors(episodes):
@@ -111,7 +111,7 @@ def _named(pointer: EpisodesPointer) -> str:
     return f"{pointer.partition} version {pointer.version}"
 
 
-def _predecessors(episodes: StoredEpisodes) -> Iterator[tuple[EpisodesPointer, Encoders]]:
+def _predecessors(episodes: EpisodeReader) -> Iterator[tuple[EpisodesPointer, Encoders]]:
     store = episodes.store
     history = store.history("episodes", EpisodesPointer, episodes.as_of)
     found = [pointer for pointer in history if pointer.version != episodes.version][-1:]
@@ -123,7 +123,7 @@ def _predecessors(episodes: StoredEpisodes) -> Iterator[tuple[EpisodesPointer, E
             yield pointer, Encoders.open(store, store.manifest("episodes", pointer.version, Manifest).uses)
 
 
-CHECKS: list[Callable[[StoredEpisodes], Finding]] = [
+CHECKS: list[Callable[[EpisodeReader], Finding]] = [
     ratings_accounted_for,
     no_ratings_lost,
     ids_resolve,

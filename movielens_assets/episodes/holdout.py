@@ -18,10 +18,10 @@ from movielens_assets.common.sorting import find_sorted
 from movielens_assets.common.threads import map_in_threads
 from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
 from movielens_assets.episodes.parquet import parquet_file
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import EpisodeFile, EpisodeListing
 from movielens_assets.episodes.schema import Episode, read_parquet
 from movielens_assets.episodes.staleness import later_ratings
-from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.ratings.bucket import Coded
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import Store, StoredFile, version_of
@@ -45,14 +45,16 @@ class HoldoutManifest(EpisodeListing):
     unseen_steps: int
 
 
-class Holdout(StoredEpisodes):
+class Holdout(EpisodeReader):
     """The ratings that came after a snapshot, up to the end of `until`, on which policies are tested.
 
     They are joined on demand, in the snapshot's own codes, with ratings of the same time hidden. Minimum
     counts don't apply, since they would choose test ratings by what happens later. It may have no steps.
     """
 
-    def __init__(self, snapshot: StoredEpisodes, until: str | None = None) -> None:
+    is_holdout = True
+
+    def __init__(self, snapshot: EpisodeReader, until: str | None = None) -> None:
         if until is not None and parse_period(until, unit_of(snapshot.as_of)) <= snapshot.as_of:
             raise PolicyError(f"The holdout starts after {snapshot.as_of}, so it can't end with {until}.")
         reading = later_ratings(snapshot)
@@ -74,7 +76,7 @@ class Holdout(StoredEpisodes):
         return f"<{self.steps:,} {'synthetic ' * self.synthetic}held-out steps {self.span}>"
 
     @property
-    def snapshot(self) -> StoredEpisodes:
+    def snapshot(self) -> EpisodeReader:
         return self._snapshot
 
     @property

@@ -9,20 +9,20 @@ from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
 from movielens_assets.episodes.accepted import Reading, accepted_reading
 from movielens_assets.episodes.inputs import scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan, rows_of
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import EpisodesPointer
-from movielens_assets.episodes.stored import StoredEpisodes
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import Store, TableArtifact
 
 
-def later_ratings(episodes: StoredEpisodes) -> Reading:
+def later_ratings(episodes: EpisodeReader) -> Reading:
     """The accepted reading, which holds what came after these episodes. Refuses outdated episodes."""
     if problem := why_outdated(episodes):
         raise StoreError(problem)
     return accepted_reading(episodes.store) or Reading.latest(episodes.store)
 
 
-def why_outdated(episodes: StoredEpisodes) -> str | None:
+def why_outdated(episodes: EpisodeReader) -> str | None:
     """What to tell the user of episodes that the store's ratings would no longer give."""
     reading, month = accepted_reading(episodes.store), episodes.as_of
     if reading and (change := _changes(reading, [episodes.pointer]).get(month)):

@@ -8,8 +8,7 @@ import pyarrow as pa
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.progress import report
-from movielens_assets.episodes.holdout import Holdout
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.acting import Acting
 from movielens_assets.evaluation.biases import Biases
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
@@ -28,14 +27,14 @@ _METRICS = ("ips", "snips", "dr")
 _ABOVE, _BELOW = [REWARD, REWARD, ROBUST], [STEPS, WEIGHT, STEPS]
 
 
-def off_policy(episodes: StoredEpisodes, policies: Seeds, options: EvaluationOptions) -> Evaluation:
+def off_policy(episodes: EpisodeReader, policies: Seeds, options: EvaluationOptions) -> Evaluation:
     if not episodes.has_propensities:
         raise PolicyError(
             "This log has no propensities (the chance with which each movie was offered), so nothing can "
             "correct for what its users were shown. If it has such a column, build with --set "
             "columns.propensity=NAME. Otherwise use the simulator: evaluate --protocol simulator."
         )
-    holdout, acting = Holdout(episodes, options.until), Acting.of(options)
+    holdout, acting = episodes.holdout(options.until), Acting.of(options)
     if holdout.steps == 0:
         raise PolicyError(holdout.advice)
     space, earlier = StateSpace(holdout), sampled_histories(StateSpace(episodes))

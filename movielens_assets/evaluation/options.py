@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from movielens_assets.common.errors import PolicyError
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 
 HOLDOUT, LEAVE_LAST_OUT, SIMULATOR, OFF_POLICY = "holdout", "leave-last-out", "simulator", "off-policy"
 PROTOCOL_NAMES = (HOLDOUT, LEAVE_LAST_OUT, SIMULATOR, OFF_POLICY)
@@ -63,7 +63,7 @@ class EvaluationOptions:
                 raise PolicyError(f"Only the protocol {' or '.join(protocols)} takes {' and '.join(unused)}.")
 
 
-def require_movie_actions(episodes: StoredEpisodes) -> None:
+def require_movie_actions(episodes: EpisodeReader) -> None:
     if episodes.recipe.observation == "candidate":
         raise PolicyError(
             'These episodes have the candidate layout, where every action is 1 ("shown"), so there is no '

@@ -9,8 +9,7 @@ import pyarrow as pa
 from movielens_assets.common.arrays import Array, strings, table_of, to_arrow
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.progress import report
-from movielens_assets.episodes.holdout import Holdout
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
 from movielens_assets.evaluation.metrics import Tally
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT, SAMPLED_NEGATIVES, SLICES, EvaluationOptions
@@ -22,14 +21,14 @@ from movielens_assets.observations.steps import last_of_each
 Seeds = Mapping[str, Sequence[Policy]]  # by name: a policy, or one for each seed of a training run
 
 
-def on_holdout(episodes: StoredEpisodes, policies: Seeds, options: EvaluationOptions) -> Evaluation:
-    holdout = Holdout(episodes, options.until)
+def on_holdout(episodes: EpisodeReader, policies: Seeds, options: EvaluationOptions) -> Evaluation:
+    holdout = episodes.holdout(options.until)
     if holdout.steps == 0:
         raise PolicyError(holdout.advice)
     return _rank_next_movies(StateSpace(holdout), policies, options)
 
 
-def leave_last_out(episodes: StoredEpisodes, policies: Seeds, options: EvaluationOptions) -> Evaluation:
+def leave_last_out(episodes: EpisodeReader, policies: Seeds, options: EvaluationOptions) -> Evaluation:
     return _rank_next_movies(StateSpace(episodes), policies, options)
 
 
@@ -58,7 +57,7 @@ def _rank_next_movies(space: StateSpace, policies: Seeds, options: EvaluationOpt
     steps_of_user = {name: first.sums(name)[1][:, 0].astype(np.int64) for name in SLICES}
     sizes = {name: int(counts.sum()) for name, counts in steps_of_user.items()}
     facts: dict[str, object] = {"users": len(ids), "steps": sizes["all"]}
-    if isinstance(episodes, Holdout):
+    if episodes.is_holdout:
         facts["unseen_share"] = unseen / sizes["all"]
         description = (
             f"{sizes['all']:,} held-out steps {episodes.span}, by {len(ids):,} test users "

@@ -13,7 +13,6 @@ from movielens_assets.cluster import run_tasks
 from movielens_assets.common.extras import require_extra
 from movielens_assets.common.progress import report
 from movielens_assets.common.threads import map_in_threads
-from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.exports.destination import draft_beside, put_in_place
 from movielens_assets.exports.options import (
     ASSET_OF_FORMAT,
@@ -123,7 +122,7 @@ def write_export(kind: str, space: StateSpace, options: ExportOptions, folder: P
 
 def _described(job: _Job) -> ExportManifest:
     space, episodes = job.observer.space, job.observer.episodes
-    is_holdout = isinstance(episodes, Holdout)
+    is_holdout = episodes.is_holdout
     name = (
         f"{'synthetic' if episodes.synthetic else 'movielens'}-{episodes.as_of}{'-holdout' * is_holdout}-v0"
     )
@@ -150,7 +149,7 @@ def _described(job: _Job) -> ExportManifest:
 
 def _part_files(job: _Job, start_ray: Callable[[], None] | None) -> list[StoredFile]:
     episodes = job.observer.episodes
-    items = list(enumerate(episodes.manifest.files))
+    items = list(range(episodes.part_count))
     if start_ray and episodes.steps >= RAY_FROM_STEPS:
         start_ray()
         return run_tasks(_LABEL, _write_part, job, items, needs=["gymnasium"])
@@ -162,9 +161,8 @@ def _part_files(job: _Job, start_ray: Callable[[], None] | None) -> list[StoredF
     return files
 
 
-def _write_part(job: _Job, item: tuple[int, StoredFile]) -> StoredFile:
-    number, file = item
+def _write_part(job: _Job, number: int) -> StoredFile:
     write, suffix = _WRITERS[job.kind]
     with job.draft() as draft:
-        write(job.observer.read(file), job.options, draft / f"part-{number:05}.{suffix}")
+        write(job.observer.read(number), job.options, draft / f"part-{number:05}.{suffix}")
         return job.keep(draft)[0]

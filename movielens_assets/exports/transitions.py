@@ -9,13 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from movielens_assets.common.arrays import Array, list_lengths, list_values, to_numpy
-from movielens_assets.episodes.holdout import Holdout
 from movielens_assets.exports.options import ExportError, ExportOptions
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.layout import Layout, stored_space
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import discounted_sums
-from movielens_assets.store import StoredFile
 
 _VALUES_AT_ONCE = 4_000_000
 
@@ -66,7 +64,7 @@ class Observer:
 
     def __init__(self, space: StateSpace, options: ExportOptions) -> None:
         self.space, self.episodes = space, space.episodes
-        if isinstance(self.episodes, Holdout) and self.episodes.steps == 0:
+        if self.episodes.is_holdout and self.episodes.steps == 0:
             raise ExportError(self.episodes.advice)
         self.layout = None if options.stored_obs else Layout.of(space.snapshot, zipcode=options.zipcode)
         self.preprocessor = (
@@ -75,11 +73,11 @@ class Observer:
             else ObservationPreprocessor(stored_space(space.snapshot))
         )
 
-    def read(self, file: StoredFile) -> Iterator[Transitions]:
+    def read(self, number: int) -> Iterator[Transitions]:
         needs_obs = self.layout is None or not self.space.chooses_movies
-        table = self.episodes.read_table(file, stored_obs=needs_obs)
+        table = self.episodes.read_part(number, stored_obs=needs_obs)
         is_whole = self.episodes.first_time == 0
-        steps = self.layout and self.space.steps(table if is_whole else self.episodes.read_history(file))
+        steps = self.layout and self.space.steps(table if is_whole else self.episodes.read_histories(number))
         lengths, width = list_lengths(table["actions"]), len(self.episodes.observation_names)
         edges = np.append(0, np.cumsum(lengths))
         values = edges[1:] * len(self.preprocessor.feature_names)
@@ -93,5 +91,5 @@ class Observer:
             yield Transitions(some, lengths[first:stop], states, self.preprocessor)
 
     def read_all(self) -> Iterator[Transitions]:
-        for file in self.episodes.manifest.files:
-            yield from self.read(file)
+        for number in range(self.episodes.part_count):
+            yield from self.read(number)

@@ -14,7 +14,7 @@ from movielens_assets.common.ids import id_keys
 from movielens_assets.encoders import vectors
 from movielens_assets.encoders.vectors import MovieVectors
 from movielens_assets.encoders.vocabulary import checked_codes
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.observations.history import History
 from movielens_assets.store import version_of
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class SnapshotFits:
     """What all states of a snapshot, or of its holdout, share: which actions exist, and how to encode."""
 
-    def __init__(self, episodes: StoredEpisodes) -> None:
+    def __init__(self, episodes: EpisodeReader) -> None:
         self.episodes, self.snapshot = episodes, episodes.snapshot
         self.encoders, recipe = episodes.encoders, episodes.recipe
         self.hides_same_time = recipe.same_time == "hidden"
@@ -48,7 +48,7 @@ class SnapshotFits:
     @cached_property
     def offered(self) -> Array:
         """Which actions any user may be offered: not code 0, nor a movie that the minimum counts removed."""
-        offered = np.full(self.action_count, self.snapshot.manifest.movies == self.action_count - 1)
+        offered = np.full(self.action_count, self.snapshot.movie_count == self.action_count - 1)
         if not offered.any():
             for actions, _ in self._sequences():
                 offered[actions] = True

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import RecipeError
 from movielens_assets.encoders import Encoders
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 
 _LONGEST_HISTORY = 1000
 _GENRE = "genre:"
@@ -25,7 +25,7 @@ class Layout:
     history_length: int
 
     @classmethod
-    def of(cls, episodes: StoredEpisodes, *, zipcode: bool = False, shorten: bool = False) -> Self:
+    def of(cls, episodes: EpisodeReader, *, zipcode: bool = False, shorten: bool = False) -> Self:
         """A history that is too long to list is refused or, with `shorten`, cut to its latest steps."""
         if episodes.recipe.history_length > _LONGEST_HISTORY and not shorten:
             raise RecipeError(
@@ -62,12 +62,12 @@ class Layout:
         return parts | ({"genres": rows[:, self.genre_columns]} if self.genre_columns else {})
 
 
-def action_count(episodes: StoredEpisodes) -> int:
+def action_count(episodes: EpisodeReader) -> int:
     is_candidate = episodes.recipe.observation == "candidate"
     return 2 if is_candidate else len(episodes.encoders.movie_encoder.movie_ids) + 1
 
 
-def stored_space(episodes: StoredEpisodes) -> spaces.Box:
+def stored_space(episodes: EpisodeReader) -> spaces.Box:
     """The space of the stored `obs` rows."""
     counts = _code_counts(episodes.encoders, zipcode=True)
     return spaces.Box(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from movielens_assets.common.errors import DamagedFileError, PolicyError
 from movielens_assets.common.text import quoted
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.options import HOLDOUT, LEAVE_LAST_OUT
 from movielens_assets.policies.options import ALGORITHMS, name_and_protocol
 from movielens_assets.store import Committed, Manifest, Pointer, Store
@@ -62,7 +62,7 @@ class Policies(Committed[PoliciesManifest]):
                 f"The policy {group} of {self.manifest.as_of} can't be read. {error}"
             ) from None
 
-    def seeds(self, group: str, episodes: StoredEpisodes) -> list["TrainedPolicy"]:
+    def seeds(self, group: str, episodes: EpisodeReader) -> list["TrainedPolicy"]:
         from movielens_assets.policies.saved import TrainedPolicy
 
         return [TrainedPolicy(group, record, episodes) for record in self.records(group)]
@@ -88,7 +88,7 @@ class Policies(Committed[PoliciesManifest]):
             store.files.delete(key)
 
     @classmethod
-    def find(cls, episodes: StoredEpisodes, month: str | None = None) -> Self | None:
+    def find(cls, episodes: EpisodeReader, month: str | None = None) -> Self | None:
         """Those trained last on these very episodes, or else on any version of the month."""
         store, month = episodes.store, month or episodes.as_of
         for error in damage_in(store, month).values():
@@ -133,7 +133,7 @@ def latest_versions(store: Store, month: str) -> list[str]:
 
 
 def trained_policies(
-    episodes: StoredEpisodes, trained_on: str | None = None, protocol: str = HOLDOUT
+    episodes: EpisodeReader, trained_on: str | None = None, protocol: str = HOLDOUT
 ) -> dict[str, list["TrainedPolicy"]]:
     """Each name's seeds, from the episodes' own snapshot unless another is given."""
     policies = Policies.find(episodes, trained_on)
@@ -151,7 +151,7 @@ def trained_policies(
 
 
 def load_policy(
-    episodes: StoredEpisodes, name: str | None = None, seed: int = 0, trained_on: str | None = None
+    episodes: EpisodeReader, name: str | None = None, seed: int = 0, trained_on: str | None = None
 ) -> "TrainedPolicy":
     """By default from the latest snapshot up to the episodes' that has one of that name, or any."""
     months = [month for month in episodes.store.partitions(ASSET) if month <= episodes.as_of]
@@ -175,7 +175,7 @@ def load_policy(
     )
 
 
-def _nearest_first(episodes: StoredEpisodes, months: list[str]) -> Iterator[Policies]:
+def _nearest_first(episodes: EpisodeReader, months: list[str]) -> Iterator[Policies]:
     """Snapshot by snapshot from the latest: what `find` gives, and then what its other versions have."""
     for month in reversed(months):
         if found := Policies.find(episodes, month):

@@ -11,8 +11,7 @@ import torch
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.progress import report
-from movielens_assets.episodes.holdout import Holdout
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.metrics import Tally
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT
 from movielens_assets.observations import ObservationPreprocessor
@@ -124,7 +123,7 @@ class Fitted:
     score: float | None  # HR@10 on the protocol's test, if it has steps
 
 
-def fit(episodes: StoredEpisodes, holdout: Holdout, options: TrainingOptions, seed: int) -> Fitted:
+def fit(episodes: EpisodeReader, holdout: EpisodeReader, options: TrainingOptions, seed: int) -> Fitted:
     """The result is the network after the last update. The test is only watched, and chooses nothing."""
     space, test_space, random = StateSpace(episodes), StateSpace(holdout), np.random.default_rng(seed)
     wanted = options.updates_for(episodes.steps) * options.regimen.batch_size

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.policies.catalog import load_policy
 from movielens_assets.store import Committed, Manifest, Record, version_of
 
@@ -18,7 +18,7 @@ class ListRequest(Record):
     trained_on: str | None = None
     k: int = 10
 
-    def version_for(self, episodes: StoredEpisodes) -> str:
+    def version_for(self, episodes: EpisodeReader) -> str:
         chosen = load_policy(episodes, self.policy, self.seed, self.trained_on)
         return version_of(
             ASSET, episodes.as_of, episodes.version, chosen.manifest.version, chosen.name, self.model_dump()
@@ -42,7 +42,7 @@ class Recommendations(Committed[RecommendationsManifest]):
         return pq.ParquetFile(pa.BufferReader(self.store.read_file(self.manifest.files[0]))).read()
 
 
-def recommend_to_everyone(episodes: StoredEpisodes, request: ListRequest) -> Recommendations:
+def recommend_to_everyone(episodes: EpisodeReader, request: ListRequest) -> Recommendations:
     store, version = episodes.store, request.version_for(episodes)
     if manifest := store.find(ASSET, version, RecommendationsManifest):
         return Recommendations(store, manifest)

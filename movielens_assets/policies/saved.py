@@ -11,7 +11,7 @@ from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import EncoderMismatchError, PolicyError
 from movielens_assets.common.extras import require_extra
 from movielens_assets.encoders import Encoders
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT, require_movie_actions
 from movielens_assets.evaluation.ranking import Shortlist
 from movielens_assets.observations import ObservationPreprocessor
@@ -59,7 +59,7 @@ class TrainedPolicy:
 
     name: str
     manifest: PolicyManifest
-    episodes: StoredEpisodes
+    episodes: EpisodeReader
 
     def __repr__(self) -> str:
         return f"<{self.title}>"
@@ -176,7 +176,7 @@ class TrainedPolicy:
         module.eval()
         return module
 
-    def check(self, episodes: StoredEpisodes) -> None:
+    def check(self, episodes: EpisodeReader) -> None:
         require_movie_actions(episodes)
         try:
             self.encoders.check_extended_by(episodes.encoders)
@@ -186,7 +186,7 @@ class TrainedPolicy:
                 f"used with {episodes.version}. Train again, or pick its own with --version. {error}"
             ) from None
 
-    def check_test(self, episodes: StoredEpisodes, protocol: str) -> None:
+    def check_test(self, episodes: EpisodeReader, protocol: str) -> None:
         month = self.manifest.as_of
         if month > episodes.as_of:
             raise PolicyError(

@@ -10,8 +10,7 @@ from dataclasses import asdict, dataclass
 
 from movielens_assets.common.errors import DamagedFileError, PolicyError
 from movielens_assets.common.extras import require_extra
-from movielens_assets.episodes.holdout import Holdout
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT, require_movie_actions
 from movielens_assets.policies.catalog import (
     ASSET,
@@ -33,7 +32,11 @@ class Training(Policies):
 
 
 def train_policies(
-    episodes: StoredEpisodes, holdout: Holdout, options: TrainingOptions, seeds: int, name: str | None = None
+    episodes: EpisodeReader,
+    holdout: EpisodeReader,
+    options: TrainingOptions,
+    seeds: int,
+    name: str | None = None,
 ) -> Training:
     """Train seeds 0 to `seeds - 1`. Other names stay if they were trained on the same episodes."""
     require_movie_actions(episodes)
@@ -58,7 +61,7 @@ def train_policies(
     return Training(store, manifest, tuple(notes))
 
 
-def _earlier(episodes: StoredEpisodes) -> tuple[Policies | None, list[str]]:
+def _earlier(episodes: EpisodeReader) -> tuple[Policies | None, list[str]]:
     """What was last trained on these episodes and can still be read, and notes on whatever else there was."""
     store, month = episodes.store, episodes.as_of
     listed, found = publications(store, month), None
@@ -98,7 +101,7 @@ def _replacement(group: str, before: Policies, after: Policies) -> str:
     )
 
 
-def _commit(episodes: StoredEpisodes, groups: dict[str, list[str]]) -> PoliciesManifest:
+def _commit(episodes: EpisodeReader, groups: dict[str, list[str]]) -> PoliciesManifest:
     store, version = episodes.store, version_of(ASSET, episodes.as_of, groups)
     if manifest := store.find(ASSET, version, PoliciesManifest):
         return manifest
@@ -119,7 +122,7 @@ def _commit(episodes: StoredEpisodes, groups: dict[str, list[str]]) -> PoliciesM
     )
 
 
-def _train_seed(episodes: StoredEpisodes, holdout: Holdout, options: TrainingOptions, seed: int) -> str:
+def _train_seed(episodes: EpisodeReader, holdout: EpisodeReader, options: TrainingOptions, seed: int) -> str:
     store = episodes.store
     version = version_of(ASSET, episodes.version, holdout.version, asdict(options), seed)
     if store.has(ASSET, version):

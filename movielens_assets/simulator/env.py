@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.encoders.vocabulary import checked_codes
-from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
+from movielens_assets.episodes.reader import EpisodeReader, find_episodes
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.layout import Layout
 from movielens_assets.observations.state import StateSpace
@@ -183,10 +183,10 @@ def _only_row(batched: Any) -> Any:
 def _simulator(url: str, as_of: str, version: str, seed: int) -> Simulator:
     """A trainer makes many environments, which can share one."""
     store = existing_store(url)
-    return Simulator(StateSpace(StoredEpisodes(store, find_episodes(store, as_of, version))), seed)
+    return Simulator(StateSpace(EpisodeReader(store, find_episodes(store, as_of, version))), seed)
 
 
-def env_spec(episodes: StoredEpisodes, **options: Any) -> EnvSpec:
+def env_spec(episodes: EpisodeReader, **options: Any) -> EnvSpec:
     """What `gymnasium.make` needs to make the simulator of these very episodes, in any process."""
     snapshot = episodes.snapshot
     place = {"store": snapshot.store.url, "as_of": snapshot.as_of, "version": snapshot.version}

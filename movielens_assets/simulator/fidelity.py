@@ -8,7 +8,7 @@ import numpy as np
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.text import aligned
-from movielens_assets.episodes.holdout import Holdout
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.acting import drawn
 from movielens_assets.evaluation.biases import Biases
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
@@ -43,7 +43,7 @@ class Fidelity:
     visits: dict[str, VisitSample]
 
     @classmethod
-    def of(cls, simulator: Simulator, holdout: Holdout) -> Self:
+    def of(cls, simulator: Simulator, holdout: EpisodeReader) -> Self:
         if holdout.steps == 0:
             raise PolicyError(holdout.advice)
         space, random = StateSpace(holdout), np.random.default_rng(0)

@@ -11,7 +11,7 @@ import numpy as np
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.common.progress import report
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.simulator.leaving import Leaving
 from movielens_assets.simulator.memory import LoggedVisits
@@ -25,7 +25,7 @@ _ROWS = 100_000
 _LABEL = "Fitting the simulator"
 
 
-def model_version(episodes: StoredEpisodes, seed: int) -> str:
+def model_version(episodes: EpisodeReader, seed: int) -> str:
     return version_of(ASSET, episodes.version, seed)
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.progress import report
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.acting import Acting, drawn
 from movielens_assets.evaluation.bootstrap import Bootstrap
 from movielens_assets.evaluation.options import ASSUMPTION_OPTIONS, SIMULATED_VISITS, EvaluationOptions
@@ -64,7 +64,7 @@ class Trial:
     show_refusals: bool = False  # or else policies are asked with the ratings alone
 
     @classmethod
-    def of(cls, episodes: StoredEpisodes, options: EvaluationOptions) -> Self:
+    def of(cls, episodes: EpisodeReader, options: EvaluationOptions) -> Self:
         assumed, acting = Assumptions(**options.given(*ASSUMPTION_OPTIONS)), Acting.of(options)
         simulator = Simulator(StateSpace(episodes), options.simulator_seed or 0)
         # Only a log with propensities has offers that nobody took, from which to learn what they mean.
@@ -131,7 +131,7 @@ class Trial:
         return totals
 
 
-def in_simulator(episodes: StoredEpisodes, policies: Seeds, options: EvaluationOptions) -> Evaluation:
+def in_simulator(episodes: EpisodeReader, policies: Seeds, options: EvaluationOptions) -> Evaluation:
     trial = Trial.of(episodes, options)
     positions, users = np.unique(trial.users, return_inverse=True)
     visits, bootstrap = np.bincount(users), Bootstrap(len(positions))

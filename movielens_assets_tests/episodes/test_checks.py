@@ -6,7 +6,7 @@ import pytest
 
 from movielens_assets.episodes import checks
 from movielens_assets.episodes.parquet import parquet_file
-from movielens_assets.episodes.stored import StoredEpisodes
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, plan_for, read_source, write_log
 
 T = JANUARY_2001
@@ -41,13 +41,13 @@ def test_those_that_only_a_fault_can_fail(tmp_path):
     plan = plan_for(tmp_path / "store", write_log(tmp_path / "log", JANUARY), "2001-01")
     (job, [(_, bucket)]), pointer = plan.tasks(), plan.pointer("2001-01", 0)
     store, batch = job.store, job.join(bucket)
-    sound = StoredEpisodes(store, pointer).manifest
+    sound = EpisodeReader(store, pointer).manifest
     backwards = parquet_file(replace(batch, timestamps=batch.timestamps[::-1].copy()))
     file = sound.files[0].model_copy(
         update=vars(store.put_file("episodes", sound.version, "part.parquet", backwards))
     )
     store.commit(sound.model_copy(update={"files": (file,), "steps": 29}))
-    assert failing(StoredEpisodes(store, pointer)) == {
+    assert failing(EpisodeReader(store, pointer)) == {
         "ratings_accounted_for": "1 ratings are not accounted for.",
         "time_runs_forward": "29 steps go back in time.",
     }

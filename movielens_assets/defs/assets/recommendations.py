@@ -10,7 +10,7 @@ from movielens_assets.defs.declare import Made, asset
 from movielens_assets.defs.metadata import lineage, table_metadata
 from movielens_assets.defs.namespace import Namespace
 from movielens_assets.defs.skipping import skipped_in_a_whole_run
-from movielens_assets.episodes.stored import StoredEpisodes, find_episodes
+from movielens_assets.episodes.reader import EpisodeReader, find_episodes
 from movielens_assets.evaluation.options import require_movie_actions
 from movielens_assets.policies.catalog import NoPolicyError
 from movielens_assets.policies.recommendations import (
@@ -72,7 +72,7 @@ def fresh_recommendations(names: Namespace, store: Store) -> dg.ScheduleDefiniti
         """Makes the newest snapshot's lists, as last configured, if its episodes or the policy changed."""
         if not store.partitions("episodes"):
             return dg.SkipReason("No snapshot has been built yet.")
-        episodes, request = StoredEpisodes(store, find_episodes(store, None, None)), ListRequest()
+        episodes, request = EpisodeReader(store, find_episodes(store, None, None)), ListRequest()
         last = None
         for month in store.partitions(ASSET)[-1:]:
             last = Recommendations.open(store, ASSET, store.current_version(ASSET, month))

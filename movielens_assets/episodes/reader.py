@@ -55,10 +55,13 @@ def find_episodes(store: Store, as_of: str | None = None, version: str | None = 
     return matches[0]
 
 
-class StoredEpisodes:
+class EpisodeReader:
     """One published version. Episodes come in order of user id, then time, a file at a time."""
 
     first_time = 0  # its users' earlier steps are only history. A holdout has such.
+    is_holdout = False
+    until: str | None = None
+    advice: str
 
     def __init__(self, store: Store, pointer: EpisodesPointer) -> None:
         self.store = store
@@ -113,7 +116,7 @@ class StoredEpisodes:
         return frame
 
     @property
-    def snapshot(self) -> "StoredEpisodes":
+    def snapshot(self) -> "EpisodeReader":
         """The episodes that the encoders were fitted for: these, unless they are a holdout."""
         return self
 
@@ -180,6 +183,27 @@ class StoredEpisodes:
             }
         )
         return frame.sort_values("movie_id", ignore_index=True)
+
+    def holdout(self, until: str | None = None) -> "EpisodeReader":
+        raise NotImplementedError
+
+    @property
+    def first_user(self) -> Id:
+        return self.manifest.first_user
+
+    @property
+    def movie_count(self) -> int:
+        return self.manifest.movies
+
+    @property
+    def part_count(self) -> int:
+        return len(self.manifest.files)
+
+    def read_part(self, number: int, *, stored_obs: bool = True) -> pa.Table:
+        return self.read_table(self.manifest.files[number], stored_obs=stored_obs)
+
+    def read_histories(self, number: int) -> pa.Table:
+        return self.read_history(self.manifest.files[number])
 
     def read_bytes(self, file: StoredFile) -> bytes | pa.Buffer:
         return self.store.read_file(file)
