@@ -23,7 +23,8 @@ from movielens_assets.evaluation.options import (
     SLICES,
     require_movie_actions,
 )
-from movielens_assets.evaluation.result import SHOWN_SLICES, Evaluation, write_table
+from movielens_assets.evaluation.result import SHOWN_SLICES, Evaluation
+from movielens_assets.evaluation.tables import write_table
 from movielens_assets.simulator.model import model_version
 
 if TYPE_CHECKING:

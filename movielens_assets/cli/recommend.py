@@ -9,7 +9,7 @@ import click
 
 from movielens_assets.cli import on_request, options
 from movielens_assets.cli.terminal import printable, progress_bars
-from movielens_assets.evaluation.result import write_table
+from movielens_assets.evaluation.tables import write_table
 from movielens_assets.policies.catalog import load_policy
 
 if TYPE_CHECKING:

@@ -1,12 +1,10 @@
 """The scores of some policies under one protocol, and the tables that show them."""
 
-import csv
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,8 +13,9 @@ from pydantic import Field
 
 from movielens_assets.common.arrays import list_values, rows_as_lists, table_of
 from movielens_assets.common.errors import PolicyError
-from movielens_assets.common.text import aligned, inert
+from movielens_assets.common.text import aligned
 from movielens_assets.evaluation.bootstrap import DRAWS, Estimate
+from movielens_assets.evaluation.tables import as_csv, write_table
 from movielens_assets.store import Manifest, Store, table_digest, version_of
 from movielens_assets.store.artifacts import arrow_file, read_arrow_file
 
@@ -100,7 +99,7 @@ class Evaluation:
         }
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        write_table(self.table.assign(**self.settings), Path(path))
+        write_table(self.table.assign(**self.settings), path)
 
     @property
     def scores(self) -> dict[str, dict[str, Any]]:
@@ -181,7 +180,7 @@ class Evaluation:
     def save(self, store: Store, asset: str) -> None:
         if not store.has(asset, self.version):
             contents = {
-                "table.csv": _as_csv(self.table.assign(**self.settings)),
+                "table.csv": as_csv(self.table.assign(**self.settings)),
                 "estimates.arrow": arrow_file(self._figures, "zstd"),
                 "per_user.arrow": arrow_file(self.user_table, "zstd"),
             }
@@ -210,20 +209,6 @@ class Evaluation:
             record.unit,
             record.settings,
         )
-
-
-def write_table(frame: "pd.DataFrame", path: Path) -> None:
-    """As Parquet if the name says so, and otherwise as CSV."""
-    if path.suffix == ".parquet":
-        frame.to_parquet(path, index=False)
-    else:
-        path.write_bytes(_as_csv(frame))
-
-
-def _as_csv(frame: "pd.DataFrame") -> bytes:
-    """Text is quoted, so that a spreadsheet that splits at `;` finds no cell inside a name."""
-    texts = {name: frame[name].map(inert) for name in frame.select_dtypes(exclude=["number", "bool"]).columns}
-    return frame.assign(**texts).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC).encode()
 
 
 def metric_title(metric: str) -> str:
