@@ -21,8 +21,15 @@ def quoted(text: str) -> str:
 
 
 def inert(text: str) -> str:
-    """A cell of a CSV file. A spreadsheet would run one that starts like a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in ("\t", "\r") else text
+    """Escape a cell of a CSV file, so that a spreadsheet doesn't run it as a formula.
+
+    A text of just letters, digits, `-` and `_` can't call anything. It stays as it is, so that an id such
+    as `-UrG64` still joins with the user's own tables.
+    """
+    if re.fullmatch(r"[\w-]+", text):
+        return text
+    starts_like_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if starts_like_formula else text
 
 
 def natural_order(name: object) -> tuple[list[tuple[int, str]], str]:
