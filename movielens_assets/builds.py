@@ -79,10 +79,15 @@ def build_snapshot(request: BuildRequest, as_of: str | None) -> "Built":
     """By default, of the last rating's month."""
     as_of = as_of and parse_begun_period(as_of)
     with prepared(request, with_ray=_has_work(request)) as (launcher, raw):
-        month = parse_period(as_of, raw.period) if as_of else min(raw.last_month, current_period(raw.period))
-        if month < raw.first_month:
+        month = (
+            parse_period(as_of, raw.period_unit)
+            if as_of
+            else min(raw.last_period, current_period(raw.period_unit))
+        )
+        if month < raw.first_period:
             raise MovieLensError(
-                f"No rating is as early as {month}. The first {raw.period} with any is {raw.first_month}."
+                f"No rating is as early as {month}. "
+                f"The first {raw.period_unit} with any is {raw.first_period}."
             )
         built = launcher.build(month, request.recipe, shrank=request.shrank)
         # A later snapshot holds the same ratings, and other commands take the newest: keep it in step.
@@ -136,7 +141,7 @@ def prepared(request: BuildRequest, *, with_ray: bool) -> Iterator[tuple["Launch
 
         source = {"location": request.source, "moved": request.moved, "bucket_rows": request.bucket_rows}
         launcher = stack.enter_context(
-            open_launcher(store, source, raw.first_month if raw else None, request.instance)
+            open_launcher(store, source, raw.first_period if raw else None, request.instance)
         )
         if raw is None:
             launcher.read_source(request.recipe)  # so that the refusal is a failed run in the UI

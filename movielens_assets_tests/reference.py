@@ -128,7 +128,7 @@ def reference_episodes(
         ratings = with_times(ratings)
     ratings = ratings.drop_duplicates()
     if month:
-        ratings = ratings[pd.to_datetime(ratings.time) <= pd.PeriodUnit(month).end_time]
+        ratings = ratings[pd.to_datetime(ratings.time) <= pd.Period(month).end_time]
 
     actions = by_first_rating(ratings, "movie_id")
     lowest, highest = rating_range or (ratings.rating.min(), ratings.rating.max())

@@ -67,17 +67,20 @@ def command(
         launcher, raw = stack.enter_context(prepared(request, with_ray=True))
         earliest = first or ""
         first, last = (
-            parse_period(first or raw.first_month, raw.period),
-            last and parse_period(last, raw.period),
+            parse_period(first or raw.first_period, raw.period_unit),
+            last and parse_period(last, raw.period_unit),
         )
         months = period_range(
-            max(first, raw.first_month), last or max(first, min(raw.last_month, current_period(raw.period)))
+            max(first, raw.first_period),
+            last or max(first, min(raw.last_period, current_period(raw.period_unit))),
         )
         click.echo(f"Snapshots of {printable(open_source(request.source).label)}")
-        if first < raw.first_month or not months:
-            click.echo(f"Skipped the {raw.period}s before {raw.first_month}, which has the first rating.")
+        if first < raw.first_period or not months:
+            click.echo(
+                f"Skipped the {raw.period_unit}s before {raw.first_period}, which has the first rating."
+            )
         empty = [
-            month for month in request.store.partitions("episodes") if earliest <= month < raw.first_month
+            month for month in request.store.partitions("episodes") if earliest <= month < raw.first_period
         ]
         for done, month in enumerate(months):
             progress.report("Backfilling", done, len(months))

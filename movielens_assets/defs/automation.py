@@ -78,7 +78,7 @@ def source_changes(
         if outdated := list(outdated_snapshots(reading)):
             return _attempts(context, names, outdated, state, f"Outdated: {describe_periods(outdated)}.")
         newest = max(store.partitions("episodes"), default="")
-        if later := [month for month in reading.ratings.months if month > newest]:
+        if later := [month for month in reading.ratings.periods if month > newest]:
             return dg.SkipReason(
                 f"No snapshot holds the ratings of {describe_periods(later)}. Build {later[-1]}, or turn on "
                 f"{names.name('daily_refresh')}."
@@ -149,7 +149,7 @@ def _was_read(store: Store, signature: str) -> bool:
 def _complete_snapshot(store: Store) -> str | None:
     """The newest snapshot, if it is up to date, has the store's recipe, and no rating comes after it."""
     reading, newest = Reading.latest(store), max(store.partitions("episodes"), default="")
-    if newest < reading.ratings.last_month or newest in outdated_snapshots(reading):
+    if newest < reading.ratings.last_period or newest in outdated_snapshots(reading):
         return None
     return (
         newest

@@ -16,7 +16,7 @@ from movielens_assets.common.periods import parse_period, period_end, unit_of
 from movielens_assets.common.progress import report
 from movielens_assets.common.sorting import find_sorted
 from movielens_assets.common.threads import map_in_threads
-from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
+from movielens_assets.episodes.join import EpisodeBatch, JoinTables, join_bucket
 from movielens_assets.episodes.parquet import parquet_file
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import EpisodeFile, EpisodeListing
@@ -65,8 +65,10 @@ class Holdout(EpisodeReader):
         self.recipe = snapshot.recipe.updated({"same_time": "hidden"})
         self.encoders = snapshot.encoders
         self.listed_users, self.listed_movies = users.table, movies.table
-        self._ratings = Snapshot(raw, until or raw.last_month, self.recipe.ties == "file")
-        self.steps = sum(totals.ratings for name, totals in self._ratings.months.items() if name > self.as_of)
+        self._ratings = Snapshot(raw, until or raw.last_period, self.recipe.ties == "file")
+        self.steps = sum(
+            totals.ratings for name, totals in self._ratings.periods.items() if name > self.as_of
+        )
         inputs = snapshot.version, self.as_of, until, self._ratings.version, users.version, movies.version
         self.version = version_of(ASSET, *inputs)
         self._unsaved: dict[str, bytes] = {}
@@ -86,7 +88,7 @@ class Holdout(EpisodeReader):
     @property
     def advice(self) -> str:
         """What to do about a holdout that has no steps."""
-        totals = {name: month.ratings for name, month in self._ratings.raw.months.items()}
+        totals = {name: month.ratings for name, month in self._ratings.raw.periods.items()}
         if following := [name for name in totals if name > self.as_of]:
             return f"No rating comes {self.span}, so nothing is held out. The next are from {following[0]}."
         if len(totals) == 1:
@@ -147,12 +149,12 @@ class Holdout(EpisodeReader):
         return join_bucket(bucket.where(bucket.per_rating(goes_on)), self._tables, self.recipe)
 
     @cached_property
-    def _tables(self) -> Tables:
+    def _tables(self) -> JoinTables:
         """A movie that the snapshot hasn't seen has action 0, and still its genres."""
         users = self.encoders.user_encoder.transform(self.listed_users)
         movies, ids = self.encoders.movie_encoder.transform(self.listed_movies), self._ratings.movies.ids
         rows, is_known = find_sorted(id_keys(movies["movie_id"]), ids)
-        return Tables(
+        return JoinTables(
             user_ids=id_keys(users["user_id"]),
             user_codes=matrix_of(users, 1, np.int32),
             movie_ids=ids,

@@ -17,7 +17,7 @@ from movielens_assets.ratings.bucket import Bucket, Coded
 
 
 @dataclass(frozen=True)
-class Tables:
+class JoinTables:
     """The encoded users and movies, sorted by id."""
 
     user_ids: Array
@@ -53,7 +53,7 @@ class EpisodeBatch:
         return episode_schema(bool(self.user_texts), bool(self.movie_texts), self.propensities is not None)
 
 
-def join_bucket(bucket: Bucket, tables: Tables, recipe: Recipe) -> EpisodeBatch:
+def join_bucket(bucket: Bucket, tables: JoinTables, recipe: Recipe) -> EpisodeBatch:
     bucket = order_ties(bucket, recipe)
     user_of_episode, sessions, lengths = _sessions(bucket, recipe.session_gap_minutes)
     user_ids = bucket.user_ids[user_of_episode]

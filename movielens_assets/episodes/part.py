@@ -12,7 +12,7 @@ from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.ids import id_column
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.episodes.join import EpisodeBatch, Tables, join_bucket
+from movielens_assets.episodes.join import EpisodeBatch, JoinTables, join_bucket
 from movielens_assets.episodes.parquet import parquet_file
 from movielens_assets.episodes.records import ASSET, EpisodeFile
 from movielens_assets.ratings.minimums import without
@@ -21,7 +21,7 @@ from movielens_assets.store import Store
 
 
 @dataclass(frozen=True)
-class Job:
+class JoinContext:
     """What every task of one build shares."""
 
     store: Store
@@ -30,7 +30,7 @@ class Job:
     end: int
     dropped_users: Array
     dropped_movies: Array
-    tables: Tables
+    tables: JoinTables
     recipe: Recipe
 
     def join(self, place: BucketPlace) -> EpisodeBatch | None:
@@ -40,14 +40,14 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Part:
+class WrittenPart:
     file: EpisodeFile
     counts: Counter[str]
     lengths: Counter[int]  # episodes, by the power of two at or below their length
     rewards: Counter[float]  # steps, by reward to two decimals
 
 
-def write_part(job: Job, numbered: tuple[int, BucketPlace]) -> Part | None:
+def write_part(job: JoinContext, numbered: tuple[int, BucketPlace]) -> WrittenPart | None:
     number, place = numbered
     batch = job.join(place)
     if batch is None:
@@ -69,7 +69,9 @@ def write_part(job: Job, numbered: tuple[int, BucketPlace]) -> Part | None:
         steps_backwards=int(is_backwards.sum()),
     )
     powers = 2 ** np.log2(batch.lengths).astype(np.int64)
-    return Part(file, counts, _tally(powers, np.ones_like(powers)), _tally(rewards.round(2), steps_by_reward))
+    return WrittenPart(
+        file, counts, _tally(powers, np.ones_like(powers)), _tally(rewards.round(2), steps_by_reward)
+    )
 
 
 def _written_counts(data: bytes, schema: pa.Schema) -> dict[str, int]:

@@ -13,8 +13,8 @@ from movielens_assets.common.errors import StoreError
 from movielens_assets.common.ids import id_keys
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.inputs import ScaledRatings
-from movielens_assets.episodes.join import Tables
-from movielens_assets.episodes.part import Job, Part
+from movielens_assets.episodes.join import JoinTables
+from movielens_assets.episodes.part import JoinContext, WrittenPart
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
 from movielens_assets.ratings.raw import BucketPlace
 from movielens_assets.store import TableArtifact, table_digest, version_of
@@ -72,12 +72,12 @@ class EpisodePlan:
     def observation_names(self) -> list[str]:
         return list(self.users.table.column_names[1:] + self.movies.table.column_names[3:]) or ["constant"]
 
-    def tasks(self) -> tuple[Job, list[tuple[int, BucketPlace]]]:
+    def tasks(self) -> tuple[JoinContext, list[tuple[int, BucketPlace]]]:
         """What `write_part` takes: the job to broadcast, and an item for each bucket."""
         users, movies = self._named
         snapshot, selection = self.ratings.snapshot, self.ratings.selection
         actions = to_numpy(movies["action"])
-        tables = Tables(
+        tables = JoinTables(
             user_ids=id_keys(users["user_id"]),
             user_codes=matrix_of(users, 1, np.int32),
             movie_ids=id_keys(movies["movie_id"])[actions > 0],
@@ -85,7 +85,7 @@ class EpisodePlan:
             genres=matrix_of(movies, 3, np.uint8)[actions > 0],
             scaler=self.ratings.scaler,
         )
-        job = Job(
+        job = JoinContext(
             snapshot.raw.store,
             self.version,
             snapshot.raw.version,
@@ -97,7 +97,7 @@ class EpisodePlan:
         )
         return job, list(enumerate(snapshot.buckets))
 
-    def manifest(self, results: list[Part | None]) -> EpisodesManifest:
+    def manifest(self, results: list[WrittenPart | None]) -> EpisodesManifest:
         """Refuses parts that don't add up to the plan, so that they are never published."""
         parts = [part for part in results if part]
         counts = sum((part.counts for part in parts), Counter[str]())
@@ -145,7 +145,7 @@ class EpisodePlan:
             ratings_lost=ratings_lost,
             ratings_read=snapshot.count + snapshot.duplicates,
             duplicates=snapshot.duplicates,
-            ratings_per_month={name: totals.ratings for name, totals in snapshot.months.items()},
+            ratings_per_month={name: totals.ratings for name, totals in snapshot.periods.items()},
             unknown_users=len(snapshot.users.ids) - len(users) if len(self.users.table) else 0,
             unknown_movies=int((~to_numpy(movies["listed"])).sum()) if has_movies_file else 0,
         )

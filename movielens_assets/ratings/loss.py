@@ -38,7 +38,7 @@ class Loss(Record):
 
 def loss_between(before: RawRatings, after: RawRatings) -> Loss:
     """A rating whose time or stars were corrected is not lost, and new ratings make up for none."""
-    old, new = before.months, after.months
+    old, new = before.periods, after.periods
     pieces, kept = (Counter(chain(*raw.manifest.pieces)) for raw in (before, after))
     if (pieces and pieces <= kept) or all(
         name in new and new[name].content == totals.content for name, totals in old.items()

@@ -65,7 +65,7 @@ def apply_minimums(snapshot: Snapshot, min_user: int, min_movie: int) -> Selecti
     if users == 0:
         raise NothingLeftError(
             f"min_user_ratings={min_user} and min_movie_ratings={min_movie} leave none of the "
-            f"{snapshot.count:,} ratings up to {snapshot.month}."
+            f"{snapshot.count:,} ratings up to {snapshot.period}."
         )
     movies, ratings = int(np.count_nonzero(movie_counts)), int(movie_counts.sum())
     return Selection(gone_users, gone_movies, users, movies, ratings, dropped)

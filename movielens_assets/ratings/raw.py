@@ -14,7 +14,7 @@ from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.cleaning import clean_bucket
 from movielens_assets.ratings.runs import ALL_USERS, Block, Run, Slice, UserRange, read_slices, slices_of
-from movielens_assets.ratings.summary import FirstSeen, Totals
+from movielens_assets.ratings.summary import FirstSeen, PeriodTotals
 from movielens_assets.sources import FileColumns
 from movielens_assets.store import Committed, Manifest, Record, Store, StoredFile, version_of
 from movielens_assets.store.artifacts import read_arrow_file
@@ -43,7 +43,7 @@ class Overlap(Record):
 class RawManifest(Manifest):
     asset: str = ASSET
     files: tuple[RawFile, ...]
-    months: dict[str, Totals]
+    months: dict[str, PeriodTotals]
     pieces: tuple[tuple[str, ...], ...] = ()  # for each ratings file, the versions of its runs
     runs: tuple[Run, ...] = ()  # those, or what they were merged into
     ranges: tuple[BucketRange, ...] = ()
@@ -80,7 +80,7 @@ class RawRatings(Committed[RawManifest]):
     kind = RawManifest
 
     @property
-    def months(self) -> dict[str, Totals]:
+    def periods(self) -> dict[str, PeriodTotals]:
         """Totals of each month that has ratings, oldest first."""
         return dict(sorted(self.manifest.months.items()))
 
@@ -89,16 +89,16 @@ class RawRatings(Committed[RawManifest]):
         return sum(totals.ratings for totals in self.manifest.months.values())
 
     @property
-    def first_month(self) -> str:
-        return min(self.months)
+    def first_period(self) -> str:
+        return min(self.periods)
 
     @property
-    def last_month(self) -> str:
-        return max(self.months)
+    def last_period(self) -> str:
+        return max(self.periods)
 
     @property
-    def period(self) -> PeriodUnit:
-        return unit_of(self.first_month)
+    def period_unit(self) -> PeriodUnit:
+        return unit_of(self.first_period)
 
     @cached_property
     def buckets(self) -> list[BucketPlace]:

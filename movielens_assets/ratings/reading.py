@@ -126,7 +126,7 @@ class SourceReading:
         """Record the store as this source's."""
         source = self.source
         self._check_store(source.location)  # another source's build may have finished meanwhile
-        first = min([self.ratings.first_month, *self._store.partitions("episodes")])
+        first = min([self.ratings.first_period, *self._store.partitions("episodes")])
         self._store.put(
             INFO_KEY,
             StoreInfo(

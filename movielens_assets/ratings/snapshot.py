@@ -10,7 +10,7 @@ from movielens_assets.common.periods import parse_period, period_end
 from movielens_assets.common.threads import map_in_threads
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.raw import BucketPlace, RawRatings
-from movielens_assets.ratings.summary import FirstSeen, Totals
+from movielens_assets.ratings.summary import FirstSeen, PeriodTotals
 from movielens_assets.store import Manifest, Store, version_of
 
 Result = TypeVar("Result")
@@ -26,41 +26,41 @@ class Snapshot:
     """The ratings up to the end of `month`, as a view of the raw ratings."""
 
     raw: RawRatings
-    month: str
+    period: str
     keeps_file_order: bool = False  # only then does the order of rows belong to the content
 
     def __post_init__(self) -> None:
-        parse_period(self.month, self.raw.period)
+        parse_period(self.period, self.raw.period_unit)
 
     @cached_property
-    def months(self) -> dict[str, Totals]:
-        return {month: totals for month, totals in self.raw.months.items() if month <= self.month}
+    def periods(self) -> dict[str, PeriodTotals]:
+        return {month: totals for month, totals in self.raw.periods.items() if month <= self.period}
 
     @cached_property
     def version(self) -> str:
         keys = ["ratings", "content"] + ["tie_order"] * self.keeps_file_order
-        content = {month: [getattr(totals, key) for key in keys] for month, totals in self.months.items()}
+        content = {month: [getattr(totals, key) for key in keys] for month, totals in self.periods.items()}
         return version_of("ratings_as_of", content, *self.raw.manifest.text_ids)
 
     @property
     def end(self) -> int:
-        return period_end(self.month)
+        return period_end(self.period)
 
     @property
     def count(self) -> int:
-        return sum(totals.ratings for totals in self.months.values())
+        return sum(totals.ratings for totals in self.periods.values())
 
     @property
     def duplicates(self) -> int:
-        return sum(totals.duplicates for totals in self.months.values())
+        return sum(totals.duplicates for totals in self.periods.values())
 
     @property
     def repeats(self) -> int:
-        return sum(totals.repeats for totals in self.months.values())
+        return sum(totals.repeats for totals in self.periods.values())
 
     @property
     def rating_range(self) -> tuple[float, float]:
-        totals = self.months.values()
+        totals = self.periods.values()
         return min(month.lowest for month in totals), max(month.highest for month in totals)
 
     @cached_property
@@ -89,7 +89,7 @@ class Snapshot:
                 SnapshotManifest(
                     asset=asset,
                     version=self.version,
-                    last_month=max(self.months),
+                    last_month=max(self.periods),
                     keeps_file_order=self.keeps_file_order,
                 )
             )
@@ -102,6 +102,6 @@ class Snapshot:
         snapshot = cls(raw, manifest.last_month, manifest.keeps_file_order)
         if snapshot.version != version:
             raise StoreError(
-                f"The ratings up to {snapshot.month} changed. Materialize ratings_as_of and what follows."
+                f"The ratings up to {snapshot.period} changed. Materialize ratings_as_of and what follows."
             )
         return snapshot

@@ -52,7 +52,7 @@ class FirstSeen:
         return cls(ids, to_numpy(table["first_time"]) * NANO + fractions, texts)
 
 
-class Totals(Record):
+class PeriodTotals(Record):
     """One month's or day's ratings, in sum."""
 
     ratings: int
@@ -90,10 +90,10 @@ class MonthlyTotals:
     def negated(self) -> Self:
         return replace(self, sums=-self.sums)
 
-    def by_month(self, period: PeriodUnit) -> dict[str, Totals]:
+    def by_month(self, period: PeriodUnit) -> dict[str, PeriodTotals]:
         rows = zip(*(column.tolist() for column in vars(self).values()), strict=True)
         return {
-            period_name(number, period): Totals(
+            period_name(number, period): PeriodTotals(
                 ratings=ratings,
                 duplicates=duplicates,
                 repeats=repeats,
@@ -106,7 +106,7 @@ class MonthlyTotals:
         }
 
     @classmethod
-    def from_months(cls, months: dict[str, Totals]) -> Self:
+    def from_months(cls, months: dict[str, PeriodTotals]) -> Self:
         totals = months.values()
         sums = [
             (t.ratings, t.duplicates, t.repeats, int(t.content, 16), int(t.tie_order, 16)) for t in totals

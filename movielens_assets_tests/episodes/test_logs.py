@@ -228,11 +228,11 @@ def test_a_stray_rating_is_refused_unless_the_range_is_given(tmp_path, stray):
     ratings = np.insert(STARS, 2000, stray)
     with pytest.raises(SourceError, match=f"line 2002: rating '{stray}' .*rating_range"):
         read_ratings(tmp_path, ratings)
-    assert read_ratings(tmp_path, ratings, rating_range=[1, 5]).months["2001-01"].ratings == 3001
+    assert read_ratings(tmp_path, ratings, rating_range=[1, 5]).periods["2001-01"].ratings == 3001
 
 
 def test_a_first_half_star_is_no_stray(tmp_path):
-    assert read_ratings(tmp_path, np.append(STARS, 0.5)).months["2001-01"].lowest == 0.5
+    assert read_ratings(tmp_path, np.append(STARS, 0.5)).periods["2001-01"].lowest == 0.5
 
 
 @pytest.mark.parametrize("size", [100, 3000, 100_000])

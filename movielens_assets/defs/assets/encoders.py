@@ -22,8 +22,8 @@ def ratings_as_of(
 ) -> Made[Snapshot]:
     """Every rating up to the end of the month, UTC. Later ratings leave its version alone."""
     snapshot = Snapshot(raw_ratings, context.partition_key, recipe.ties == "file")
-    if not snapshot.months:
-        raise SkippedError(f"{snapshot.month} is before the first rating, in {raw_ratings.first_month}.")
+    if not snapshot.periods:
+        raise SkippedError(f"{snapshot.period} is before the first rating, in {raw_ratings.first_period}.")
     first = first_ratings(snapshot.read(snapshot.buckets[0]))
     counts = {"users": len(snapshot.users.ids), "movies": len(snapshot.movies.ids)}
     sources = lineage({name: [f"raw_ratings.{name}"] for name in first.column_names})

@@ -91,9 +91,9 @@ def raw_ratings(
     loss = tolerated_loss(raw, is_meant=config.source_shrank)
     reading.claim_store()
     reading.note("raw_ratings", raw.version, loss)
-    duplicates = sum(month.duplicates for month in raw.months.values())
+    duplicates = sum(month.duplicates for month in raw.periods.values())
     first = first_ratings(raw.buckets[0].read(store))
-    facts = {"duplicates_dropped": duplicates, "first_month": raw.first_month, "last_month": raw.last_month}
+    facts = {"duplicates_dropped": duplicates, "first_month": raw.first_period, "last_month": raw.last_period}
     facts["ratings_lost"] = loss.lost if loss else 0
     facts |= describe_reading(reading.source, raw)
     return Made(
