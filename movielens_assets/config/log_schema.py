@@ -24,6 +24,7 @@ class LogSchema:
     events: Mapping[str, float] | None = None
     ids: str = "fitted"
     encoding: str | None = None
+    duplicates: str = "drop"
     user_columns: Sequence[str] = ()
     movie_columns: Sequence[str] = ()
     # Which of `user_id` and `movie_id` the ratings have shown to be text.
@@ -39,9 +40,14 @@ class LogSchema:
 
     def ratings_keys(self) -> dict[str, Any]:
         """The keys that reading the ratings uses, where they differ from their defaults."""
-        keys, defaults = ("columns", "events", "ids", "encoding"), LogSchema()
+        keys, defaults = ("columns", "events", "ids", "encoding", "duplicates"), LogSchema()
         return {key: getattr(self, key) for key in keys if getattr(self, key) != getattr(defaults, key)}
 
     @property
     def has_users(self) -> bool:
         return self.given("user_id") != NONE
+
+    @property
+    def drops_duplicates(self) -> bool:
+        """Whether rows that agree in every column count once. Without users, every row is an episode."""
+        return self.duplicates == "drop" and self.has_users

@@ -50,7 +50,7 @@ def _as_list(names: object) -> object:
 _Number = Annotated[float, Strict()]
 _Name = Annotated[str, Field(min_length=1)]
 _Names = Annotated[list[_Name], Field(description="a list of columns' names"), BeforeValidator(_as_list)]
-_READING_KEYS = ("columns", "events", "ids", "encoding", "user_columns", "movie_columns")
+_READING_KEYS = ("columns", "events", "ids", "encoding", "duplicates", "user_columns", "movie_columns")
 _Role = Literal["user", "movie", "time", "rating", "propensity"]
 
 
@@ -109,6 +109,7 @@ class Recipe(JsonArtifact):
         _unset_by("none"),
         AfterValidator(_codec),
     ] = None
+    duplicates: Literal["drop", "keep"] = "drop"
 
     def updated(self, values: Mapping[str, Any]) -> Self:
         """A key with a dot, such as `columns.user`, changes one entry of its table."""

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import struct
 import zipfile
 import zlib
@@ -21,6 +22,8 @@ from movielens_assets.sources.s3 import S3Object
 
 # zipfile reports damage in all of these ways.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError, OverflowError)
+# How Spark, Dask, Arrow, DuckDB and Hive name the parts of a table.
+_PART_NAME = re.compile(r"(part|data)[-_.]\d.*|\d{6}_\d+(\..*)?", re.IGNORECASE)
 
 
 class CellError(SourceError):
@@ -166,3 +169,18 @@ class SourceFiles:
     users: SourceFile | None = None
     movies: SourceFile | None = None
     passed_over: tuple[str, ...] = ()  # the names of other tables that lie with them
+
+    @property
+    def table_numbers(self) -> tuple[int, ...]:
+        """A number for each ratings file. Only the parts of one partitioned folder or table share theirs."""
+        numbers: dict[str, int] = {}
+        return tuple(numbers.setdefault(_table_of(file.name), len(numbers)) for file in self.ratings)
+
+
+def _table_of(name: str) -> str:
+    """Give the folder of the partitioned table that a file is a part of, or else the file's own name."""
+    *folders, file_name = name.split("/")
+    for depth, folder in enumerate(folders):
+        if "=" in folder:
+            return "/".join([*folders[:depth], ""])
+    return "/".join([*folders, ""]) if _PART_NAME.fullmatch(file_name) else name

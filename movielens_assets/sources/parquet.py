@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +13,9 @@ from movielens_assets.sources import limits
 from movielens_assets.sources.columns import BadHeaderError, Kind
 from movielens_assets.sources.files import CellError, SourceFile
 from movielens_assets.tabular.delimited import BadValueError, Columns, Convert
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import FileMetaData
 
 T = TypeVar("T")
 
@@ -54,7 +57,7 @@ def parquet_blocks(file: SourceFile, kind: Kind, most_bytes: int) -> Iterator[tu
         with _open(file) as stream:
             metadata = pq.read_metadata(stream)
             # Texts stay in their dictionaries until it is known how large they would be outside.
-            texts = [leaf.path for leaf in metadata.schema if leaf.physical_type == "BYTE_ARRAY"]
+            texts = _dictionary_texts(metadata)
             reader = pq.ParquetFile(
                 stream,
                 metadata=metadata,
@@ -96,6 +99,17 @@ def parquet_blocks(file: SourceFile, kind: Kind, most_bytes: int) -> Iterator[tu
         raise SourceError(f"{file} is a damaged Parquet file, perhaps cut short: {error}") from error
 
 
+def _dictionary_texts(metadata: "FileMetaData") -> list[str]:
+    """List the text columns that Arrow can read as dictionaries. It can't if they are delta-encoded."""
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    paths = []
+    for position, leaf in enumerate(metadata.schema):
+        encodings = {encoding for group in groups for encoding in group.column(position).encodings}
+        if leaf.physical_type == "BYTE_ARRAY" and not any(name.startswith("DELTA") for name in encodings):
+            paths.append(leaf.path)
+    return paths
+
+
 def _open(file: SourceFile) -> pa.NativeFile:
     if file.path and not file.member and file.stored_bytes(0, 4) == b"PAR1":
         return (
@@ -113,7 +127,7 @@ def _open(file: SourceFile) -> pa.NativeFile:
 def _plain_size(column: pa.Array) -> int:
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         return _plain_size(column.flatten())
-    if pa.types.is_dictionary(column.type):
+    if pa.types.is_dictionary(column.type) and not pa.types.is_primitive(column.type.value_type):
         return pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
     return int(column.nbytes)
 

@@ -16,6 +16,8 @@ from movielens_assets.common.ids import IdTexts, id_keys
 from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers, times
 from movielens_assets.sources.chunks import CHUNK_BYTES, Chunk, chunks
+from movielens_assets.sources.columns import header_key
+from movielens_assets.sources.details import DETAIL, hash_rows
 from movielens_assets.sources.files import SourceFile, UnsplittableError
 from movielens_assets.sources.genres import or_empty
 from movielens_assets.sources.labels import joined_labels, label_key
@@ -43,6 +45,7 @@ class Ratings:
     propensity: Array | None = None
     event: Array | None = None  # the key of its label
     profile: Array | None = None  # the key of the row's `profile_columns`, joined into one text
+    details: Array | None = None  # a non-negative hash of the row's columns that have no role
     file: Array | None = None  # the position of the row's file, once the rows of several are mixed
     # Those of `user_id`, `movie_id` and `profile` that are text.
     texts: Mapping[str, IdTexts] = field(default_factory=dict)
@@ -109,7 +112,8 @@ class _TextBlock:
 
     def _likely_types(self) -> dict[str, pa.DataType]:
         """The columns whose first values are plain numbers, which Arrow converts as it splits."""
-        return {
+        details = {key: pa.binary() for key in self.positions if key.startswith(DETAIL)}
+        return details | {
             role: _TYPES[role]
             for role, texts in self.opening.items()
             if role in _TYPES
@@ -145,7 +149,8 @@ class RatingsFile:
     @property
     def roles(self) -> dict[str, str]:
         """The name of the column that plays each role."""
-        roles = {role: self._first.header[i] for role, i in self._first.positions.items()}
+        positions = self._first.positions
+        roles = {role: self._first.header[i] for role, i in positions.items() if not role.startswith(DETAIL)}
         if not times.is_time_of_day(self._first.opening["timestamp"]):
             roles.pop("date", None)
         return dict(sorted(roles.items(), key=lambda item: self._first.positions[item[0]]))
@@ -234,9 +239,20 @@ class RatingsFile:
         seconds, nanoseconds = self._clock.read(_times(columns))
         propensity = numbers.propensities(columns["propensity"]) if "propensity" in columns else None
         users = keys.get("user_id", seconds)
-        further = nanoseconds, propensity, keys.get("event"), keys.get("profile")
+        further = nanoseconds, propensity, keys.get("event"), keys.get("profile"), self._details(columns)
         in_order = {role: IdTexts.united([each]) for role, each in known.items()}
         return Ratings(users, keys["movie_id"], rating, seconds, *further, texts=in_order)
+
+    def _details(self, columns: Columns) -> Array | None:
+        """Hash the columns that have no role. Naming one in `user_columns` must not merge any rows."""
+        if not self.schema.drops_duplicates:
+            return None
+        details = {key: column for key, column in columns.items() if key.startswith(DETAIL)}
+        for name in self.schema.profile_columns:
+            details[DETAIL + header_key(name)] = columns[PROFILE + name]
+        if "date" in columns and not times.is_time_of_day(columns["timestamp"]):
+            details[DETAIL + "date"] = columns["date"]
+        return hash_rows(details) if details else None
 
     def _ratings(self, columns: Columns) -> Array:
         if "rating" in columns:

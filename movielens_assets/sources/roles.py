@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from movielens_assets.common.text import quoted
 from movielens_assets.config.log_schema import NONE, RECIPE_KEYS, LogSchema
 from movielens_assets.sources.columns import MOVIE_ID, USER_ID, BadHeaderError, Kind, header_key
+from movielens_assets.sources.details import detail_positions
 
 PROFILE = "user."  # starts the role of each of the schema's `profile_columns`
 _USUAL_NAMES = {
@@ -52,6 +53,12 @@ class RatingsKind(Kind):
         return cls(names, tuple(dict.fromkeys(required)), unnamed, is_log=True, schema=schema)
 
     def locate(self, header: Sequence[str]) -> dict[str, int]:
+        found = self._locate_roles(header)
+        if self.schema.drops_duplicates:
+            return found | detail_positions(header, set(found.values()))
+        return found
+
+    def _locate_roles(self, header: Sequence[str]) -> dict[str, int]:
         found = super().locate(header)
         if self.schema.events:
             if (labels := found.get("event", found.pop("rating", None))) is None:

@@ -70,7 +70,8 @@ def _arrow_columns(data: bytes, start: int, layout: TextLayout, types: Mapping[s
     # Arrow takes a column of the null type only if all of it is empty.
     empty = [f"surplus {i}" for i in range(width, len(layout.sample[0]) if layout.sample else 0)]
     names += empty
-    if separator == "::" and len(types) == len(layout.columns):
+    all_numbers = len(types) == len(layout.columns) and pa.binary() not in types.values()
+    if separator == "::" and all_numbers:
         # Numbers hold no colon, so `::` is `:` around an empty field, and the text needn't be copied.
         empty += [f"after {name}" for name in names[:-1]]
         names, separator = [each for name in names for each in (name, f"after {name}")][:-1], ":"
@@ -78,8 +79,9 @@ def _arrow_columns(data: bytes, start: int, layout: TextLayout, types: Mapping[s
         if _UNIT_SEPARATOR.encode() in data or b":::" in data:
             raise BadValueError(0, "the separator is not plain")
         data, start, separator = data[start:].replace(b"::", _UNIT_SEPARATOR.encode()), 0, _UNIT_SEPARATOR
-    if types and (b"x" in data or b"X" in data) and re.search(rb"0[xX]", data):
-        raise BadValueError(0, "Arrow would read a hexadecimal number")
+    if (b"x" in data or b"X" in data) and re.search(rb"0[xX]", data):
+        # Arrow would read a hexadecimal number as an integer.
+        types = {name: kind for name, kind in types.items() if not pa.types.is_integer(kind)}
     wanted = {name: types.get(name, pa.string()) for name in layout.columns} | dict.fromkeys(empty, pa.null())
     table = csv.read_csv(
         pa.BufferReader(pa.py_buffer(data).slice(start)),

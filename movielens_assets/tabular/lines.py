@@ -21,7 +21,7 @@ class Line(NamedTuple):
 def lines(data: bytes, start: int = 0) -> Iterator[Line]:
     """The lines that aren't empty. Files that were joined may have a byte-order mark on any of them."""
     for match in _LINE.finditer(data, start):
-        yield Line(match[0].decode(errors="replace").lstrip("\ufeff"), *match.span())
+        yield Line(match[0].decode(errors="backslashreplace").lstrip("\ufeff"), *match.span())
 
 
 def filled_lines(data: bytes, start: int = 0) -> Iterator[Line]:
