@@ -1,4 +1,8 @@
-"""Encoder fits: readable JSON that encodes and decodes without Dagster or Ray. Code 0 means unknown."""
+"""The encoders, which turn users' labels and movies into codes, and ratings into rewards.
+
+Each encoder is fitted on one snapshot and stored as readable JSON. It encodes and decodes without Dagster or
+Ray. Code 0 always means unknown.
+"""
 
 from movielens_assets.encoders.bundle import Encoders
 from movielens_assets.encoders.movies import MovieEncoder

@@ -1,4 +1,4 @@
-"""Fitting the encoders on a snapshot, as a recipe asks."""
+"""Fits the encoders on a snapshot, as a recipe asks."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import RecipeError, SourceError
+from movielens_assets.common.hints import set_keys
 from movielens_assets.common.ids import id_column, id_keys
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders.bundle import Encoders
@@ -18,40 +19,48 @@ from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.ratings.summary import FirstSeen
 from movielens_assets.store import Manifest, Pointer, Store
 
+_MOST_SHOWN_IDS = 5
+
 
 def fit_users(users: pa.Table, snapshot: Snapshot, recipe: Recipe) -> UserEncoder:
+    """Fit the user encoder. By default, refuse a snapshot with users that the users file lacks."""
     if recipe.unknown_ids == "error":
-        _refuse_unknown("user", users, snapshot.users, snapshot, lambda b: (b.user_ids, b.lengths))
-    earlier = _extended_encoders(snapshot.raw.store, recipe)
-    return UserEncoder.fit(users, snapshot.users, earlier.user_encoder if earlier else None)
+        _refuse_unknown("user", users, snapshot.users, snapshot, _ratings_by_user)
+    extended = _extended_encoders(snapshot.raw.store, recipe)
+    earlier = extended.user_encoder if extended else None
+    return UserEncoder.fit(users, snapshot.users, earlier, is_from_log=snapshot.raw.has_profiles)
 
 
 def fit_movies(movies: pa.Table, snapshot: Snapshot, recipe: Recipe) -> MovieEncoder:
+    """Fit the movie encoder. By default, refuse a snapshot with movies that the movies file lacks."""
     if recipe.unknown_ids == "error":
-        rated = snapshot.movies
-        _refuse_unknown("movie", movies, rated, snapshot, lambda b: (b.movies.values, b.movies.counts()))
-    earlier = _extended_encoders(snapshot.raw.store, recipe)
-    return MovieEncoder.fit(movies, snapshot.movies, earlier.movie_encoder if earlier else None)
+        _refuse_unknown("movie", movies, snapshot.movies, snapshot, _ratings_by_movie)
+    extended = _extended_encoders(snapshot.raw.store, recipe)
+    earlier = extended.movie_encoder if extended else None
+    return MovieEncoder.fit(movies, snapshot.movies, earlier)
 
 
 def fit_scaler(snapshot: Snapshot, recipe: Recipe) -> RatingScaler:
-    lowest, highest = recipe.rating_range or _fitted_range(snapshot, recipe)
-    # Ratings are float32, so the ends must be too, or a rating of 0.1 would miss an end of 0.1.
-    return RatingScaler(*np.array([lowest, highest], np.float32).tolist())
+    """Fit the scaler on the recipe's `rating_range`, or else on its `events`, or else on the ratings."""
+    if recipe.rating_range:
+        return RatingScaler(*_as_float32(*recipe.rating_range))
+    if not recipe.events:
+        return RatingScaler.fit(*snapshot.rating_range)
+    # The whole table counts, so that an event is worth the same in every snapshot.
+    lowest, highest = _as_float32(min(recipe.events.values()), max(recipe.events.values()))
+    if lowest >= 0 and highest <= 1:
+        return RatingScaler(0.0, 1.0)
+    return RatingScaler.fit(lowest, highest)
 
 
-def _fitted_range(snapshot: Snapshot, recipe: Recipe) -> tuple[float, float]:
-    lowest, highest = snapshot.rating_range
-    if recipe.events:  # so that an event is worth the same in every snapshot
-        lowest, highest = min(recipe.events.values()), max(recipe.events.values())
-        if 0 <= lowest <= highest <= 1:
-            return 0, 1
-    if lowest == highest:  # as in a log of clicks: each is worth 1, unless it says 0 or less
-        return (0, highest) if highest > 0 else (lowest, 1)
-    return lowest, highest
+def _as_float32(*ratings: float) -> list[float]:
+    """Round as stored ratings are rounded. Otherwise a rating of 0.1 would miss a range that ends at 0.1."""
+    rounded: list[float] = np.array(ratings, np.float32).tolist()
+    return rounded
 
 
 def _extended_encoders(store: Store, recipe: Recipe) -> Encoders | None:
+    """Load the encoders whose codes the recipe asks to keep, if any."""
     if recipe.extend_encoders is None:
         return None
     if all(pointer.version != recipe.extend_encoders for pointer in store.history("episodes", Pointer)):
@@ -62,22 +71,34 @@ def _extended_encoders(store: Store, recipe: Recipe) -> Encoders | None:
     return Encoders.open(store, store.manifest("episodes", recipe.extend_encoders, Manifest).uses)
 
 
+def _ratings_by_user(bucket: Bucket) -> tuple[Array, Array]:
+    return bucket.user_ids, bucket.lengths
+
+
+def _ratings_by_movie(bucket: Bucket) -> tuple[Array, Array]:
+    return bucket.movies.values, bucket.movies.counts()
+
+
 def _refuse_unknown(
     kind: str,
     listed: pa.Table,
     rated: FirstSeen,
     snapshot: Snapshot,
-    tally: Callable[[Bucket], tuple[Array, Array]],
+    count_ratings: Callable[[Bucket], tuple[Array, Array]],
 ) -> None:
+    """Refuse ratings of users, or of movies, that are not in their table."""
     if len(listed) == 0:  # the source has no such file
         return
     unknown = np.setdiff1d(rated.ids, id_keys(listed[f"{kind}_id"]), assume_unique=True)
-    if len(unknown):
-        ratings = sum(int(counts[np.isin(ids, unknown)].sum()) for ids, counts in snapshot.map_buckets(tally))
-        shown = ", ".join(map(str, id_column(unknown[:5], rated.texts).to_pylist())) + (
-            ", ..." if len(unknown) > 5 else ""
-        )
-        raise SourceError(
-            f"{ratings:,} rating(s) name {len(unknown):,} {kind} id(s) that the {kind}s file lacks: {shown}. "
-            "Add them to the file, or keep these ratings with --set unknown_ids=keep."
-        )
+    if len(unknown) == 0:
+        return
+    ratings = 0
+    for ids, counts in snapshot.map_buckets(count_ratings):
+        ratings += int(counts[np.isin(ids, unknown)].sum())
+    shown = ", ".join(map(str, id_column(unknown[:_MOST_SHOWN_IDS], rated.texts).to_pylist()))
+    if len(unknown) > _MOST_SHOWN_IDS:
+        shown += ", ..."
+    raise SourceError(
+        f"{ratings:,} rating(s) name {len(unknown):,} {kind} id(s) that the {kind}s file lacks: {shown}.",
+        set_keys("Add them to the file, or keep these ratings", "unknown_ids=keep"),
+    )

@@ -62,10 +62,11 @@ def write_part(job: JoinContext, numbered: tuple[int, BucketPlace]) -> WrittenPa
     rewards = batch.rewards.values.astype(np.float64)
     is_backwards = np.diff(batch.timestamps) < 0
     is_backwards[np.cumsum(batch.lengths)[:-1] - 1] = False
+    lowest, highest = job.tables.scaler.reward_range
     counts = Counter(
         **_written_counts(data, batch.schema),
         users=len(np.unique(users)),
-        rewards_out_of_range=int(steps_by_reward[~((rewards >= 0) & (rewards <= 1))].sum()),
+        rewards_out_of_range=int(steps_by_reward[~((rewards >= lowest) & (rewards <= highest))].sum()),
         steps_backwards=int(is_backwards.sum()),
     )
     powers = 2 ** np.log2(batch.lengths).astype(np.int64)

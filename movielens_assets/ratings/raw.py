@@ -115,6 +115,11 @@ class RawRatings(Committed[RawManifest]):
         """With each user's `profile`, if the schema had `profile_columns`."""
         return self._table("users.arrow")
 
+    @property
+    def has_profiles(self) -> bool:
+        """Tell whether the users' features come from columns of the log, and not from a users file."""
+        return "profile" in self.user_table.column_names
+
     @cached_property
     def users(self) -> FirstSeen:
         return FirstSeen.from_table(self.user_table)

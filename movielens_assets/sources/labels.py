@@ -9,70 +9,105 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.common.arrays import strings, to_numpy
+from movielens_assets.common.arrays import Array, strings, to_numpy
 from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import limits, numbers
 from movielens_assets.sources.files import SourceFile
 
 # What programs write for a missing value, as `label_key` gives it.
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
-_BETWEEN = "\x1f"
+_SEPARATOR = "\x1f"
 
 
 def label_key(label: str) -> str:
-    """The same for `Comedy`, `COMEDY` and `Comedy.`."""
+    """Return a key that is the same for all spellings of a label, such as `Comedy` and `COMEDY.`."""
     words = unicodedata.normalize("NFKC", label).casefold().replace("\u2019", "'").split()
     return " ".join(words).removesuffix(".")
 
 
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
-    """For each label, the commonest of its spellings. A tie goes to the plainest, in any order of rows."""
-
-    def rank(label: str) -> tuple[int, bool, int, bool, str]:
-        return -counts[label], not label.isascii(), len(label), not label.istitle(), label
-
-    usual: dict[str, str] = {}
-    for label in sorted(counts, key=rank):
-        usual.setdefault(label_key(label), label)
-    return {label: usual[label_key(label)] for label in counts}
+    """Map each spelling to the commonest spelling of its label, given how often each one occurs."""
+    return _preferred_spellings({spelling: -count for spelling, count in counts.items()})
 
 
-def categories(file: SourceFile, texts: pa.Array, name: str) -> pa.Array:
-    """A column of labels, each in its usual spelling."""
+def _preferred_spellings(ranks: Mapping[str, int]) -> dict[str, str]:
+    """Map each spelling to the spelling of its label that has the lowest rank.
+
+    A tie goes to the plainest spelling, so the result doesn't depend on the order of rows.
+    """
+
+    def preference(spelling: str) -> tuple[int, bool, int, bool, str]:
+        return ranks[spelling], not spelling.isascii(), len(spelling), not spelling.istitle(), spelling
+
+    preferred: dict[str, str] = {}
+    for spelling in sorted(ranks, key=preference):
+        preferred.setdefault(label_key(spelling), spelling)
+    return {spelling: preferred[label_key(spelling)] for spelling in ranks}
+
+
+def categories(file: SourceFile, texts: pa.Array, name: str, times: Array | None = None) -> pa.Array:
+    """Give each label of a column one spelling.
+
+    Args:
+        file: The file that errors name.
+        texts: The column. Nulls stay null.
+        name: The column's name, for errors.
+        times: The time of each row, if the rows are dated. The earliest spelling then wins, so that no later
+            row changes an earlier one. Otherwise the commonest wins.
+    """
     encoded = texts.dictionary_encode()
     if len(encoded.dictionary) > limits.CATEGORIES:
         raise SourceError(
             f"{file} has more than the limit of {limits.CATEGORIES:,} different values of {name}."
         )
-    labels = [_without_decimals(label) for label in encoded.dictionary.to_pylist()]
+    spellings = [_without_decimals(text) for text in encoded.dictionary.to_pylist()]
+    indices = to_numpy(encoded.indices.drop_null())
+    if times is None:
+        chosen = usual_spellings(_count_spellings(spellings, indices))
+    else:
+        chosen = _preferred_spellings(_first_times(spellings, indices, times[to_numpy(texts.is_valid())]))
+    return strings([chosen[spelling] for spelling in spellings]).take(encoded.indices)
+
+
+def _count_spellings(spellings: list[str], indices: Array) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for label, count in zip(labels, np.bincount(to_numpy(encoded.indices.drop_null())).tolist(), strict=True):
-        counts[label] += count
-    usual = usual_spellings(counts)
-    return strings([usual[label] for label in labels]).take(encoded.indices)
+    for spelling, count in zip(spellings, np.bincount(indices).tolist(), strict=True):
+        counts[spelling] += count
+    return counts
+
+
+def _first_times(spellings: list[str], indices: Array, times: Array) -> dict[str, int]:
+    earliest = np.full(len(spellings), np.iinfo(np.int64).max)
+    np.minimum.at(earliest, indices, times)
+    first_times: dict[str, int] = {}
+    for spelling, time in zip(spellings, earliest.tolist(), strict=True):
+        first_times[spelling] = min(time, first_times.get(spelling, time))
+    return first_times
 
 
 def label_text(column: pa.Array) -> pa.Array:
-    """Null where the value is missing."""
+    """Convert a column to text, with null wherever a cell says that its value is missing."""
     texts = numbers.as_text(column)
     is_missing = pc.is_in(pc.ascii_lower(texts), strings(sorted(MISSING)))
     return pc.if_else(is_missing, pa.nulls(len(texts), pa.string()), texts)
 
 
 def joined_labels(columns: list[pa.Array]) -> pa.Array:
-    """One text for each row of several columns of labels, which `split_labels` takes apart."""
-    cells = (pc.replace_substring(label_text(column), _BETWEEN, " ") for column in columns)
-    return pc.binary_join_element_wise(*cells, strings([_BETWEEN])[0], null_handling="replace")
+    """Join several columns of labels into one text for each row. `split_labels` takes it apart again."""
+    cells = (pc.replace_substring(label_text(column), _SEPARATOR, " ") for column in columns)
+    return pc.binary_join_element_wise(*cells, strings([_SEPARATOR])[0], null_handling="replace")
 
 
 def split_labels(joined: pa.Array, count: int) -> list[pa.Array]:
-    cells = pc.split_pattern(joined, _BETWEEN).flatten()
+    """Split the texts that `joined_labels` made into their `count` columns."""
+    cells = pc.split_pattern(joined, _SEPARATOR).flatten()
     return [label_text(cells[column::count]) for column in range(count)]
 
 
 def _without_decimals(label: str) -> str:
-    """A column of whole numbers that has a gap comes back from pandas as floats."""
+    """Turn `25.0` into `25`, because pandas writes whole numbers as floats if their column has a gap."""
     if re.fullmatch(r"[0-9]{1,9}[.,][0-9]+([eE]\+0?[0-9])?", label):
         number = float(label.replace(",", "."))
-        return str(int(number)) if number.is_integer() else label
+        if number.is_integer():
+            return str(int(number))
     return label

@@ -1,10 +1,10 @@
-"""Reads the users file."""
+"""Reads the users table, from the users file or from columns of the log."""
 
 from collections.abc import Sequence
 
 import pyarrow as pa
 
-from movielens_assets.common.arrays import one_array, table_of
+from movielens_assets.common.arrays import Array, one_array, table_of, to_numpy
 from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources.columns import USER_ID, Kind, header_key
 from movielens_assets.sources.files import SourceFile, SourceFiles
@@ -22,12 +22,16 @@ _NAMES = {
 
 
 def read_users(source: SourceFiles, schema: LogSchema) -> pa.Table | None:
-    """`user_id` in order, and as text the file's gender, age, occupation, zipcode and `user_columns`."""
+    """Read the users file, or return None if there is none to use.
+
+    The table is sorted by `user_id`. Its other columns are text: those of gender, age, occupation and
+    zipcode that the file has, and then the recipe's `user_columns`.
+    """
     if source.users is None or not schema.has_users:
         return None
     names = _NAMES | {"user_id": (header_key(schema.given("user_id") or "userid"), *_NAMES["user_id"])}
     unnamed = {5: tuple(_NAMES), 2: ("user_id", "")}
-    kind = Kind(names, ("user_id",), unnamed, _age_where_numbers_are).with_columns(schema.user_columns)
+    kind = Kind(names, ("user_id",), unnamed, _order_age_and_gender).with_columns(schema.user_columns)
 
     def convert(columns: Columns) -> pa.Table:
         labels = {name: label_text(column) for name, column in columns.items() if name != "user_id"}
@@ -38,20 +42,34 @@ def read_users(source: SourceFiles, schema: LogSchema) -> pa.Table | None:
 
 
 def logged_users(source: SourceFiles, schema: LogSchema, profiles: pa.Table) -> pa.Table:
-    """As `read_users` gives them, from each user's `profile`: the `profile_columns` of their first row."""
+    """Make the table that `read_users` would give from the `user_columns` of the log itself.
+
+    Args:
+        source: The log's files.
+        schema: Its `profile_columns` name the table's columns.
+        profiles: Each user's `user_id`, the `first_time` at which the user appears, and the `profile` that
+            joins the labels of that first row.
+    """
     labels = split_labels(one_array(profiles["profile"]), len(schema.profile_columns))
     columns = dict(zip(schema.profile_columns, labels, strict=True))
-    return _tidy(source.ratings[0], table_of(user_id=profiles["user_id"], **columns))
+    table = table_of(user_id=profiles["user_id"], **columns)
+    return _tidy(source.ratings[0], table, to_numpy(profiles["first_time"]))
 
 
-def _tidy(file: SourceFile, table: pa.Table) -> pa.Table:
+def _tidy(file: SourceFile, table: pa.Table, times: Array | None = None) -> pa.Table:
+    """Give each label one spelling, and each user one row. Zip codes are kept exactly."""
     columns = {name: one_array(table[name]) for name in table.column_names}
-    for name in columns.keys() - {"user_id", "zipcode"}:
-        columns[name] = categories(file, columns[name], name)
+    for name in table.column_names:
+        if name not in ("user_id", "zipcode"):
+            columns[name] = categories(file, columns[name], name, times)
     return one_row_per_id(file, table_of(**columns))
 
 
-def _age_where_numbers_are(header: Sequence[str], rows: list[list[str]]) -> Sequence[str]:
-    """MovieLens 100K has age before gender, and 1M has it after."""
-    second, third = (sum(row[i][:1].isdigit() for row in rows if len(row) > 2) for i in (1, 2))
-    return (header[0], header[2], header[1], *header[3:]) if second > third else header
+def _order_age_and_gender(header: Sequence[str], rows: list[list[str]]) -> Sequence[str]:
+    """Put `age` where the numbers are. MovieLens 100K has it before gender, and 1M has it after."""
+    full_rows = [row for row in rows if len(row) > 2]
+    numbers_in_second = sum(row[1][:1].isdigit() for row in full_rows)
+    numbers_in_third = sum(row[2][:1].isdigit() for row in full_rows)
+    if numbers_in_second > numbers_in_third:
+        return (header[0], header[2], header[1], *header[3:])
+    return header

@@ -15,14 +15,14 @@ VERSION_LENGTH = 16
 # Raise an asset's number whenever the same inputs would give it another result.
 CODE_VERSIONS = {
     "recipe": "1",
-    "raw_users": "1",
+    "raw_users": "2",
     "raw_movies": "1",
     "rating_runs": "2",
     "raw_ratings": "2",
     "ratings_as_of": "1",
-    "user_encoder": "1",
+    "user_encoder": "2",
     "movie_encoder": "1",
-    "rating_scaler": "1",
+    "rating_scaler": "2",
     "encoded_users": "1",
     "encoded_movies": "1",
     "scaled_ratings": "1",

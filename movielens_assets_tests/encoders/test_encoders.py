@@ -9,12 +9,21 @@ import pytest
 from movielens_assets.cluster import ray_session
 from movielens_assets.common.errors import EncoderMismatchError, MovieLensError
 from movielens_assets.common.text import natural_order
-from movielens_assets.encoders import Encoders, MovieEncoder, RatingScaler, UserEncoder, movies, scaler, users
+from movielens_assets.encoders import (
+    Encoders,
+    MovieEncoder,
+    RatingScaler,
+    UserEncoder,
+    bundle,
+    movies,
+    scaler,
+    users,
+)
 from movielens_assets_tests.building import as_lists, build_plain
 from movielens_assets_tests.reference import USER_COLUMNS, read_folder
 
 
-@pytest.mark.parametrize("module", [movies, scaler, users])
+@pytest.mark.parametrize("module", [bundle, movies, scaler, users])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert (failed, attempted > 0) == (0, True)
