@@ -4,9 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from movielens_assets.common.arrays import to_arrow, to_numpy
-from movielens_assets.observations.fits import number_users
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.observations.steps import Steps
+from movielens_assets.observations.steps import Steps, number_users
 
 MOST_STEPS = 2_000_000
 

@@ -1,7 +1,8 @@
-"""Users' steps as flat columns, which states point into."""
+"""Holds users' steps as flat columns, which states point into."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -10,23 +11,49 @@ from movielens_assets.common.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """What steps leave behind for later states. A user's steps are adjacent and in time order."""
+    """Holds what later states know of some steps. A user's steps are adjacent and in time order.
+
+    Attributes:
+        actions: Each step's action. A movie that the snapshot hasn't seen is 0.
+        rewards: Each step's reward.
+        ratings: Each step's rating, as the log gave it.
+        movies: Each step's row of `SnapshotFits.genres`. A movie without an action still has genres.
+        new_visit: Whether the step starts a visit.
+        tied: Whether the step before has the same time, and was hidden from this one.
+    """
 
     actions: Array
     rewards: Array
     ratings: Array
-    movies: Array  # rows of `SnapshotFits.genres`, since a movie without an action still has genres
+    movies: Array
     new_visit: Array
-    tied: Array  # whether the step before has the same time, and was hidden from this one
+    tied: Array
 
     def __len__(self) -> int:
         return len(self.actions)
 
     def take(self, rows: Array) -> "History":
+        """Copy the steps at these indices."""
         return History(*(getattr(self, column.name)[rows] for column in fields(History)))
 
     @staticmethod
     def joined(parts: Sequence["History"]) -> "History":
+        """Put histories end to end."""
         return History(
             *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(History))
         )
+
+    def next_step_with(self, actions: Array, start: Array) -> Array:
+        """Find the first step from the index `start` on that has each action, by binary search.
+
+        The arguments are broadcast together. Where no such step exists, the result is `len(self)` or more.
+        """
+        first_key = actions.astype(np.int64) * len(self)
+        found: Array = self._keys_by_action[np.searchsorted(self._keys_by_action, first_key + start)]
+        return found - first_key
+
+    @cached_property
+    def _keys_by_action(self) -> Array:
+        """Sort the steps as the keys `action * len(self) + index`, and add a key that ends every search."""
+        keys = self.actions.astype(np.int64) * len(self) + np.arange(len(self))
+        return np.append(np.sort(keys), np.iinfo(np.int64).max)

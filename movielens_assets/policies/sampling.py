@@ -9,9 +9,8 @@ import pyarrow as pa
 from movielens_assets.common.arrays import Array, spans, to_arrow, to_numpy
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT
-from movielens_assets.observations.fits import number_users
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.observations.steps import Steps, last_of_each
+from movielens_assets.observations.steps import Steps, last_of_each, number_users
 from movielens_assets.policies.options import TrainingOptions
 
 STEPS_IN_MEMORY = 3_000_000

@@ -159,7 +159,7 @@ except m.MovieLensError as error:
 @pytest.mark.parametrize("call", ["export('rllib', episodes, out)", "episodes.export('rllib', out)"])
 def test_a_killed_export_leaves_nothing_that_prune_does_not_find(tmp_path, call):
     dataset = build_plain(tmp_path / "store", "demo", "2023-01", bucket_rows=12_000)
-    _ = dataset.movie_vectors
+    dataset.state_space.movie_vectors.save(dataset.store, "movie_vectors")
     before = {path for path in tmp_path.rglob("*") if path.is_file()}
     code = f"""
 import os, pathlib, movielens_assets as m
