@@ -6,12 +6,12 @@ import numpy as np
 
 from movielens_assets.common.arrays import Array, spans
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
+from movielens_assets.evaluation.liked import is_liked
 from movielens_assets.evaluation.options import SLICES
 from movielens_assets.evaluation.ranking import Policy, dense_runs, scores_of, top_lists
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps
 
-LIKED_STARS = 4
 _MEANS = ("hr", "ndcg", "mrr", "liked_hr")
 
 
@@ -44,11 +44,11 @@ class Tally:
             ranks = self._sampled_ranks(steps, rows, self._negatives)
         else:
             ranks = self._ranks(steps, rows, 2 * self.users + cells)
-        is_liked = steps.ratings[rows] >= LIKED_STARS
-        columns = [np.ones(len(rows)), is_liked]
+        liked = is_liked(steps.rewards[rows])
+        columns = [np.ones(len(rows)), liked]
         for length in self._k:
             is_hit = ranks <= length
-            columns += [is_hit, is_hit / np.log2(ranks + 1), is_hit / ranks, is_hit & is_liked]
+            columns += [is_hit, is_hit / np.log2(ranks + 1), is_hit / ranks, is_hit & liked]
         sums = np.column_stack([np.bincount(cells, column, 2 * len(users)) for column in columns])
         self._sums.append(sums.reshape(len(users), 2, len(columns)))
         self._is_new.append(rows[first_rows] == steps.user_start[rows[first_rows]])

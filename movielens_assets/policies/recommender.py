@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from movielens_assets.evaluation import liked
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.policies.inputs import Inputs
 from movielens_assets.policies.layers import Dropout, feed_forward
@@ -11,7 +12,6 @@ from movielens_assets.policies.network import Network
 
 _DROPOUT = 0.2
 _WINDOW = 20
-_LIKED_REWARD = 0.7
 _TRAITS = 5
 
 
@@ -90,7 +90,7 @@ class Recommender(Network):
     def _sums(self, inputs: Inputs) -> Tensor:
         """Of each row's liked movies, and of its others. A step is read once, however many rows know it."""
         cuts, ends = np.unique(np.concatenate([inputs.start, inputs.stop]), return_inverse=True)
-        is_liked = inputs.step_rewards > _LIKED_REWARD
+        is_liked = liked.is_liked(inputs.step_rewards)
         liked_before = np.append(0, np.cumsum(is_liked))[cuts]
         actions = np.concatenate([inputs.step_actions[is_liked], inputs.step_actions[~is_liked]])
         offsets = np.concatenate([liked_before, is_liked.sum() + cuts - liked_before])

@@ -13,6 +13,7 @@ from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.progress import report
 from movielens_assets.common.text import quoted
+from movielens_assets.evaluation.liked import LIKED_REWARD
 from movielens_assets.evaluation.ranking import Shortlist, top_actions
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
     from movielens_assets.policies.scorer import Scorer
 
-_LIKED_REWARD = 0.75  # 4 stars of 1 to 5
 _NAMED = 5
 
 
@@ -71,7 +71,7 @@ class Server:
     def _ratings(self, given: Sequence[float] | None, count: int) -> Array:
         scale = self.space.encoders.rating_scaler
         if given is None:
-            return scale.decode(np.full(count, _LIKED_REWARD))
+            return scale.decode(np.full(count, LIKED_REWARD))
         if len(given) != count:
             raise PolicyError(
                 f"Give one rating for each movie of the history: {count:,}, not {len(given):,}."
