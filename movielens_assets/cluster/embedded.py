@@ -1,4 +1,4 @@
-"""A private Ray on loopback that calls no outside address and leaves nothing behind.
+"""Starts a private Ray on loopback that calls no outside address and leaves nothing behind.
 
 All use of Ray's private API is in this file, and pyproject.toml bounds Ray's version for it.
 """
@@ -20,26 +20,33 @@ from movielens_assets.common.errors import ClusterError
 
 _MOST_WORKERS = 16  # past this, starting a worker costs more than its share of the joins
 _LEAN_OBJECT_STORE_BYTES = 256 << 20  # it holds only the broadcast tables
-# Else glibc hands each task's arrays back to the kernel, and the next task faults them in again.
+# Without these, glibc hands each task's arrays back to the kernel, and the next task faults them in again.
 _KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _LONGEST_TEMP_PARENT = 28  # Ray's socket paths leave 43 characters for its temp folder
 
 
 @contextmanager
 def quiet_init(**environment: str) -> Iterator[None]:
-    """Around any `ray.init`. Ray's processes inherit the variables, and the caller's stay as they were."""
+    """Keep a `ray.init` inside this block from reporting usage, or uploading the working folder.
+
+    Ray's processes inherit `environment`. The caller's own variables are restored afterwards.
+    """
     from ray._private import ray_constants
 
     with (
         patch.dict(os.environ, environment, RAY_USAGE_STATS_ENABLED="0"),
-        patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),  # it uploads the working folder
+        patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
     ):
         yield
 
 
 @contextmanager
 def embedded_ray(*, lean: bool) -> Iterator[None]:
-    """A lean Ray starts sooner, but has no runtime environments, which Ray Data's shuffles need."""
+    """Start a private Ray for the length of a `with` block.
+
+    Args:
+        lean: Whether to leave out runtime environments. Ray then starts sooner, but Ray Data can't shuffle.
+    """
     import ray
     from ray._private import ray_constants
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -54,7 +61,7 @@ def embedded_ray(*, lean: bool) -> Iterator[None]:
         cleanup.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # loopback only
         started: list[int] = []
         cleanup.callback(_stop, started, folder)
-        # Absent agents need a port all the same. Holding it means that no stranger can answer there.
+        # Ray wants a port even for agents that aren't started. Holding it keeps strangers from answering.
         unanswered = cleanup.enter_context(socket.socket())
         unanswered.bind(("127.0.0.1", 0))
         # Interrupted halfway through its start, Ray's core crashes the process when it exits.
@@ -89,6 +96,13 @@ def _start_errors() -> Iterator[None]:
 
 @contextmanager
 def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
+    """Patch Ray so that it starts only the processes that tasks need.
+
+    Args:
+        lean: Whether to leave out the agent for runtime environments too.
+        port: A port where nothing answers, to give for each agent that is left out.
+        started: This list gets the id of each process that Ray starts.
+    """
     from ray._private import node, ray_constants, services, utils
 
     # The raylet insists on its agents. `cat` stands in: it waits on the raylet's pipe, and ends with it.
@@ -103,13 +117,12 @@ def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
 
     def start(command: list[str], kind: str, *args: Any, **kwargs: Any) -> Any:
         if kind == ray_constants.PROCESS_TYPE_RAYLET:
-            command = [
-                *command,
-                *(f"--{name}={value}" for name, value in flags.items()),
-            ]  # the last one counts
+            # If a flag is given twice, the last one counts.
+            command = [*command, *(f"--{name}={value}" for name, value in flags.items())]
             kwargs["env_updates"] = (kwargs.get("env_updates") or {}) | _KEEP_FREED_MEMORY
-        # The process inherits the mask. If a SIGTERM to the group ended it first, our stop would wait for it.
-        # But the reaper, which ends Ray after a kill -9 where the kernel doesn't, acts from its handler.
+        # The process inherits a mask that blocks SIGTERM. Otherwise a signal to the whole group would end it
+        # first, and our own stop would wait for it. Only the reaper must get the signal: its handler is what
+        # ends Ray after a kill -9, on systems where the kernel doesn't.
         blocked = set() if kind == ray_constants.PROCESS_TYPE_REAPER else {signal.SIGTERM}
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
         try:
@@ -132,7 +145,7 @@ def _quiet_start(lean: bool, port: int, started: list[int]) -> Iterator[None]:
 
 @interrupt_deferred()
 def _stop(started: list[int], folder: str) -> None:
-    """Nothing in a private Ray is worth the second that a graceful stop takes."""
+    """Kill Ray's processes and remove its folder. Nothing there is worth the second of a graceful stop."""
     import psutil
     import ray
     from ray._private import node

@@ -1,4 +1,4 @@
-"""Holding Ctrl-C and SIGTERM back for a moment."""
+"""Holds Ctrl-C and SIGTERM back during work that must not be cut short."""
 
 import signal
 import threading
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def interrupt_deferred() -> Iterator[None]:
-    """One signal takes effect when the block ends. A second takes effect at once."""
+    """Delay the first signal until the `with` block ends. A second one takes effect at once."""
     if threading.current_thread() is not threading.main_thread():  # only that thread is interrupted
         yield
         return

@@ -1,4 +1,4 @@
-"""When Ray starts and stops. Nothing else in the product may call `ray.init`."""
+"""Decides which Ray to use, and for how long. No other package may call `ray.init`."""
 
 import atexit
 import os
@@ -13,12 +13,13 @@ from movielens_assets.store import Store
 
 
 def cluster_address() -> str | None:
+    """Return the address of the cluster that RAY_ADDRESS names, if it names one."""
     address = os.environ.get("RAY_ADDRESS")
     return address if address and address != "local" else None
 
 
 def has_cluster(address: str | None = None) -> bool:
-    """Whether `ray_session` would give other machines to work on."""
+    """Tell whether `ray_session` would give other machines to work on."""
     if address or cluster_address():
         return True
     ray = sys.modules.get("ray")
@@ -29,14 +30,26 @@ def has_cluster(address: str | None = None) -> bool:
 def ray_session(
     store: Store | None = None, *, lean: bool = False, address: str | None = None
 ) -> Iterator[None]:
-    """Ray for the length of the block: the one that is running, a cluster, or an embedded one.
+    """Provide Ray for the length of a `with` block, without calling any outside address.
 
-    The cluster is `address`, or else RAY_ADDRESS's. Its workers must be able to see `store`.
-    Ask for `lean` only for nothing but `run_tasks`.
+    A Ray that is already running is used as it is. Otherwise this joins a cluster if one is named, or starts
+    a private Ray on this machine and stops it afterwards.
+
+    Args:
+        store: A store that a cluster's workers must be able to see.
+        lean: Whether a private Ray may leave out all that `run_tasks` doesn't need. It then starts sooner.
+        address: The cluster to join. By default it is the one that RAY_ADDRESS names.
+
+    Example:
+        ```python
+        with ray_session():
+            print(episodes.to_ray().count())
+        ```
     """
+    address = address or cluster_address()
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
-    elif address := address or cluster_address():
+    elif address:
         with remote_ray(address):
             if store is not None:
                 check_store_is_shared(store)
@@ -47,14 +60,14 @@ def ray_session(
 
 
 def ensure_ray(store: Store | None = None) -> None:
-    """Ray until the program ends."""
+    """Provide Ray as `ray_session` does, but until the program ends."""
     stack = ExitStack()
     stack.enter_context(ray_session(store))
     atexit.register(stack.close)
 
 
 def ensure_ray_data(store: Store) -> None:
-    """For a lazy Dataset, which would otherwise start a stock Ray."""
+    """Provide a Ray that Ray Data can use. A lazy Dataset would otherwise start a stock one by itself."""
     if not (cluster_address() or "").startswith("ray://"):
         ensure_ray(store)
         from ray.util.client import ray as client

@@ -1,4 +1,4 @@
-"""Joining a Ray cluster, and refusing one that can't do the work."""
+"""Joins a Ray cluster, and refuses one that can't do the work."""
 
 import logging
 import os
@@ -21,15 +21,15 @@ _WORKER_LIBRARIES = ("numpy", "pyarrow", "pydantic", "xxhash")
 
 @contextmanager
 def remote_ray(address: str) -> Iterator[None]:
+    """Join a cluster for the length of a `with` block, and send this package to its workers."""
     import ray
 
     try:
         with quiet_init():
             ray.init(
                 address=address,
-                runtime_env={
-                    "py_modules": [str(_PACKAGE)]
-                },  # no `excludes`, which a job's own would clash with
+                # This has no `excludes`, because Ray can't merge them with those of a Ray job.
+                runtime_env={"py_modules": [str(_PACKAGE)]},
                 log_to_driver=False,
                 logging_level=logging.ERROR,
             )
@@ -45,6 +45,7 @@ def remote_ray(address: str) -> Iterator[None]:
 
 
 def check_store_is_shared(store: Store) -> None:
+    """Refuse a cluster unless each node can read a file that the driver has just written to the store."""
     key = f"probes/{uuid.uuid4().hex}.tmp"
 
     def problem() -> str | None:
@@ -67,7 +68,7 @@ def check_store_is_shared(store: Store) -> None:
 
 
 def nodes_see(paths: Sequence[Path]) -> bool:
-    """Whether every node has these very files: at the same paths, as large and as old as here."""
+    """Tell whether every node has these files at the same paths, with the same sizes and times."""
 
     def states() -> list[tuple[int, int]] | None:
         try:
@@ -81,15 +82,16 @@ def nodes_see(paths: Sequence[Path]) -> bool:
 
 
 def check_libraries(names: Sequence[str]) -> None:
-    """Refuse a cluster whose nodes lack this machine's major version of one of them."""
+    """Refuse a cluster whose nodes lack this machine's major version of one of these libraries."""
 
-    # Nested, so that it travels by value and runs even where this package can't be imported.
+    # A nested function is pickled whole, so it runs even where this package can't be imported.
     def versions() -> dict[str, str]:
-        found = dict.fromkeys(names, "none")
+        found = {}
         for name in names:
-            for distribution in metadata.distributions(name=name):
-                found[name] = distribution.version
-                break
+            try:
+                found[name] = metadata.version(name)
+            except metadata.PackageNotFoundError:
+                found[name] = "none"
         return found
 
     here = versions()
@@ -103,20 +105,22 @@ def check_libraries(names: Sequence[str]) -> None:
 
 
 def _on_every_node(function: Any) -> list[tuple[str, Any]]:
+    """Call a function once on each node that has CPUs, and return each node's name and result."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]  # type: ignore[no-untyped-call]
     task = ray.remote(num_cpus=0)(function)
-    # Soft, so that a node that has just died doesn't fail the run.
+    # The affinity is soft, so that a node that has just died doesn't fail the work.
     answers = [
         task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote()
         for node in nodes
     ]
     names = [node["NodeManagerAddress"] for node in nodes]
-    if not nodes:  # scaled to zero: asking for a CPU brings the first node up
+    if not nodes:  # the cluster is scaled to zero, and asking for a CPU brings its first node up
         progress.report(_WAITING, 0, None)
-        names, answers = ["that came up first"], [task.options(num_cpus=1).remote()]
+        names = ["that came up first"]
+        answers = [task.options(num_cpus=1).remote()]
     try:
         return list(zip(names, ray.get(answers), strict=True))
     except ray.exceptions.RayError as error:

@@ -1,4 +1,4 @@
-"""One Ray task for each item of work."""
+"""Runs one Ray task for each item of work."""
 
 import math
 import time
@@ -29,8 +29,12 @@ def run_tasks(
 ) -> list[Result]:
     """Call `function(shared, item)` on a running Ray, and return the results in order.
 
-    `shared` is sent to each node once. A task whose worker dies is run again, so it must be safe to repeat.
-    `needs` names the libraries that the workers must have, beyond those of a build.
+    Args:
+        label: The name under which progress is reported.
+        function: One task. It is tried again if its worker dies, so it must be safe to repeat.
+        shared: What all tasks need. It is sent to each node once.
+        items: One item for each task.
+        needs: The libraries that the workers must have, beyond those of a build.
     """
     if needs:
         check_libraries(needs)
@@ -40,26 +44,34 @@ def run_tasks(
 def in_tasks(
     label: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
 ) -> Iterator[Result]:
-    """The same, one result at a time. Of several failures, the earliest item's is raised."""
+    """Act as a `TaskRunner` on a running Ray. If several items fail, the earliest one's error is raised.
+
+    Only a few tasks for each CPU are submitted at a time. Results are fetched in the order of the items.
+    """
     import ray
 
     task: Any = ray.remote(max_retries=5)(function)
     broadcast = ray.put(shared)
-    waiting, fetched = iter(items), 0
+    waiting = iter(items)
+    fetched = 0
     unfetched: deque[Any] = deque()
     running: list[Any] = []
-    window, asked = 0, -math.inf
+    most_running = 0
+    counted_at = -math.inf
     try:
         while fetched < len(items):
             progress.report(label, fetched + len(unfetched) - len(running), len(items))
-            # Asked each second, as a cluster grows and shrinks. The surplus tells an autoscaler to add nodes.
-            if time.monotonic() > asked + 1:
-                window, asked = _TASKS_PER_CPU * max(1, _cpus()), time.monotonic()
-            for item in islice(waiting, max(0, window - len(running))):
+            # A cluster grows and shrinks, so its CPUs are counted each second. The tasks that are queued
+            # tell an autoscaler to add nodes.
+            if time.monotonic() > counted_at + 1:
+                most_running = _TASKS_PER_CPU * max(1, _cpus())
+                counted_at = time.monotonic()
+            for item in islice(waiting, max(0, most_running - len(running))):
                 running.append(task.remote(broadcast, item))
                 unfetched.append(running[-1])
-            if ray.wait(running, timeout=1)[0]:  # then take all that are done, to ask less often
-                running = ray.wait(running, num_returns=len(running), timeout=0)[1]
+            finished, _ = ray.wait(running, timeout=1)
+            if finished:  # others may be done too, and taking them all at once saves calls
+                _, running = ray.wait(running, num_returns=len(running), timeout=0)
             while unfetched and unfetched[0] not in running:
                 fetched += 1
                 yield ray.get(unfetched.popleft())
@@ -81,7 +93,7 @@ def _cpus() -> int:
 
 
 def _drain(pending: list[Any]) -> None:
-    """Let tasks run out. `ray.cancel` aborts the driver if it meets a task that is just finishing."""
+    """Wait for tasks to end. `ray.cancel` would abort the driver if a task were just finishing."""
     import ray
 
     for finished in ray.wait(pending, num_returns=len(pending), timeout=_SECONDS_TO_DRAIN)[0]:

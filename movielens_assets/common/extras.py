@@ -1,4 +1,4 @@
-"""Optional extras, and the message for a missing one."""
+"""Checks that an optional extra is installed."""
 
 from importlib.util import find_spec
 
@@ -12,6 +12,7 @@ class MissingExtraError(MovieLensError, ImportError):
 
 
 def require_extra(extra: str) -> None:
+    """Raise an error that says how to install this extra, if one of its packages is missing."""
     missing = [module for module in _MODULES[extra] if find_spec(module) is None]
     if missing:
         raise MissingExtraError(

@@ -1,11 +1,11 @@
-"""Progress of long work, reported without knowing who shows it."""
+"""Lets long work report its progress without knowing who shows it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 Listener = Callable[[str, float, float | None], None]
 
-# Process-wide, because reports come from pool threads and from beneath Dagster's executor.
+# The list is process-wide, because reports come from pool threads and from beneath Dagster's executor.
 _listeners: list[Listener] = []
 
 
@@ -17,6 +17,7 @@ def report(label: str, done: float, total: float | None) -> None:
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
+    """Send every report to this listener for the length of a `with` block."""
     _listeners.append(listener)
     try:
         yield

@@ -1,12 +1,12 @@
-"""Bytes as text, and text for people."""
+"""Decodes bytes as text, and formats text for people."""
 
 import re
 from collections.abc import Sequence
 
 
 def decoded(data: bytes) -> str | None:
-    """From UTF-8, UTF-16 or Latin-1 (as Windows-1252). None if it is none of them."""
-    import charset_normalizer  # slow to import, and many runs never need it
+    """Decode UTF-8, UTF-16 or Latin-1 (as Windows-1252). Return None if the bytes are none of these."""
+    import charset_normalizer  # it is slow to import, and often not needed
 
     # With a sample of one byte, validity alone decides. A larger one takes some real UTF-8 titles for cp1252.
     best = charset_normalizer.from_bytes(
@@ -16,7 +16,7 @@ def decoded(data: bytes) -> str | None:
 
 
 def quoted(text: str) -> str:
-    """A short, escaped excerpt of a user's text."""
+    """Return a short, escaped excerpt of a user's text, for a message."""
     return repr(text if len(text) <= 60 else text[:60] + "...")
 
 
@@ -33,18 +33,25 @@ def inert(text: str) -> str:
 
 
 def natural_order(name: object) -> tuple[list[tuple[int, str]], str]:
-    """A sort key that puts seed-2 before seed-10, and age 7 before 18."""
-    parts = re.split(r"([0-9]+)", str(name))
-    # Comparing digits by length and then as text sorts numbers of any size.
-    return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)], str(name)
+    """Return a sort key that puts seed-2 before seed-10, and age 7 before 18."""
+    key = []
+    for position, part in enumerate(re.split(r"([0-9]+)", str(name))):
+        if position % 2:
+            # Comparing digits by their count and then as text sorts numbers of any size.
+            digits = part.lstrip("0")
+            key.append((len(digits), digits))
+        else:
+            key.append((0, part))
+    return key, str(name)
 
 
 def some(names: Sequence[str], most: int = 8) -> str:
-    """The first few, and how many more there are."""
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    """List the first few names, and say how many more there are."""
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """A table as lines of text. A row without cells is an empty line."""
+    """Lay out a table as lines of text. A row without cells gives an empty line."""
     widths = [max(map(len, column)) for column in zip(*filter(None, rows), strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

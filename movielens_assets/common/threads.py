@@ -1,4 +1,4 @@
-"""Work spread over the driver's cores. Arrow and NumPy release the GIL, so threads are enough."""
+"""Spreads work over the driver's cores. Arrow and NumPy release the GIL, so threads are enough."""
 
 import os
 from collections import deque
@@ -19,7 +19,7 @@ THREADS = min(os.cpu_count() or 1, 8)
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Results in order. Only a few items are held at once, so memory stays flat."""
+    """Call a function on each item, and yield the results in order. Few are held at once, to bound memory."""
     # Once glibc has seen a block this large freed, it keeps smaller ones, and needn't fault them in again.
     np.empty(31 << 20, np.uint8)
     with ThreadPoolExecutor(THREADS) as pool:
@@ -37,19 +37,24 @@ class TaskRunner(Protocol):
 
     def __call__(
         self, label: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
-    ) -> Iterator[Result]: ...
+    ) -> Iterator[Result]:
+        """Yield the results in order. Progress is reported under `label`."""
 
 
 def in_threads(
     label: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
 ) -> Iterator[Result]:
+    """Act as a `TaskRunner` that uses a pool of threads."""
     return _reported(label, map_in_threads(partial(function, shared), items), len(items))
 
 
 def in_this_thread(
     label: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
 ) -> Iterator[Result]:
-    """For long items that have threads of their own, and that an interrupt must reach."""
+    """Act as a `TaskRunner` that does one item after another.
+
+    This suits long items that have threads of their own, and that an interrupt must reach.
+    """
     return _reported(label, map(partial(function, shared), items), len(items))
 
 
