@@ -1,11 +1,11 @@
-"""The three inputs of the joins: encoded users, encoded movies and scaled ratings."""
+"""Makes the three inputs of the joins: encoded users, encoded movies and scaled ratings."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from movielens_assets.common.arrays import table_of, to_numpy
+from movielens_assets.common.arrays import Array, table_of, to_numpy
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
 from movielens_assets.ratings.minimums import Selection, apply_minimums
@@ -14,19 +14,25 @@ from movielens_assets.store import Manifest, Store, TableArtifact, version_of
 from movielens_assets.store.artifacts import arrow_file, read_arrow_file
 
 _ASSET = "scaled_ratings"
+_DROPPED_USERS = "dropped_users.arrow"
+_DROPPED_MOVIES = "dropped_movies.arrow"
 
 
 def encode_users(users: TableArtifact, encoder: UserEncoder) -> TableArtifact:
+    """Turn the users table into one of codes."""
     uses = {"raw_users": users.version, "user_encoder": encoder.version}
     return TableArtifact(encoder.transform(users.table), uses)
 
 
 def encode_movies(movies: TableArtifact, encoder: MovieEncoder) -> TableArtifact:
+    """Turn the movies table into one of actions and genre flags."""
     uses = {"raw_movies": movies.version, "movie_encoder": encoder.version}
     return TableArtifact(encoder.transform(movies.table), uses)
 
 
 class SelectionManifest(Manifest):
+    """Records the counts of a `Selection`. Its files list the users and movies that were dropped."""
+
     asset: str = _ASSET
     users: int
     movies: int
@@ -36,7 +42,10 @@ class SelectionManifest(Manifest):
 
 @dataclass(frozen=True)
 class ScaledRatings:
-    """A view: the snapshot's ratings that meet the minimum counts, with the scaler that the joins apply."""
+    """Names the snapshot's ratings that meet the minimum counts, and the scaler that the joins apply.
+
+    It is a view, and holds no ratings itself.
+    """
 
     version: str
     snapshot: Snapshot
@@ -44,17 +53,21 @@ class ScaledRatings:
     selection: Selection
 
     def save(self, store: Store, asset: str) -> None:
-        if not store.has(asset, self.version):
-            kept = self.selection
-            files = tuple(
-                store.put_file(asset, self.version, f"dropped_{name}.arrow", arrow_file(table_of(id=ids)))
-                for name, ids in (("users", kept.dropped_users), ("movies", kept.dropped_movies))
-            )
-            uses = {"ratings_as_of": self.snapshot.version, "rating_scaler": self.scaler.version}
-            store.commit(SelectionManifest(version=self.version, files=files, uses=uses, **vars(kept)))
+        """Commit this version, unless the store has a sound copy."""
+        if store.has(asset, self.version):
+            return
+        selection = self.selection
+        dropped = {_DROPPED_USERS: selection.dropped_users, _DROPPED_MOVIES: selection.dropped_movies}
+        files = tuple(
+            store.put_file(asset, self.version, name, arrow_file(table_of(id=ids)))
+            for name, ids in dropped.items()
+        )
+        uses = {"ratings_as_of": self.snapshot.version, "rating_scaler": self.scaler.version}
+        store.commit(SelectionManifest(version=self.version, files=files, uses=uses, **vars(selection)))
 
     @classmethod
     def open(cls, store: Store, asset: str, version: str) -> Self:
+        """Load a stored version, over the store's current raw ratings."""
         manifest = store.manifest(asset, version, SelectionManifest)
         return cls(
             version,
@@ -65,6 +78,7 @@ class ScaledRatings:
 
 
 def scale_ratings(snapshot: Snapshot, scaler: RatingScaler, recipe: Recipe) -> ScaledRatings:
+    """Apply the recipe's minimum counts to a snapshot, unless the store already has the outcome."""
     minimums = recipe.min_user_ratings, recipe.min_movie_ratings
     version = version_of(_ASSET, snapshot.version, scaler.version, minimums)
     store = snapshot.raw.store
@@ -74,8 +88,14 @@ def scale_ratings(snapshot: Snapshot, scaler: RatingScaler, recipe: Recipe) -> S
 
 
 def _stored_selection(store: Store, manifest: SelectionManifest) -> Selection:
-    users, movies = (
-        np.array(to_numpy(read_arrow_file(store.read_file(manifest.file(f"dropped_{name}.arrow")))["id"]))
-        for name in ("users", "movies")
+    def stored_ids(name: str) -> Array:
+        return np.array(to_numpy(read_arrow_file(store.read_file(manifest.file(name)))["id"]))
+
+    return Selection(
+        dropped_users=stored_ids(_DROPPED_USERS),
+        dropped_movies=stored_ids(_DROPPED_MOVIES),
+        users=manifest.users,
+        movies=manifest.movies,
+        ratings=manifest.ratings,
+        dropped=manifest.dropped,
     )
-    return Selection(users, movies, manifest.users, manifest.movies, manifest.ratings, manifest.dropped)

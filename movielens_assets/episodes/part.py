@@ -1,4 +1,7 @@
-"""One Ray task: read a bucket, join it, and write its episodes. Imports neither Dagster nor pandas."""
+"""One Ray task of a build, which reads a bucket, joins it, and writes its episodes as one file.
+
+Workers import this module, so it must import neither Dagster nor pandas.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -22,7 +25,18 @@ from movielens_assets.store import Store
 
 @dataclass(frozen=True)
 class JoinContext:
-    """What every task of one build shares."""
+    """Holds what every task of one build needs. It is sent to each node once.
+
+    Attributes:
+        store: The store to read from and write to.
+        version: The version of the episodes.
+        raw_version: The version of the raw ratings whose buckets are joined.
+        end: The first Unix second after the snapshot.
+        dropped_users: The users that the minimum counts removed.
+        dropped_movies: The movies that the minimum counts removed.
+        tables: The encoded users and movies.
+        recipe: The recipe.
+    """
 
     store: Store
     version: str
@@ -34,6 +48,7 @@ class JoinContext:
     recipe: Recipe
 
     def join(self, place: BucketPlace) -> EpisodeBatch | None:
+        """Read one bucket and make its episodes. Return None if the snapshot keeps none of its ratings."""
         bucket = place.read(self.store)
         bucket = without(bucket.where(bucket.timestamps < self.end), self.dropped_users, self.dropped_movies)
         return join_bucket(bucket, self.tables, self.recipe) if len(bucket) else None
@@ -41,42 +56,61 @@ class JoinContext:
 
 @dataclass(frozen=True)
 class WrittenPart:
+    """Describes one written file of episodes.
+
+    Attributes:
+        file: The file.
+        counts: Its episodes, steps and other totals, by name.
+        lengths: How many episodes have each length, rounded down to a power of two.
+        rewards: How many steps have each reward, rounded to two decimals.
+    """
+
     file: EpisodeFile
     counts: Counter[str]
-    lengths: Counter[int]  # episodes, by the power of two at or below their length
-    rewards: Counter[float]  # steps, by reward to two decimals
+    lengths: Counter[int]
+    rewards: Counter[float]
 
 
-def write_part(job: JoinContext, numbered: tuple[int, BucketPlace]) -> WrittenPart | None:
+def write_part(context: JoinContext, numbered: tuple[int, BucketPlace]) -> WrittenPart | None:
+    """Join one numbered bucket, and store its episodes. Return None if it has none."""
     number, place = numbered
-    batch = job.join(place)
+    batch = context.join(place)
     if batch is None:
         return None
     data = parquet_file(batch)
-    users = batch.user_id
-    name = f"{job.raw_version}/part-{number:05}.parquet"  # other buckets' leftovers must not mix with these
-    stored = job.store.put_file(ASSET, job.version, name, data)
-    first, last = id_column(users[[0, -1]], batch.user_texts).to_pylist()
-    file = EpisodeFile(**vars(stored), first_user=first, last_user=last)
-    steps_by_reward = batch.rewards.counts()
+    # Other raw ratings may cut the same episodes into other buckets, and those files must not mix with these.
+    name = f"{context.raw_version}/part-{number:05}.parquet"
+    stored = context.store.put_file(ASSET, context.version, name, data)
+    first_user, last_user = id_column(batch.user_id[[0, -1]], batch.user_texts).to_pylist()
+
     rewards = batch.rewards.values.astype(np.float64)
-    is_backwards = np.diff(batch.timestamps) < 0
-    is_backwards[np.cumsum(batch.lengths)[:-1] - 1] = False
-    lowest, highest = job.tables.scaler.reward_range
+    steps_by_reward = batch.rewards.counts()
+    lowest, highest = context.tables.scaler.reward_range
+    is_in_range = (rewards >= lowest) & (rewards <= highest)
     counts = Counter(
         **_written_counts(data, batch.schema),
-        users=len(np.unique(users)),
-        rewards_out_of_range=int(steps_by_reward[~((rewards >= lowest) & (rewards <= highest))].sum()),
-        steps_backwards=int(is_backwards.sum()),
+        users=len(np.unique(batch.user_id)),
+        rewards_out_of_range=int(steps_by_reward[~is_in_range].sum()),
+        steps_backwards=_count_steps_backwards(batch),
     )
     powers = 2 ** np.log2(batch.lengths).astype(np.int64)
     return WrittenPart(
-        file, counts, _tally(powers, np.ones_like(powers)), _tally(rewards.round(2), steps_by_reward)
+        file=EpisodeFile(**vars(stored), first_user=first_user, last_user=last_user),
+        counts=counts,
+        lengths=_tally(powers, np.ones_like(powers)),
+        rewards=_tally(rewards.round(2), steps_by_reward),
     )
 
 
+def _count_steps_backwards(batch: EpisodeBatch) -> int:
+    """Count the steps that are earlier than the step before them in their episode."""
+    is_backwards = np.diff(batch.timestamps) < 0
+    is_backwards[np.cumsum(batch.lengths)[:-1] - 1] = False
+    return int(is_backwards.sum())
+
+
 def _written_counts(data: bytes, schema: pa.Schema) -> dict[str, int]:
-    """Counts as pyarrow reads them from the file's footer, so that they vouch for what was written."""
+    """Read the counts back from the file's footer with pyarrow, so that they vouch for what was written."""
     written = pq.ParquetFile(pa.BufferReader(data))
     if not written.schema_arrow.equals(schema):
         raise StoreError(f"The episodes were written with the wrong columns:\n{written.schema_arrow}")
@@ -86,6 +120,7 @@ def _written_counts(data: bytes, schema: pa.Schema) -> dict[str, int]:
 
 
 def _tally(keys: Array, weights: Array) -> Counter[Any]:
+    """Add up the weights of each distinct key."""
     distinct, index = np.unique(keys, return_inverse=True)
     totals = np.bincount(index, weights).astype(np.int64)
     return Counter(dict(zip(distinct.tolist(), totals.tolist(), strict=True)))

@@ -1,4 +1,4 @@
-"""A lazy plan for a snapshot's episodes. Making one reads no rating and starts no Ray."""
+"""Plans the joins that give a snapshot's episodes. Making a plan reads no rating and starts no Ray."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -21,16 +21,26 @@ from movielens_assets.store import TableArtifact, table_digest, version_of
 
 # In a log with more repeats than this, coming back to a movie is no accident.
 _SHARE_OF_REPEATS = 0.01
+# The encoded tables begin with this many columns that are no features.
+_FIRST_USER_FEATURE = 1
+_FIRST_MOVIE_FEATURE = 3
 
 
 def rows_of(table: pa.Table, ids: Array) -> pa.Table:
-    """The rows whose first column has a key among `ids`."""
+    """Keep the rows of a users or movies table whose id has one of these keys."""
     return table.filter(to_arrow(np.isin(id_keys(table.column(0)), ids)))
 
 
 @dataclass(frozen=True)
 class EpisodePlan:
-    """The inputs of the joins, and the version that they will give."""
+    """Holds the inputs of the joins, and knows the version that they will give.
+
+    Attributes:
+        users: The encoded users.
+        movies: The encoded movies.
+        ratings: The snapshot's ratings that become steps.
+        recipe: The recipe.
+    """
 
     users: TableArtifact
     movies: TableArtifact
@@ -42,12 +52,13 @@ class EpisodePlan:
 
     @cached_property
     def _named(self) -> tuple[pa.Table, pa.Table]:
-        """Only the rows that the ratings name count, so a new user or movie leaves the version alone."""
+        """Return the users and movies that the ratings name. Any other row leaves the version alone."""
         snapshot = self.ratings.snapshot
         return rows_of(self.users.table, snapshot.users.ids), rows_of(self.movies.table, snapshot.movies.ids)
 
     @property
     def encoder_versions(self) -> dict[str, str]:
+        """Return the version of each encoder by its asset's name."""
         return {
             "user_encoder": self.users.uses["user_encoder"],
             "movie_encoder": self.movies.uses["movie_encoder"],
@@ -56,6 +67,7 @@ class EpisodePlan:
 
     @property
     def allows_repeats(self) -> bool:
+        """Tell whether a policy may offer a movie that the user has seen."""
         snapshot = self.ratings.snapshot
         if self.recipe.repeats == "fitted":
             return snapshot.repeats > _SHARE_OF_REPEATS * snapshot.count
@@ -63,6 +75,7 @@ class EpisodePlan:
 
     @cached_property
     def version(self) -> str:
+        """Return a hash of everything that the episodes depend on."""
         tables = [table_digest(table) for table in self._named]
         # Repeats change no file, but they change every policy and score that goes by this version.
         keys = self.recipe.episode_keys() | {"repeats": self.allows_repeats}
@@ -70,38 +83,42 @@ class EpisodePlan:
 
     @property
     def observation_names(self) -> list[str]:
-        return list(self.users.table.column_names[1:] + self.movies.table.column_names[3:]) or ["constant"]
+        """Name each column of a stored observation."""
+        user_features = self.users.table.column_names[_FIRST_USER_FEATURE:]
+        movie_features = self.movies.table.column_names[_FIRST_MOVIE_FEATURE:]
+        return [*user_features, *movie_features] or ["constant"]
 
     def tasks(self) -> tuple[JoinContext, list[tuple[int, BucketPlace]]]:
-        """What `write_part` takes: the job to broadcast, and an item for each bucket."""
+        """Return what `write_part` takes: the context that all tasks share, and an item for each bucket."""
         users, movies = self._named
-        snapshot, selection = self.ratings.snapshot, self.ratings.selection
+        snapshot = self.ratings.snapshot
         actions = to_numpy(movies["action"])
         tables = JoinTables(
             user_ids=id_keys(users["user_id"]),
-            user_codes=matrix_of(users, 1, np.int32),
+            user_codes=matrix_of(users, _FIRST_USER_FEATURE, np.int32),
             movie_ids=id_keys(movies["movie_id"])[actions > 0],
             actions=actions[actions > 0],
-            genres=matrix_of(movies, 3, np.uint8)[actions > 0],
+            genres=matrix_of(movies, _FIRST_MOVIE_FEATURE, np.uint8)[actions > 0],
             scaler=self.ratings.scaler,
         )
-        job = JoinContext(
-            snapshot.raw.store,
-            self.version,
-            snapshot.raw.version,
-            snapshot.end,
-            selection.dropped_users,
-            selection.dropped_movies,
-            tables,
-            self.recipe,
+        context = JoinContext(
+            store=snapshot.raw.store,
+            version=self.version,
+            raw_version=snapshot.raw.version,
+            end=snapshot.end,
+            dropped_users=self.ratings.selection.dropped_users,
+            dropped_movies=self.ratings.selection.dropped_movies,
+            tables=tables,
+            recipe=self.recipe,
         )
-        return job, list(enumerate(snapshot.buckets))
+        return context, list(enumerate(snapshot.buckets))
 
     def manifest(self, results: list[WrittenPart | None]) -> EpisodesManifest:
-        """Refuses parts that don't add up to the plan, so that they are never published."""
+        """Describe the written episodes. Refuse parts that don't add up, so that they are never published."""
         parts = [part for part in results if part]
         counts = sum((part.counts for part in parts), Counter[str]())
-        selection, names = self.ratings.selection, self.observation_names
+        selection = self.ratings.selection
+        names = self.observation_names
         raw = self.ratings.snapshot.raw.manifest
         expected = {
             "steps": selection.ratings,

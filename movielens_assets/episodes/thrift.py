@@ -1,12 +1,13 @@
-"""As much of Thrift's compact protocol as Parquet's page headers and footer need."""
+"""Encodes as much of Thrift's compact protocol as Parquet's page headers and footer need."""
 
 from typing import TypeAlias
 
+# The protocol's numbers for the types of values.
 _I32, _I64, _BINARY, _LIST, _STRUCT = 5, 6, 8, 9, 12
 
 
 class I64(int):
-    """A plain int is written as an i32."""
+    """Marks an integer as Thrift's i64. A plain int is written as an i32."""
 
 
 # A struct is a dict from field number to value, in rising order.
@@ -14,6 +15,7 @@ Value: TypeAlias = "int | bytes | list[Value] | dict[int, Value]"
 
 
 def varint(number: int) -> bytes:
+    """Encode a non-negative integer in groups of seven bits, lowest first."""
     encoded = bytearray()
     while number > 0x7F:
         encoded.append(number & 0x7F | 0x80)
@@ -23,17 +25,20 @@ def varint(number: int) -> bytes:
 
 
 def encode(value: Value) -> bytes:
+    """Encode one value. A list must not be empty, and a struct's field numbers must rise by 15 at most."""
     if isinstance(value, int):
-        return varint(value << 1 ^ value >> 63)
+        return varint((value << 1) ^ (value >> 63))  # zigzag encoding
     if isinstance(value, bytes):
         return varint(len(value)) + value
     if isinstance(value, list):
-        size, kind = len(value), _kind(value[0])
+        size = len(value)
+        kind = _kind(value[0])
         header = bytes([size << 4 | kind]) if size < 15 else bytes([0xF0 | kind]) + varint(size)
         return header + b"".join(map(encode, value))
-    parts, previous = [], 0
+    parts = []
+    previous = 0
     for number, member in value.items():
-        parts += [bytes([number - previous << 4 | _kind(member)]), encode(member)]
+        parts += [bytes([(number - previous) << 4 | _kind(member)]), encode(member)]
         previous = number
     return b"".join(parts) + b"\0"
 

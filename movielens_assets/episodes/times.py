@@ -1,4 +1,4 @@
-"""How the times of stored steps relate: which are the same, and which begin a visit."""
+"""Relates the times of stored steps: which are the same, and which begin a visit."""
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ VISIT_GAP_SECONDS = 30 * 60
 
 
 def pauses(episodes: pa.Table, user_starts: Array) -> Array:
-    """The seconds since the user's previous step: 0 at the same time, and infinite at the user's first."""
+    """Return each step's seconds since the user's previous one. At a user's first step they are infinite."""
     seconds: Array = np.diff(list_values(episodes["timestamps"]), prepend=0).astype(np.float64)
     seconds += np.diff(list_values(episodes["nanoseconds"]), prepend=0) / 1e9
     seconds[user_starts] = np.inf
@@ -17,5 +17,5 @@ def pauses(episodes: pa.Table, user_starts: Array) -> Array:
 
 
 def first_of_time(tied: Array) -> Array:
-    """For each step, the index of the first one with its time, given which are tied with the one before."""
+    """Find, for each step, the first one with the same time. `tied` marks those that tie with the last."""
     return np.maximum.accumulate(np.arange(len(tied)) * ~tied)

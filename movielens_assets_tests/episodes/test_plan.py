@@ -18,16 +18,16 @@ def test_building_the_plan_processes_no_rows(tmp_path):
         run.unlink()
     plan = EpisodePlan(made.users, made.movies, made.ratings, made.recipe)
     assert plan.version == made.version
-    job, buckets = plan.tasks()
+    context, buckets = plan.tasks()
     with pytest.raises(StoreError, match=r"run-00000.* is missing"):
-        write_part(job, buckets[0])
+        write_part(context, buckets[0])
 
 
 @pytest.mark.parametrize("fault", ["lost part", "time backwards"])
 def test_parts_that_dont_add_up_are_not_published(tmp_path, fault):
     plan = plan_for(tmp_path, "demo", "2023-12", bucket_rows=20_000)
-    job, buckets = plan.tasks()
-    first, second = (write_part(job, bucket) for bucket in buckets)
+    context, buckets = plan.tasks()
+    first, second = (write_part(context, bucket) for bucket in buckets)
     second = (
         None if fault == "lost part" else replace(second, counts=second.counts + Counter(steps_backwards=1))
     )
