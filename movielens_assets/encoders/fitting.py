@@ -15,8 +15,8 @@ from movielens_assets.encoders.movies import MovieEncoder
 from movielens_assets.encoders.scaler import RatingScaler
 from movielens_assets.encoders.users import UserEncoder
 from movielens_assets.ratings.bucket import Bucket
+from movielens_assets.ratings.first_seen import FirstSeen
 from movielens_assets.ratings.snapshot import Snapshot
-from movielens_assets.ratings.summary import FirstSeen
 from movielens_assets.store import Manifest, Pointer, Store
 
 _MOST_SHOWN_IDS = 5
@@ -43,7 +43,8 @@ def fit_movies(movies: pa.Table, snapshot: Snapshot, recipe: Recipe) -> MovieEnc
 def fit_scaler(snapshot: Snapshot, recipe: Recipe) -> RatingScaler:
     """Fit the scaler on the recipe's `rating_range`, or else on its `events`, or else on the ratings."""
     if recipe.rating_range:
-        return RatingScaler(*_as_float32(*recipe.rating_range))
+        lowest, highest = _as_float32(*recipe.rating_range)
+        return RatingScaler(lowest, highest)
     if not recipe.events:
         return RatingScaler.fit(*snapshot.rating_range)
     # The whole table counts, so that an event is worth the same in every snapshot.

@@ -13,7 +13,7 @@ from movielens_assets.common.arrays import Array, one_array, strings, table_of, 
 from movielens_assets.common.ids import Id, IdTexts, id_column, id_keys
 from movielens_assets.common.sorting import find_sorted
 from movielens_assets.encoders.vocabulary import checked_codes, extended
-from movielens_assets.ratings.summary import FirstSeen
+from movielens_assets.ratings.first_seen import FirstSeen
 from movielens_assets.store import JsonArtifact
 
 

@@ -13,7 +13,7 @@ from movielens_assets.common.ids import id_keys
 from movielens_assets.common.sorting import find_sorted
 from movielens_assets.common.text import natural_order
 from movielens_assets.encoders.vocabulary import checked_codes, extended
-from movielens_assets.ratings.summary import FirstSeen
+from movielens_assets.ratings.first_seen import FirstSeen
 from movielens_assets.store import JsonArtifact
 
 # A users file lists the few values of these columns in advance.

@@ -1,4 +1,4 @@
-"""A bucket: the whole histories of a range of users, small enough to work on in a core's cache."""
+"""A bucket holds the whole histories of a range of users. It is small enough for a core's cache."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,20 +17,25 @@ _LARGEST_TABLED = 1 << 22  # up to here, a table over all values beats a sort
 
 
 def _rows_of(column: Array, rows: Array) -> Array:
-    """By mask or by position. For positions, `take` is twice as fast as indexing."""
+    """Select rows by a mask or by positions. For positions, `take` is twice as fast as indexing."""
     return column[rows] if rows.dtype == bool else column.take(rows, axis=0)
 
 
 @dataclass(frozen=True)
 class Coded:
-    """A column as distinct values and each row's index into them, so a join costs one look-up a value."""
+    """Holds a dictionary-encoded column, so that a join costs one look-up for each value, not each row.
+
+    Attributes:
+        values: The distinct values.
+        index: Each row's position in `values`, in the narrowest unsigned type.
+    """
 
     values: Array
     index: Array
 
     @classmethod
     def of(cls, column: Array) -> Self:
-        """Of non-negative integers. The values come out sorted."""
+        """Encode a column of non-negative integers. The values come out sorted."""
         if column.max() > _LARGEST_TABLED:
             values, index = distinct_and_index(column)
             return cls(values.astype(np.int64), index.astype(np.min_scalar_type(len(values) - 1)))
@@ -43,16 +48,19 @@ class Coded:
         return cls(values, numbers.take(positions))
 
     def decode(self) -> Array:
+        """Return each row's value."""
         return self.values.take(self.index)
 
     def take(self, rows: Array) -> Self:
+        """Select rows by a mask or by positions. The values stay as they are."""
         return replace(self, index=_rows_of(self.index, rows))
 
     def counts(self) -> Array:
+        """Count the rows that have each value."""
         return np.bincount(self.index, minlength=len(self.values))
 
     def compacted(self) -> Self:
-        """Without the values that no row has."""
+        """Drop the values that no row has."""
         used = self.counts() > 0
         renumbered = (np.cumsum(used) - 1).astype(self.index.dtype)
         return type(self)(self.values[used], renumbered.take(self.index))
@@ -60,16 +68,30 @@ class Coded:
 
 @dataclass(frozen=True)
 class Bucket:
-    """Ratings by user, then time, then position in the source. Ids are their keys, as `ids` defines them."""
+    """Holds ratings in order of user, then time, then position in the source.
+
+    Ids appear as their int64 keys, which `common.ids` explains.
+
+    Attributes:
+        user_ids: The users, sorted.
+        lengths: How many ratings each user has.
+        movies: Each rating's movie. The distinct values are sorted.
+        ratings: Each rating's value.
+        timestamps: Each rating's Unix second, as uint32.
+        nanoseconds: Each rating's fraction of a second, or None if all are 0.
+        propensities: Each rating's propensity, or None if the log has none.
+        user_texts: The users' ids, or None if they are whole numbers.
+        movie_texts: The movies' ids, or None if they are whole numbers.
+    """
 
     user_ids: Array
-    lengths: Array  # ratings of each user
-    movies: Coded  # with sorted values
+    lengths: Array
+    movies: Coded
     ratings: Coded
-    timestamps: Array  # uint32
-    nanoseconds: Array | None = None  # None where all are 0
+    timestamps: Array
+    nanoseconds: Array | None = None
     propensities: Array | None = None
-    user_texts: IdTexts | None = None  # None where the ids are whole numbers
+    user_texts: IdTexts | None = None
     movie_texts: IdTexts | None = None
 
     def __len__(self) -> int:
@@ -77,18 +99,20 @@ class Bucket:
 
     @cached_property
     def starts(self) -> Array:
+        """Return the position of each user's first rating."""
         return np.cumsum(np.concatenate([[0], self.lengths]))[:-1]
 
     def per_rating(self, per_user: Array) -> Array:
+        """Repeat each user's value once for each of that user's ratings."""
         return np.repeat(per_user, self.lengths)
 
     def times(self, rows: Array | slice = _ALL) -> Array:
-        """Nanoseconds since 1970."""
+        """Return the times of these rows, or of all, in nanoseconds since 1970."""
         times: Array = self.timestamps[rows] * NANO
         return times if self.nanoseconds is None else times + self.nanoseconds[rows]
 
     def tied_with_next(self) -> Array:
-        """Whether the next row is by the same user at the same time."""
+        """Tell, for each row but the last, whether the next is by the same user at the same time."""
         tied: Array = self.timestamps[1:] == self.timestamps[:-1]
         if self.nanoseconds is not None:
             tied &= self.nanoseconds[1:] == self.nanoseconds[:-1]
@@ -96,6 +120,7 @@ class Bucket:
         return tied
 
     def where(self, keep: Array) -> "Bucket":
+        """Keep the ratings that a mask selects, and drop the users and movies that have none left."""
         if keep.all():
             return self
         lengths = np.add.reduceat(keep, self.starts, dtype=np.int64)
@@ -109,7 +134,7 @@ class Bucket:
         )
 
     def take(self, rows: Array) -> "Bucket":
-        """With these rows of each column that has a value for each rating. The users stay as they are."""
+        """Select or reorder the ratings. `user_ids` and `lengths` stay as they are."""
         return replace(
             self,
             movies=self.movies.take(rows),
@@ -121,7 +146,7 @@ class Bucket:
 
     @classmethod
     def of(cls, rows: Ratings) -> Self:
-        """Of sorted rows."""
+        """Make a bucket of all these rows. They must be sorted by user and time."""
         starts = group_starts(rows.user_id)
         return cls(
             rows.user_id[starts].astype(np.int64),
@@ -137,7 +162,9 @@ class Bucket:
 
 
 def coded_ratings(ratings: Array) -> Coded:
+    """Dictionary-encode float32 ratings, by treating their bits as integers."""
     bits = (ratings + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
-    unused = 0 if (bits & 0xFFFF).any() else 16  # stars need only a float's upper half
+    # Stars need only a float's upper half, and such small integers are encoded without a sort.
+    unused = 0 if (bits & 0xFFFF).any() else 16
     coded = Coded.of(bits >> unused)
     return Coded((coded.values.astype(np.uint32) << unused).view(np.float32), coded.index)

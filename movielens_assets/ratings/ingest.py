@@ -1,7 +1,7 @@
-"""From a source's ratings files to a version of `raw_ratings`, doing only what no earlier version has done.
+"""Turns a source's ratings files into a version of `raw_ratings`, and repeats no work that is stored.
 
-Pieces of the files become sorted runs. A survey of the merged runs then sums them up. Both are tasks that
-run the same way on threads and on a cluster.
+Pieces of the files become sorted runs. One pass over those then collects the log's statistics. Both steps are
+tasks that work the same way on threads and on a cluster.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,24 +13,34 @@ import numpy as np
 from movielens_assets.cluster.remote import nodes_see
 from movielens_assets.cluster.tasks import in_tasks
 from movielens_assets.common.arrays import to_numpy
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.hints import set_keys
 from movielens_assets.common.periods import PeriodUnit
 from movielens_assets.common.threads import TaskRunner, in_this_thread, in_threads, map_in_threads
+from movielens_assets.ratings.blocks import UserRange
 from movielens_assets.ratings.bucket import NANO
-from movielens_assets.ratings.parsing import RUN_BUCKETS, Runs, RunsManifest, Sorter
-from movielens_assets.ratings.raw import ASSET, BucketRange, RawFile, RawManifest, RawRatings, raw_version
-from movielens_assets.ratings.runs import ASSET as RUNS
-from movielens_assets.ratings.runs import Run, UserRange, slices_of, user_ranges
+from movielens_assets.ratings.cleaning import CleaningRules
+from movielens_assets.ratings.collecting import StatisticsCollector
+from movielens_assets.ratings.first_seen import FirstSeen
+from movielens_assets.ratings.raw import ASSET, BucketRange, RawManifest, RawRatings, raw_version
+from movielens_assets.ratings.sorted_runs import ASSET as SORTED_RUNS_ASSET
+from movielens_assets.ratings.sorted_runs import SortedRun, locate_ranges, user_ranges
+from movielens_assets.ratings.statistics import LogStatistics
 from movielens_assets.ratings.strays import stray_ratings
-from movielens_assets.ratings.summary import FirstSeen
-from movielens_assets.ratings.survey import Survey
-from movielens_assets.ratings.surveying import Surveyor
+from movielens_assets.ratings.writing import (
+    BUCKETS_PER_SORTED_RUN,
+    SortedLog,
+    SortedRunsManifest,
+    SortedRunWriter,
+)
 from movielens_assets.sources import LogSchema, Piece, PieceRead, RatingLog, Source, read_ratings
 from movielens_assets.store import Store
 from movielens_assets.store.artifacts import arrow_file
 
 READING = "Reading ratings"
 BUCKET_ROWS = 250_000
-MOST_RUNS = 32  # that a bucket is read from, roughly. Each costs a request, whenever it is read.
+# A bucket is read from about this many sorted runs at most, because each costs a request on every read.
+MOST_SORTED_RUNS = 32
 
 
 def ingest_ratings(
@@ -44,85 +54,129 @@ def ingest_ratings(
     allow_strays: bool = False,
     bucket_rows: int = BUCKET_ROWS,
 ) -> RawRatings:
-    """`on_cluster` uses the running Ray. `before_commit` may veto by raising."""
-    spread: TaskRunner = in_tasks if on_cluster else in_threads
-    log = _parsed(store, source, schema, on_cluster, bucket_rows)
+    """Store a source's ratings, and return their version. It doesn't become the store's current one.
+
+    Args:
+        store: The store to write to.
+        source: The source's files.
+        schema: How to read them.
+        period: Whether snapshots are by month or by day.
+        on_cluster: Whether to use the Ray that is running, and not threads.
+        before_commit: This is called once the files are read. It may raise, to refuse what was read.
+        allow_strays: Whether to accept a few ratings that lie far from all others.
+        bucket_rows: About how many ratings a bucket holds.
+    """
+    runner: TaskRunner = in_tasks if on_cluster else in_threads
+    parsed = _parse(store, source, schema, on_cluster, bucket_rows)
     before_commit()
-    runs = _merged(Sorter(store, schema, bucket_rows), log, spread)
-    version = raw_version(runs.pieces, runs.to_read, period)
-    if (manifest := store.find(ASSET, version, RawManifest)) is None:
-        ranges = user_ranges(runs.to_read, bucket_rows)
-        survey = Surveyor(store, schema.has_users, period, len(log.files)).survey(runs, ranges, spread)
-        manifest = store.commit(_manifest(store, version, log, runs, ranges, survey, period))
-    if not (allow_strays or schema.events) and (strays := stray_ratings(dict(manifest.scale))):
-        cause = (
-            "lies far from all other ratings, and would squeeze their rewards. Correct it, or keep it by "
-            "naming the ratings that are worth 0 and 1, as in --set rating_range=1,5"
-        )
-        log.refuse_ratings((strays, cause), map_in_threads)
+    log = _merge_if_many(SortedRunWriter(store, schema, bucket_rows), parsed, runner)
+    version = raw_version(log.pieces, log.to_read, period, source.table_numbers)
+    manifest = store.find(ASSET, version, RawManifest)
+    if manifest is None:
+        collector = StatisticsCollector(store, CleaningRules.of(schema, source.table_numbers), period)
+        ranges = user_ranges(log.to_read, bucket_rows)
+        statistics = collector.collect(log, ranges, runner)
+        manifest = _commit(collector, version, parsed, log, ranges, statistics)
+    if not allow_strays and not schema.events:
+        _refuse_strays(parsed, dict(manifest.rating_counts))
     return RawRatings(store, manifest)
 
 
-def _parsed(
+def _parse(
     store: Store, source: Source, schema: LogSchema, on_cluster: bool, bucket_rows: int
-) -> RatingLog[RunsManifest]:
+) -> RatingLog[SortedRunsManifest]:
+    """Write each piece of the source as sorted runs. A cluster does that only if its nodes see the files."""
     on_disk = [file.path for file in source.ratings if isinstance(file.path, Path)]
     on_workers = on_cluster and (not on_disk or nodes_see(list(dict.fromkeys(on_disk))))
 
-    def read(schema: LogSchema, pieces: Sequence[Piece]) -> Iterator[PieceRead[RunsManifest]]:
-        sorter = Sorter(store, schema, bucket_rows)
-        for is_large, some in groupby(pieces, lambda piece: not on_workers and piece.is_large):
-            spread: TaskRunner = in_tasks if on_workers else in_this_thread if is_large else in_threads
-            yield from spread(READING, Sorter.parse, sorter, list(some))
+    def runner_for(piece: Piece) -> TaskRunner:
+        if on_workers:
+            return in_tasks
+        return in_this_thread if piece.is_large else in_threads
+
+    def read(schema: LogSchema, pieces: Sequence[Piece]) -> Iterator[PieceRead[SortedRunsManifest]]:
+        writer = SortedRunWriter(store, schema, bucket_rows)
+        for runner, its_pieces in groupby(pieces, runner_for):
+            yield from runner(READING, SortedRunWriter.parse, writer, list(its_pieces))
 
     return read_ratings(source, schema, read)
 
 
-def _merged(sorter: Sorter, log: RatingLog[RunsManifest], spread: TaskRunner) -> Runs:
-    """As files arrive, the merge of the earlier runs is redone once in `MOST_RUNS` times."""
-    versions: list[list[str]] = [[] for _ in log.files]
-    runs = []
-    for piece, made in log.pieces:
-        versions[piece.position].append(made.version)
-        runs += [run.model_copy(update={"file": piece.position}) for run in made.files]
+def _merge_if_many(
+    writer: SortedRunWriter, parsed: RatingLog[SortedRunsManifest], runner: TaskRunner
+) -> SortedLog:
+    """Merge the earlier sorted runs if a bucket would be read from too many.
+
+    Only a multiple of `MOST_SORTED_RUNS` is merged, so most new files find the merge stored already.
+    """
+    versions: list[list[str]] = [[] for _ in parsed.files]
+    sorted_runs = []
+    for piece, manifest in parsed.pieces:
+        versions[piece.position].append(manifest.version)
+        sorted_runs += [each.model_copy(update={"file": piece.position}) for each in manifest.files]
     pieces = tuple(map(tuple, versions))
-    if count := len(runs) // MOST_RUNS * MOST_RUNS:
-        ranges = user_ranges(runs[:count], RUN_BUCKETS // 2 * sorter.bucket_rows)
-        slices = slices_of(runs[:count], ranges)
-        if max(map(len, slices)) > MOST_RUNS // 2:  # a log in order of user needs none
-            merged = spread("Merging ratings", Sorter.merge, sorter, list(zip(ranges, slices, strict=True)))
-            return Runs(pieces, runs, list(merged), runs[count:])
-    return Runs(pieces, runs, [], runs)
+    unmerged_log = SortedLog(pieces, sorted_runs, merged=[], unmerged=sorted_runs)
+
+    count = len(sorted_runs) // MOST_SORTED_RUNS * MOST_SORTED_RUNS
+    if count == 0:
+        return unmerged_log
+    ranges = user_ranges(sorted_runs[:count], BUCKETS_PER_SORTED_RUN // 2 * writer.bucket_rows)
+    located = locate_ranges(sorted_runs[:count], ranges)
+    if max(map(len, located)) <= MOST_SORTED_RUNS // 2:  # as in a log that is in order of user
+        return unmerged_log
+    merged = runner("Merging ratings", SortedRunWriter.merge, writer, list(zip(ranges, located, strict=True)))
+    return SortedLog(pieces, sorted_runs, list(merged), sorted_runs[count:])
 
 
-def _manifest(
-    store: Store,
+def _commit(
+    collector: StatisticsCollector,
     version: str,
-    log: RatingLog[RunsManifest],
-    runs: Runs,
+    parsed: RatingLog[SortedRunsManifest],
+    log: SortedLog,
     ranges: list[UserRange],
-    survey: Survey,
-    period: PeriodUnit,
+    statistics: LogStatistics,
 ) -> RawManifest:
-    users, has_users = FirstSeen.from_table(survey.users), log.schema.has_users
-    log.refuse_stray_ids({"user_id": users.texts, "movie_id": survey.movies.texts})
-    tables = {"users.arrow": survey.users, "movies.arrow": survey.movies.to_table("movie_id")}
-    stored = (store.put_file(ASSET, version, name, arrow_file(table)) for name, table in tables.items())
-    starts = np.searchsorted(users.ids if has_users else users.ids // NANO, [first for first, _ in ranges])
+    """Store the statistics as a version of the raw ratings, unless its ids look damaged."""
+    store = collector.store
+    users = FirstSeen.from_table(statistics.users)
+    parsed.refuse_stray_ids({"user_id": users.texts, "movie_id": statistics.movies.texts})
+    tables = {"users.arrow": statistics.users, "movies.arrow": statistics.movies.to_table("movie_id")}
+    files = [store.put_file(ASSET, version, name, arrow_file(table)) for name, table in tables.items()]
+
+    # In a log without users, the sorted runs have each row's second where its user would be.
+    keys = users.ids if collector.rules.has_users else users.ids // NANO
+    starts = np.searchsorted(keys, [first for first, _ in ranges])
     first_times = np.minimum.reduceat(users.times, starts) // NANO
-    has_duplicates = np.logical_or.reduceat(to_numpy(survey.users["has_duplicates"]), starts)
-    return RawManifest(
+    has_duplicates = np.logical_or.reduceat(to_numpy(statistics.users["has_duplicates"]), starts)
+    manifest = RawManifest(
         version=version,
-        files=tuple(RawFile(**vars(file)) for file in stored),
-        shares={RUNS: runs.versions},
-        months=survey.totals.by_month(period),
-        pieces=runs.pieces,
-        runs=tuple(Run(**vars(run)) for run in runs.to_read),
+        files=tuple(files),
+        shares={SORTED_RUNS_ASSET: log.versions},
+        periods=statistics.totals.to_records(collector.period_unit),
+        pieces=log.pieces,
+        sorted_runs=tuple(SortedRun(**vars(each)) for each in log.to_read),
         ranges=tuple(map(BucketRange, ranges, first_times.tolist(), has_duplicates.tolist())),
-        read_with=log.schema.ratings_keys(),
-        text_ids=log.schema.text_ids,
-        columns=tuple(log.files),
-        overlaps=survey.largest_overlaps(),
-        overlapping=survey.overlap.total(),
-        scale=tuple(sorted((survey.scale or {}).items())),
+        read_with=parsed.schema.ratings_keys(),
+        text_ids=parsed.schema.text_ids,
+        columns=tuple(parsed.files),
+        table_numbers=collector.rules.table_numbers,
+        overlaps=statistics.largest_overlaps(),
+        overlapping=statistics.overlap.total(),
+        rating_counts=tuple(sorted((statistics.rating_counts or {}).items())),
     )
+    return store.commit(manifest)
+
+
+def _refuse_strays(parsed: RatingLog[SortedRunsManifest], rating_counts: dict[float, int]) -> None:
+    """Refuse the first rating that can't belong to the log's scale, with its file and line."""
+    strays = stray_ratings(rating_counts)
+    if not strays:
+        return
+    scale = rating_counts.keys() - strays
+    cause = "lies far from all other ratings, and would squeeze their rewards"
+    try:
+        parsed.refuse_ratings((strays, cause), map_in_threads)
+    except SourceError as error:
+        advice = "Correct it, or keep it by naming the ratings that are worth 0 and 1"
+        hint = set_keys(advice, f"rating_range={min(scale):g},{max(scale):g}")
+        raise SourceError(error.problem, *error.hints, hint) from None

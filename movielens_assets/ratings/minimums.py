@@ -1,6 +1,8 @@
-"""Minimum counts, applied until both hold (a k-core)."""
+"""Applies the recipe's minimum counts for users and movies until both hold, which gives a k-core."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,62 +12,99 @@ from movielens_assets.common.errors import NothingLeftError
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.snapshot import Snapshot
 
+_LABEL = "Applying minimum counts"
+
 
 @dataclass(frozen=True)
 class Selection:
-    """The users and movies whose ratings become steps. Ids are sorted."""
+    """Says which of a snapshot's ratings become steps.
+
+    Attributes:
+        dropped_users: The sorted keys of the users with too few ratings.
+        dropped_movies: The sorted keys of the movies with too few ratings.
+        users: How many users are left.
+        movies: How many movies are left.
+        ratings: How many ratings are left.
+        dropped: How many ratings each recipe key removed.
+    """
 
     dropped_users: Array
     dropped_movies: Array
     users: int
     movies: int
     ratings: int
-    dropped: dict[str, int]  # ratings, by the recipe key that removed them
+    dropped: dict[str, int]
 
 
 def without(bucket: Bucket, users: Array, movies: Array) -> Bucket:
+    """Drop the ratings of these users and of these movies from a bucket."""
     if len(users) == len(movies) == 0:
         return bucket
-    keep = bucket.per_rating(~np.isin(bucket.user_ids, users))
-    return bucket.where(keep & ~np.isin(bucket.movies.values, movies).take(bucket.movies.index))
+    keeps_user = bucket.per_rating(~np.isin(bucket.user_ids, users))
+    keeps_movie = ~np.isin(bucket.movies.values, movies).take(bucket.movies.index)
+    return bucket.where(keeps_user & keeps_movie)
 
 
 def apply_minimums(snapshot: Snapshot, min_user: int, min_movie: int) -> Selection:
+    """Drop users and movies with too few ratings, again and again, until all that are left have enough.
+
+    A bucket holds whole histories. So one pass over the buckets finds the users to drop, and counts the
+    ratings that the other users leave to each movie. Only dropping a movie calls for another pass.
+    """
     dropped = {"min_user_ratings": 0, "min_movie_ratings": 0}
-    user_ids, movie_ids = snapshot.users.ids, snapshot.movies.ids
-    gone_users, gone_movies = user_ids[:0], movie_ids[:0]
+    movie_ids = snapshot.movies.ids
+    dropped_users = snapshot.users.ids[:0]
+    dropped_movies = movie_ids[:0]
     if min_user == min_movie == 1:
-        return Selection(gone_users, gone_movies, len(user_ids), len(movie_ids), snapshot.count, dropped)
+        users = len(snapshot.users.ids)
+        return Selection(dropped_users, dropped_movies, users, len(movie_ids), snapshot.count, dropped)
 
-    def count(whole: Bucket) -> tuple[Array, Array, Array, Array]:
-        bucket = without(whole, gone_users, gone_movies)
-        counts = np.bincount(
-            bucket.movies.index[bucket.per_rating(bucket.lengths >= min_user)],
-            minlength=len(bucket.movies.values),
-        )
-        return bucket.user_ids, bucket.lengths, np.searchsorted(movie_ids, bucket.movies.values), counts
-
-    # A bucket holds whole users, so one pass settles the users and counts the movies that they leave.
     while True:
-        progress.report("Applying minimum counts", 0, None)
+        progress.report(_LABEL, 0, None)
         movie_counts = np.zeros(len(movie_ids), np.int64)
-        too_short, users = [gone_users], 0
-        for ids, lengths, positions, counts in snapshot.map_buckets(count):
-            too_short.append(ids[lengths < min_user])
-            dropped["min_user_ratings"] += int(lengths[lengths < min_user].sum())
-            users += int((lengths >= min_user).sum())
-            movie_counts[positions] += counts
-        gone_users = np.sort(np.concatenate(too_short))
-        too_rare = (movie_counts > 0) & (movie_counts < min_movie)
-        if not too_rare.any():
+        short_users = []
+        users = 0
+        count = partial(_count_bucket, dropped_users, dropped_movies, min_user, movie_ids)
+        for counts in snapshot.map_buckets(count):
+            short_users.append(counts.short_users)
+            dropped["min_user_ratings"] += counts.short_users_ratings
+            users += counts.users_left
+            movie_counts[counts.movie_positions] += counts.movie_counts
+        dropped_users = np.sort(np.concatenate([dropped_users, *short_users]))
+        is_too_rare = (movie_counts > 0) & (movie_counts < min_movie)
+        if not is_too_rare.any():
             break
-        dropped["min_movie_ratings"] += int(movie_counts[too_rare].sum())
-        gone_movies = np.union1d(gone_movies, movie_ids[too_rare])
-    progress.report("Applying minimum counts", 1, 1)
+        dropped["min_movie_ratings"] += int(movie_counts[is_too_rare].sum())
+        dropped_movies = np.union1d(dropped_movies, movie_ids[is_too_rare])
+    progress.report(_LABEL, 1, 1)
+
     if users == 0:
         raise NothingLeftError(
             f"min_user_ratings={min_user} and min_movie_ratings={min_movie} leave none of the "
             f"{snapshot.count:,} ratings up to {snapshot.period}."
         )
-    movies, ratings = int(np.count_nonzero(movie_counts)), int(movie_counts.sum())
-    return Selection(gone_users, gone_movies, users, movies, ratings, dropped)
+    movies = int(np.count_nonzero(movie_counts))
+    return Selection(dropped_users, dropped_movies, users, movies, int(movie_counts.sum()), dropped)
+
+
+class _BucketCounts(NamedTuple):
+    short_users: Array  # those who now have too few ratings
+    short_users_ratings: int
+    users_left: int
+    movie_positions: Array  # among all movies of the snapshot
+    movie_counts: Array  # the ratings by the users who are left
+
+
+def _count_bucket(
+    dropped_users: Array, dropped_movies: Array, min_user: int, movie_ids: Array, whole: Bucket
+) -> _BucketCounts:
+    bucket = without(whole, dropped_users, dropped_movies)
+    is_short = bucket.lengths < min_user
+    movies_left = bucket.movies.index[bucket.per_rating(~is_short)]
+    return _BucketCounts(
+        short_users=bucket.user_ids[is_short],
+        short_users_ratings=int(bucket.lengths[is_short].sum()),
+        users_left=int((~is_short).sum()),
+        movie_positions=np.searchsorted(movie_ids, bucket.movies.values),
+        movie_counts=np.bincount(movies_left, minlength=len(bucket.movies.values)),
+    )

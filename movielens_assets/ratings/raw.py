@@ -1,39 +1,58 @@
-"""The stored form of a source's ratings."""
+"""The asset `raw_ratings`: every rating of a source, as it is stored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.periods import PeriodUnit, unit_of
 from movielens_assets.config.log_schema import LogSchema
+from movielens_assets.ratings.blocks import UserRange
 from movielens_assets.ratings.bucket import Bucket
-from movielens_assets.ratings.cleaning import clean_bucket
-from movielens_assets.ratings.runs import ALL_USERS, Block, Run, Slice, UserRange, read_slices, slices_of
-from movielens_assets.ratings.summary import FirstSeen, PeriodTotals
+from movielens_assets.ratings.cleaning import CleaningRules, clean_bucket
+from movielens_assets.ratings.first_seen import FirstSeen
+from movielens_assets.ratings.legacy import upgraded_fields
+from movielens_assets.ratings.sorted_runs import BlockSpan, SortedRun, locate_ranges, read_sorted_rows
+from movielens_assets.ratings.totals import PeriodTotals
 from movielens_assets.sources import FileColumns
-from movielens_assets.store import Committed, Manifest, Record, Store, StoredFile, version_of
+from movielens_assets.store import Committed, Manifest, Record, Store, version_of
 from movielens_assets.store.artifacts import read_arrow_file
 
 ASSET = "raw_ratings"
 
 
-class RawFile(StoredFile):
-    first_time: int = 0  # of a bucket of format 1
-
-
 class BucketRange(NamedTuple):
+    """Describes the users of one bucket."""
+
     users: UserRange
-    first_time: int
+    first_time: int  # the second of their earliest rating, so that an earlier snapshot can skip them
     has_duplicates: bool
 
 
+@dataclass(frozen=True)
+class BucketPlace:
+    """Says where a bucket's rows lie. It is small enough to send to a Ray task."""
+
+    spans: Sequence[BlockSpan]
+    range: BucketRange
+    rules: CleaningRules = field(default_factory=CleaningRules)
+
+    def read(self, store: Store) -> Bucket:
+        """Read the bucket's rows from the sorted runs, and drop their duplicates."""
+        needs_cleaning = self.range.has_duplicates or not self.rules.has_users
+        with_files = needs_cleaning and self.rules.needs_files
+        rows = read_sorted_rows(store, self.spans, self.range.users, with_files=with_files)
+        if rows is None:
+            raise StoreError(f"{store.url} lists a bucket without ratings.")
+        return clean_bucket(rows, self.rules).bucket if needs_cleaning else Bucket.of(rows)
+
+
 class Overlap(Record):
-    """How many of a file's ratings have a user and movie that an earlier file has too. Files by position."""
+    """Counts a file's ratings whose user and movie an earlier file has too. Files go by their position."""
 
     earlier: int
     later: int
@@ -41,78 +60,99 @@ class Overlap(Record):
 
 
 class RawManifest(Manifest):
+    """Describes one version of the raw ratings. Its own files are the tables of users and movies.
+
+    Attributes:
+        periods: The totals of each period that has ratings.
+        pieces: For each ratings file, the version that each of its pieces was stored under.
+        sorted_runs: The sorted runs of those pieces, or what they were merged into.
+        ranges: The users of each bucket, in order.
+        stored_buckets: The buckets of an old store that has no sorted runs. See `store.legacy`.
+        read_with: The recipe keys that the source was read with.
+        text_ids: Which of `user_id` and `movie_id` are text.
+        columns: What each ratings file held.
+        table_numbers: For each ratings file, a number that the parts of one table share.
+        overlaps: The largest overlaps between two files.
+        overlapping: The ratings in all overlaps, listed or not.
+        rating_counts: The rows with each rating. It is empty if there are too many values for a scale.
+    """
+
     asset: str = ASSET
-    files: tuple[RawFile, ...]
-    months: dict[str, PeriodTotals]
-    pieces: tuple[tuple[str, ...], ...] = ()  # for each ratings file, the versions of its runs
-    runs: tuple[Run, ...] = ()  # those, or what they were merged into
+    periods: dict[str, PeriodTotals]
+    pieces: tuple[tuple[str, ...], ...] = ()
+    sorted_runs: tuple[SortedRun, ...] = ()
     ranges: tuple[BucketRange, ...] = ()
-    read_with: dict[str, Any] = Field(default_factory=dict)  # the recipe's keys
-    text_ids: tuple[str, ...] = ()  # which of `user_id` and `movie_id` are text
-    columns: tuple[FileColumns, ...] = ()  # of each ratings file, in order
-    overlaps: tuple[Overlap, ...] = ()  # the largest
-    overlapping: int = 0  # ratings, in all overlaps
-    scale: tuple[tuple[float, int], ...] = ()  # rows by rating, unless there are too many values
+    stored_buckets: tuple[BucketPlace, ...] = ()
+    read_with: dict[str, Any] = Field(default_factory=dict)
+    text_ids: tuple[str, ...] = ()
+    columns: tuple[FileColumns, ...] = ()
+    table_numbers: tuple[int, ...] = ()
+    overlaps: tuple[Overlap, ...] = ()
+    overlapping: int = 0
+    rating_counts: tuple[tuple[float, int], ...] = ()
+
+    _upgrade = model_validator(mode="before")(upgraded_fields)
 
 
-@dataclass(frozen=True)
-class BucketPlace:
-    """Where a bucket's rows lie. It is small enough to send to a Ray task."""
-
-    slices: Sequence[Slice]
-    range: BucketRange
-    has_users: bool = True
-
-    def read(self, store: Store) -> Bucket:
-        if (rows := read_slices(store, self.slices, self.range.users)) is None:
-            raise StoreError(f"{store.url} lists a bucket without ratings.")
-        is_clean = self.has_users and not self.range.has_duplicates
-        return Bucket.of(rows) if is_clean else clean_bucket(rows, self.has_users).bucket
-
-
-def raw_version(pieces: Sequence[Sequence[str]], runs: Sequence[Run], period: PeriodUnit) -> str:
-    return version_of(ASSET, pieces, [run.key for run in runs], period)
+def raw_version(
+    pieces: Sequence[Sequence[str]],
+    sorted_runs: Sequence[SortedRun],
+    period_unit: PeriodUnit,
+    table_numbers: Sequence[int],
+) -> str:
+    """Return the version of the raw ratings that these inputs give."""
+    keys = [sorted_run.key for sorted_run in sorted_runs]
+    return version_of(ASSET, pieces, keys, period_unit, table_numbers)
 
 
 class RawRatings(Committed[RawManifest]):
-    """Every rating of a source, in sorted runs, with the time of each user's and each movie's first."""
+    """Gives access to every rating of a source, and to what is known of them without reading any."""
 
     kind = RawManifest
 
     @property
     def periods(self) -> dict[str, PeriodTotals]:
-        """Totals of each month that has ratings, oldest first."""
-        return dict(sorted(self.manifest.months.items()))
+        """Return the totals of each period that has ratings, oldest first."""
+        return dict(sorted(self.manifest.periods.items()))
 
     @property
     def count(self) -> int:
-        return sum(totals.ratings for totals in self.manifest.months.values())
+        """Count the ratings, without duplicates."""
+        return sum(totals.ratings for totals in self.manifest.periods.values())
+
+    @property
+    def duplicates(self) -> int:
+        """Count the rows that were dropped as duplicates."""
+        return sum(totals.duplicates for totals in self.manifest.periods.values())
 
     @property
     def first_period(self) -> str:
-        return min(self.periods)
+        """Return the period of the earliest rating."""
+        return min(self.manifest.periods)
 
     @property
     def last_period(self) -> str:
-        return max(self.periods)
+        """Return the period of the latest rating."""
+        return max(self.manifest.periods)
 
     @property
     def period_unit(self) -> PeriodUnit:
+        """Tell whether the periods are months or days."""
         return unit_of(self.first_period)
 
     @cached_property
     def buckets(self) -> list[BucketPlace]:
-        """In order of user."""
+        """List where each bucket lies, in order of user."""
         manifest = self.manifest
-        if not manifest.runs:  # format 1 has a file for each
-            return [_format_1_bucket(file) for file in manifest.files if file.name.startswith("bucket-")]
-        has_users = LogSchema(**manifest.read_with).has_users
-        slices = slices_of(manifest.runs, [each.users for each in manifest.ranges])
-        return [BucketPlace(*pair, has_users) for pair in zip(slices, manifest.ranges, strict=True)]
+        if manifest.stored_buckets:
+            return list(manifest.stored_buckets)
+        rules = CleaningRules.of(LogSchema(**manifest.read_with), manifest.table_numbers)
+        located = locate_ranges(manifest.sorted_runs, [each.users for each in manifest.ranges])
+        return [BucketPlace(spans, each, rules) for spans, each in zip(located, manifest.ranges, strict=True)]
 
     @cached_property
     def user_table(self) -> pa.Table:
-        """With each user's `profile`, if the schema had `profile_columns`."""
+        """Load the stored table of users, as `LogStatistics.users` describes it."""
         return self._table("users.arrow")
 
     @property
@@ -122,16 +162,13 @@ class RawRatings(Committed[RawManifest]):
 
     @cached_property
     def users(self) -> FirstSeen:
+        """Return every user, with the time of their first rating."""
         return FirstSeen.from_table(self.user_table)
 
     @cached_property
     def movies(self) -> FirstSeen:
+        """Return every rated movie, with the time of its first rating."""
         return FirstSeen.from_table(self._table("movies.arrow"))
 
     def _table(self, name: str) -> pa.Table:
         return read_arrow_file(self.store.read_file(self.manifest.file(name)))
-
-
-def _format_1_bucket(file: RawFile) -> BucketPlace:
-    whole = Slice(file.key, 0, [Block(*ALL_USERS, file.size, file.checksum)], None)
-    return BucketPlace([whole], BucketRange(ALL_USERS, file.first_time, has_duplicates=False))

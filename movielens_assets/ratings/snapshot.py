@@ -1,105 +1,138 @@
-"""A snapshot: every rating up to the end of a month, or of a day. It names ratings, and copies none."""
+"""A snapshot is a view of every rating up to the end of a period. It copies none of them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeVar
 
+from pydantic import model_validator
+
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.periods import parse_period, period_end
 from movielens_assets.common.threads import map_in_threads
 from movielens_assets.ratings.bucket import Bucket
+from movielens_assets.ratings.first_seen import FirstSeen
+from movielens_assets.ratings.legacy import upgraded_fields
 from movielens_assets.ratings.raw import BucketPlace, RawRatings
-from movielens_assets.ratings.summary import FirstSeen, PeriodTotals
+from movielens_assets.ratings.totals import PeriodTotals
 from movielens_assets.store import Manifest, Store, version_of
 
 Result = TypeVar("Result")
 
 
 class SnapshotManifest(Manifest):
-    last_month: str
+    """Records what is needed to cut the same snapshot from the raw ratings again."""
+
+    last_period: str
     keeps_file_order: bool
+
+    _upgrade = model_validator(mode="before")(upgraded_fields)
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The ratings up to the end of `month`, as a view of the raw ratings."""
+    """Gives the ratings up to the end of a period, and nothing that came later.
+
+    Attributes:
+        raw: All ratings of the source.
+        period: The last month or day that is included.
+        keeps_file_order: Whether tied ratings keep the source's order. Only then is it part of the version.
+    """
 
     raw: RawRatings
     period: str
-    keeps_file_order: bool = False  # only then does the order of rows belong to the content
+    keeps_file_order: bool = False
 
     def __post_init__(self) -> None:
         parse_period(self.period, self.raw.period_unit)
 
     @cached_property
     def periods(self) -> dict[str, PeriodTotals]:
-        return {month: totals for month, totals in self.raw.periods.items() if month <= self.period}
+        """Return the totals of each included period that has ratings, oldest first."""
+        return {name: totals for name, totals in self.raw.periods.items() if name <= self.period}
 
     @cached_property
     def version(self) -> str:
-        keys = ["ratings", "content"] + ["tie_order"] * self.keeps_file_order
-        content = {month: [getattr(totals, key) for key in keys] for month, totals in self.periods.items()}
+        """Return a hash of the snapshot's ratings, however they are split into files."""
+        content: dict[str, list[int | str]] = {}
+        for name, totals in self.periods.items():
+            content[name] = [totals.ratings, totals.content]
+            if self.keeps_file_order:
+                content[name].append(totals.tie_order)
         return version_of("ratings_as_of", content, *self.raw.manifest.text_ids)
 
     @property
     def end(self) -> int:
+        """Return the first Unix second after the snapshot."""
         return period_end(self.period)
 
     @property
     def count(self) -> int:
+        """Count the ratings, without duplicates."""
         return sum(totals.ratings for totals in self.periods.values())
 
     @property
     def duplicates(self) -> int:
+        """Count the rows that were dropped as duplicates."""
         return sum(totals.duplicates for totals in self.periods.values())
 
     @property
     def repeats(self) -> int:
+        """Count the ratings of a movie that the user had rated before."""
         return sum(totals.repeats for totals in self.periods.values())
 
     @property
     def rating_range(self) -> tuple[float, float]:
+        """Return the lowest and the highest rating."""
         totals = self.periods.values()
-        return min(month.lowest for month in totals), max(month.highest for month in totals)
+        return min(each.lowest for each in totals), max(each.highest for each in totals)
 
     @cached_property
     def users(self) -> FirstSeen:
+        """Return the snapshot's users, with the time of their first rating."""
         return self.raw.users.before(self.end)
 
     @cached_property
     def movies(self) -> FirstSeen:
+        """Return the snapshot's rated movies, with the time of their first rating."""
         return self.raw.movies.before(self.end)
 
     @property
     def buckets(self) -> list[BucketPlace]:
+        """List the buckets that have a rating in the snapshot, in order of user."""
         end = self.end
         return [place for place in self.raw.buckets if place.range.first_time < end]
 
     def read(self, place: BucketPlace) -> Bucket:
+        """Read one bucket, without the ratings that came after the snapshot."""
         bucket = place.read(self.raw.store)
         return bucket.where(bucket.timestamps < self.end)
 
     def map_buckets(self, function: Callable[[Bucket], Result]) -> Iterator[Result]:
+        """Call a function on each bucket, in threads, and yield the results in order."""
         return map_in_threads(lambda place: function(self.read(place)), self.buckets)
 
     def save(self, store: Store, asset: str) -> None:
+        """Commit this version, unless the store has it."""
         if not store.has(asset, self.version):
             store.commit(
                 SnapshotManifest(
                     asset=asset,
                     version=self.version,
-                    last_month=max(self.periods),
+                    last_period=max(self.periods),
                     keeps_file_order=self.keeps_file_order,
                 )
             )
 
     @classmethod
     def open(cls, store: Store, asset: str, version: str) -> Self:
-        """Over the current raw ratings, so that old snapshots don't each keep a copy of the log alive."""
+        """Cut a stored snapshot from the current raw ratings, and refuse it if those have changed it.
+
+        A snapshot names no version of the raw ratings, so that old ones don't each keep a copy of the log.
+        """
         manifest = store.manifest(asset, version, SnapshotManifest)
         raw = RawRatings.open(store, "raw_ratings", store.current_version("raw_ratings"))
-        snapshot = cls(raw, manifest.last_month, manifest.keeps_file_order)
+        snapshot = cls(raw, manifest.last_period, manifest.keeps_file_order)
         if snapshot.version != version:
             raise StoreError(
                 f"The ratings up to {snapshot.period} changed. Materialize ratings_as_of and what follows."

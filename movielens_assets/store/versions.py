@@ -18,7 +18,7 @@ CODE_VERSIONS = {
     "raw_users": "2",
     "raw_movies": "1",
     "rating_runs": "2",
-    "raw_ratings": "2",
+    "raw_ratings": "3",
     "ratings_as_of": "1",
     "user_encoder": "2",
     "movie_encoder": "1",

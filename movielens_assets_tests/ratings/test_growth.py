@@ -26,6 +26,8 @@ KINDS = {
     "stars": {},
     "text ids": {},
     "events": {"events": {"view": 0, "cart": 0.5, "buy": 0.5}, "user_columns": ["device"]},
+    "orders": {},
+    "every row": {"duplicates": "keep"},
     "no users": {"columns": {"user": "none"}},
 }
 # A file's number, what happens to it, how many rows that brings, and their seed.
@@ -56,6 +58,8 @@ def random_rows(kind, count, seed):
     if kind == "text ids":  # which only some files show
         rows["user_id"] = [f"u{user}" if user % 2 and count > 2 else f"{user:03}" for user in users]
         rows["movie_id"] = np.take(["7", "B1", "B2"], movies)
+    if kind == "orders":
+        rows["order_id"] = random.integers(3, size=count)
     return rows.assign(rating=1 + (users + movies + moments // 2) % 5)
 
 
@@ -97,12 +101,12 @@ def content(raw):
             strict=True,
         )
     ]
-    facts = raw.manifest.model_dump(exclude={"version", "files", "shares", "pieces", "runs", "ranges"})
+    facts = raw.manifest.model_dump(exclude={"version", "files", "shares", "pieces", "sorted_runs", "ranges"})
     return rows, facts, raw.user_table.to_pydict(), raw.movies.to_table("movie_id").to_pydict()
 
 
 def cut_small():
-    return patch.object(pieces, "PIECE_BYTES", 900), patch.object(ingest, "MOST_RUNS", 4)
+    return patch.object(pieces, "PIECE_BYTES", 900), patch.object(ingest, "MOST_SORTED_RUNS", 4)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -149,7 +153,7 @@ def runs_in(store):
 
 def test_a_new_file_writes_only_its_own_rows_and_reads_only_its_users(tmp_path, log):
     first = ingested(tmp_path, log, 4)
-    before, (run,) = runs_in(tmp_path), first.manifest.runs
+    before, (run,) = runs_in(tmp_path), first.manifest.sorted_runs
     (log / "ratings-1.csv").write_text(f"0,9,4,{JANUARY_2001}\n")
     with patch.object(LocalFiles, "read", autospec=True, side_effect=LocalFiles.read) as read:
         grown = ingested(tmp_path, log, 4)
@@ -168,10 +172,10 @@ def test_a_file_that_grows_keeps_its_earlier_pieces(tmp_path, log, monkeypatch):
 
 
 def test_many_files_are_merged_so_that_a_bucket_reads_few(tmp_path, log):
-    for day in range(1, ingest.MOST_RUNS + 2):
+    for day in range(1, ingest.MOST_SORTED_RUNS + 2):
         random_rows("stars", 20, day).to_csv(log / f"ratings-{day}.csv", index=False)
     raw = ingested(tmp_path, log)
-    assert max(len(place.slices) for place in raw.buckets) <= 4
+    assert max(len(place.spans) for place in raw.buckets) <= 4
     assert raw.count == len(pd.concat(map(pd.read_csv, log.iterdir())).drop_duplicates())
 
 
@@ -202,7 +206,7 @@ def test_prune_keeps_the_runs_that_are_shared_and_no_others(tmp_path, log):
         raw = ingested(tmp_path, log)
     assert len(runs_in(tmp_path)) == 3
     remove(raw.store, plan_removals(raw.store, superseded=True))
-    assert set(runs_in(tmp_path)) == {tmp_path / run.key for run in raw.manifest.runs}
+    assert set(runs_in(tmp_path)) == {tmp_path / run.key for run in raw.manifest.sorted_runs}
 
 
 def test_prune_keeps_the_runs_of_a_version_whose_manifest_is_damaged(tmp_path, log):
@@ -211,7 +215,7 @@ def test_prune_keeps_the_runs_of_a_version_whose_manifest_is_damaged(tmp_path, l
     assert plan_removals(raw.store, superseded=True) == []
 
 
-def test_a_survey_by_older_code_is_not_extended(tmp_path, log):
+def test_statistics_by_older_code_are_not_updated(tmp_path, log):
     with patch.dict(CODE_VERSIONS, raw_ratings="0"):
         old = ingested(tmp_path, log)
     old.store.commit(old.manifest.model_copy(update={"overlapping": 7}))
