@@ -12,6 +12,7 @@ from movielens_assets.store.s3 import S3Files
 
 
 def open_files(location: str | os.PathLike[str]) -> "LocalFiles | S3Files":
+    """Open the files at a folder or an s3:// prefix."""
     text = os.fspath(location)
     if text.startswith("s3://"):
         return S3Files(text)
@@ -21,14 +22,14 @@ def open_files(location: str | os.PathLike[str]) -> "LocalFiles | S3Files":
 
 
 class LocalFiles:
-    """The files beneath one folder."""
+    """This class reads and writes the files beneath one folder."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.url = str(root)
 
     def read(self, key: str, span: range | None = None) -> bytes | None:
-        """All of a file, or a span of its bytes. None if there is no such file."""
+        """Read all of a file, or a span of its bytes. Return None if there is no such file."""
         try:
             with (self.root / key).open("rb") as file:
                 return os.pread(file.fileno(), len(span), span.start) if span else file.read()
@@ -36,6 +37,7 @@ class LocalFiles:
             return None
 
     def write(self, key: str, data: bytes | pa.Buffer) -> None:
+        """Write a file aside and rename it, so that readers see all of it or none."""
         path = self.root / key
         # The leading dot hides an unfinished file from Parquet readers that are given the folder.
         unfinished = path.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -53,7 +55,7 @@ class LocalFiles:
                 unfinished.unlink()
 
     def sizes(self, folder: str) -> dict[str, int]:
-        """Every file beneath a folder, by key."""
+        """Map the key of every file beneath a folder to its size."""
         found = {}
         for parent, _, names in os.walk(self.root / folder):
             for path in (Path(parent, name) for name in names):
@@ -62,6 +64,7 @@ class LocalFiles:
         return found
 
     def delete(self, key: str) -> None:
+        """Delete a file if it exists, and any folders that this leaves empty."""
         path = self.root / key
         path.unlink(missing_ok=True)
         with suppress(OSError):  # only an empty folder goes

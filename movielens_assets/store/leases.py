@@ -23,7 +23,13 @@ class StoreBusyError(StoreError):
 
 
 def lease(store: Store, *, alone: bool = False, wait: bool = True) -> AbstractContextManager[None]:
-    """Waits until the store can be had. A killed holder needs no clean-up."""
+    """Hold the store for the length of a `with` block. A killed holder needs no clean-up.
+
+    Args:
+        store: The store to hold.
+        alone: Whether to keep every other holder out, as `prune` must.
+        wait: Whether to wait for the store. If not, a busy store raises `StoreBusyError`.
+    """
     with suppress(DamagedFileError):
         store.find_info()  # refuses a newer format before anything is written
     if isinstance(store.files, S3Files):
@@ -53,7 +59,7 @@ def _file_lock(folder: Path, alone: bool, wait: bool) -> Iterator[None]:
 
 @contextmanager
 def _object_lease(files: S3Files, alone: bool, wait: bool) -> Iterator[None]:
-    """Announce, then look for rivals: of two that start together, at least one sees the other."""
+    """Announce the lease and then look for rivals, so that of two that start together one sees the other."""
     key = f"leases/{'prune' if alone else 'build'}-{uuid.uuid4().hex}"
     released = threading.Event()
 

@@ -1,18 +1,22 @@
-"""What can be removed from a store. Hold the lease alone from planning until removal."""
+"""Works out what can be removed from a store. Hold the store's lease alone from planning until removal."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import PurePosixPath
 
 from movielens_assets.common.errors import DamagedFileError
+from movielens_assets.store import builds, legacy
+from movielens_assets.store.builds import BuildLog
 from movielens_assets.store.records import Manifest, Pointer
 from movielens_assets.store.store import Store, version_key
 from movielens_assets.store.versions import VERSION_LENGTH
 
 DRAFT_PREFIX = ".unfinished-"  # of folders that are made aside and then renamed
-_Version = tuple[str, str]
+
+_Version = tuple[str, str]  # an asset's name, and one of its versions
 # A store may share a folder with a user's own files, so only names that the store makes are considered.
 _VERSION_FILE = re.compile(rf"assets/(\w+)/([0-9a-f]{{{VERSION_LENGTH}}})/")
 _UNFINISHED_FILE = re.compile(r"(^|/)\.?[0-9a-f]{32}\.tmp$")
@@ -20,131 +24,194 @@ _UNFINISHED_FILE = re.compile(r"(^|/)\.?[0-9a-f]{32}\.tmp$")
 
 @dataclass(frozen=True)
 class Removal:
+    """A removal is a group of files that go together, in this order."""
+
     description: str
-    keys: tuple[str, ...]  # in the order of removal
-    size: int
+    keys: tuple[str, ...]
+    size: int = 0
 
 
-def plan_removals(store: Store, *, superseded: bool, kept: Sequence[Pointer] = ()) -> list[Removal]:
-    """Files that no manifest lists and, if asked, whole versions that nothing current and no policy uses."""
-    sizes = store.files.sizes("assets")
-    keys_of: dict[_Version, list[str]] = {}
-    for key in sorted(sizes):
-        if ours := _VERSION_FILE.match(key):
-            keys_of.setdefault((ours[1], ours[2]), []).append(key)
-    manifests = dict(_sound_manifests(store, keys_of))
-    assets = sorted(
-        {key.split("/")[1] for folder in ("current", "history") for key in store.files.sizes(folder)}
-    )
-    listings = _listings(store)
-    needed = _needed(store, assets, manifests, kept)
-    if not superseded:
-        needed |= set(listings.values())
-    held = {
-        file.key
-        for version, manifest in manifests.items()
-        if version in needed or not superseded
-        for file in manifest.files
-    }
+def plan_removals(store: Store, *, superseded: bool, keep_versions: int = 1) -> list[Removal]:
+    """List what can be removed, in an order that is safe to interrupt.
 
-    removals = list(_damaged_pointers(store, assets, superseded))
-    if superseded:  # unlist first, so that an interrupted prune leaves nothing listed but gone
-        removals += [
-            Removal(f"listing of episodes {version[1]} under {key.split('/')[2]}", (key,), 0)
-            for key, version in listings.items()
-            if version not in needed
-        ]
-    for (asset, version), keys in keys_of.items():
-        manifest_key = version_key(asset, version)
-        if superseded and (asset, version) not in needed:
-            kind, doomed = "superseded", sorted(keys, key=lambda key: key != manifest_key)
-        elif (asset, version) in manifests:
-            kind, doomed = "leftovers in", [key for key in keys if key != manifest_key]
-        else:  # with a damaged or lost manifest, the files may be the only copy
-            is_unfinished = manifest_key not in keys and (asset, version) not in needed
-            kind, doomed = "unfinished", keys if is_unfinished else []
-        if doomed := [key for key in doomed if key not in held]:  # another version may share a file
-            removals.append(
-                Removal(f"{kind} {asset} {version}", tuple(doomed), sum(sizes[k] for k in doomed))
-            )
-    return removals + list(_unfinished_records(store))
-
-
-def last_publications(store: Store, count: int) -> list[Pointer]:
-    """Each snapshot's last `count` publications."""
-    listed = groupby(store.history("episodes", Pointer), lambda pointer: pointer.partition)
-    return [pointer for _, pointers in listed for pointer in list(pointers)[-count:]]
+    Args:
+        store: The store to look through.
+        superseded: Whether to remove whole versions that nothing current and no policy uses. If not, only
+            files that no manifest lists are removed.
+        keep_versions: With `superseded`, how many of each snapshot's latest versions to keep.
+    """
+    inventory = _Inventory(store)
+    needed = inventory.needed_versions(keep_versions if superseded else None)
+    removals = [*_damaged_pointers(store, inventory.pointed_assets, superseded), *_old_pointers(inventory.log)]
+    if superseded:
+        # Records go before their files, so that an interrupted prune leaves nothing listed but gone.
+        removals += _superseded_records(inventory.log, needed)
+    removals += inventory.unneeded_files(needed, superseded)
+    removals += _unfinished_files(store)
+    return removals
 
 
 def remove(store: Store, removals: list[Removal]) -> None:
+    """Carry out planned removals."""
+    BuildLog(store).upgrade()
     for removal in removals:
         for key in removal.keys:
             store.files.delete(key)
 
 
-def _sound_manifests(
-    store: Store, versions: dict[_Version, list[str]]
-) -> Iterator[tuple[_Version, Manifest]]:
-    for version in versions:
+class _Inventory:
+    """An inventory lists every version that has files in a store, and knows which ones are needed."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.log = BuildLog(store)
+        self.sizes = store.files.sizes("assets")
+
+        self.keys_of: dict[_Version, list[str]] = defaultdict(list)
+        for key in sorted(self.sizes):
+            if ours := _VERSION_FILE.match(key):
+                self.keys_of[ours[1], ours[2]].append(key)
+
+        self.manifests: dict[_Version, Manifest] = {}
+        for version in self.keys_of:
+            with suppress(DamagedFileError):
+                self.manifests[version] = store.manifest(*version, Manifest)
+
+        pointers = [*store.files.sizes("current"), *store.files.sizes("history")]
+        self.pointed_assets = sorted(
+            {key.split("/")[1] for key in pointers if not key.startswith(legacy.REPLACED_FOLDERS)}
+        )
+
+    def needed_versions(self, keep_versions: int | None) -> set[_Version]:
+        """Find what the store serves, every policy, and all that those use in turn."""
+        pending = [*self._built(keep_versions), *self._pointed_to(), *self._all_of("policies")]
+        tables_of = self._tables_of_episodes()
+        needed: set[_Version] = set()
+        while pending:
+            version = pending.pop()
+            if version in needed:
+                continue
+            needed.add(version)
+            pending += tables_of[version]
+            if version in self.manifests:
+                pending += self.manifests[version].needs()
+            elif version[0] == "raw_ratings":  # its manifest is damaged, so any sorted run may be its own
+                pending += self._all_of("rating_runs")
+        return needed
+
+    def _all_of(self, *assets: str) -> list[_Version]:
+        return [version for version in self.manifests if version[0] in assets]
+
+    def _built(self, keep_versions: int | None) -> Iterator[_Version]:
+        """Yield each snapshot's latest versions, and what the store's next build will start from."""
+        for period, entries in groupby(self.log.versions(), lambda entry: entry.period):
+            kept = list(entries)
+            if keep_versions is not None:
+                # A withdrawn snapshot's empty state counts as its latest version.
+                count = keep_versions if period in self.log.current else keep_versions - 1
+                kept = kept[max(0, len(kept) - count) :]
+            yield from (("episodes", str(entry.episodes)) for entry in kept)
         try:
-            yield version, store.manifest(*version, Manifest)
-        except DamagedFileError:
-            continue
+            latest = self.log.latest()
+        except DamagedFileError:  # it may have named any of these
+            yield from self._all_of("raw_users", "raw_movies", "raw_ratings", "episodes")
+            return
+        if latest:
+            yield from latest.raw.items()
+            if extended := latest.store_recipe.get("extend_encoders"):
+                yield "episodes", extended
+
+    def _pointed_to(self) -> Iterator[_Version]:
+        for asset in self.pointed_assets:
+            for partition in self.store.partitions(asset):
+                try:
+                    pointer = self.store.require(asset, partition, Pointer)
+                except DamagedFileError:  # any version may have been the current one
+                    yield from self._all_of(asset)
+                else:
+                    yield asset, pointer.version
+                    yield from pointer.uses.items()
+
+    def _tables_of_episodes(self) -> dict[_Version, list[_Version]]:
+        """Map versions of episodes to the users and movies tables that their readers show."""
+        tables: dict[_Version, list[_Version]] = defaultdict(list)
+        for entry in self.log.versions():
+            try:
+                raw = self.log.read(entry).raw
+                used = [(asset, raw[asset]) for asset in ("raw_users", "raw_movies")]
+            except DamagedFileError:
+                used = self._all_of("raw_users", "raw_movies")
+            tables["episodes", str(entry.episodes)] += used
+        return tables
+
+    def unneeded_files(self, needed: set[_Version], superseded: bool) -> Iterator[Removal]:
+        """Yield the files of each version that can go. A file that a kept version shares stays."""
+        kept = [each for version, each in self.manifests.items() if version in needed or not superseded]
+        listed = {file.key for manifest in kept for file in manifest.files}
+
+        for version, keys in self.keys_of.items():
+            manifest_key = version_key(*version)
+            if superseded and version not in needed:
+                kind = "superseded"
+                candidates = sorted(keys, key=lambda key: key != manifest_key)
+            elif version in self.manifests:
+                kind = "leftovers in"
+                candidates = [key for key in keys if key != manifest_key]
+            elif manifest_key not in keys and version not in needed:
+                kind = "unfinished"
+                candidates = keys
+            else:  # its manifest is damaged or lost, so the files may be the only copy
+                continue
+            if doomed := tuple(key for key in candidates if key not in listed):
+                size = sum(self.sizes[key] for key in doomed)
+                yield Removal(f"{kind} {version[0]} {version[1]}", doomed, size)
 
 
-def _listings(store: Store) -> dict[str, _Version]:
-    """By their names, which even a damaged one has."""
-    keys = (key for key in sorted(store.files.sizes("history/episodes")) if key.endswith(".json"))
-    return {key: ("episodes", PurePosixPath(key).stem) for key in keys}
+def _superseded_records(log: BuildLog, needed: set[_Version]) -> Iterator[Removal]:
+    """Yield the records of versions that go, and those that a later record repeats."""
+    latest_of_periods = {entry.period: entry for entry in log.entries if entry.period}
+    standing = {*log.entries[-1:], *latest_of_periods.values()}
+    listed = set(log.versions())
+
+    repeated = [entry.key for entry in log.entries if entry not in standing and entry not in listed]
+    if repeated:
+        yield Removal(f"{len(repeated):,} build record(s) that later ones replace", tuple(repeated))
+    for entry in log.versions():
+        if entry not in standing and ("episodes", entry.episodes) not in needed:
+            yield Removal(f"listing of episodes {entry.episodes} under {entry.period}", (entry.key,))
 
 
 def _damaged_pointers(store: Store, assets: list[str], superseded: bool) -> Iterator[Removal]:
-    """Those that only a build or a training can restore stay, so that readers go on naming them."""
+    """Yield damaged pointers. Those that a build or a training restores stay, so that readers name them."""
     for asset in assets:
         for key in store.damage(asset):
             if key.startswith("history/"):
-                is_removable = superseded and asset != "episodes"
+                is_removable = superseded
             else:
                 is_removable = not key.endswith("/all.json") and not store.files.sizes(f"history/{asset}")
             if is_removable:
-                yield Removal(f"damaged {key}", (key,), 0)
+                yield Removal(f"damaged {key}", (key,))
 
 
-def _needed(
-    store: Store, assets: list[str], manifests: dict[_Version, Manifest], kept: Sequence[Pointer]
-) -> set[_Version]:
-    pending = [version for version in manifests if version[0] == "policies"]
-    pending += [use for pointer in kept for use in [(pointer.asset, pointer.version), *pointer.uses.items()]]
-    for asset in assets:
-        for partition in store.partitions(asset):
-            try:
-                pointer = store.require(asset, partition, Pointer)
-                pending += [(asset, pointer.version), *pointer.uses.items()]
-            except DamagedFileError:  # any version may have been the current one
-                pending += [version for version in manifests if version[0] == asset]
-    listed = store.history("episodes", Pointer)
-    needed: set[_Version] = set()
-    while pending:
-        version = pending.pop()
-        if version not in needed:
-            needed.add(version)
-            if version in manifests:
-                pending += manifests[version].needs()
-            elif version[0] == "raw_ratings":  # any run may be one of its own
-                pending += [each for each in manifests if each[0] == "rating_runs"]
-            pending += [
-                use for old in listed if (old.asset, old.version) == version for use in old.uses.items()
-            ]
-    return needed
+def _old_pointers(log: BuildLog) -> Iterator[Removal]:
+    if log.is_upgraded:
+        keys = [key for folder in legacy.REPLACED_FOLDERS for key in log.store.files.sizes(folder)]
+        if pointers := sorted(key for key in keys if key.endswith((".json", ".withdrawn"))):
+            yield Removal("pointers of an earlier format", tuple(pointers))
 
 
-def _unfinished_records(store: Store) -> Iterator[Removal]:
-    sizes = store.files.sizes("current") | store.files.sizes("history") | store.files.sizes("probes")
+def _unfinished_files(store: Store) -> Iterator[Removal]:
+    sizes: dict[str, int] = {}
+    for folder in ("current", "history", "probes", builds.FOLDER):
+        sizes |= store.files.sizes(folder)
+    drafts = []
     if store.folder:
         sizes |= {path.name: path.stat().st_size for path in store.folder.glob(".*.tmp")}
+        drafts = [path.name for path in store.folder.glob(f"{DRAFT_PREFIX}*")]
+
     for key, size in sorted(sizes.items()):
         if _UNFINISHED_FILE.search(key):
             yield Removal(f"unfinished {key}", (key,), size)
-    for draft in store.folder.glob(f"{DRAFT_PREFIX}*") if store.folder else ():
-        if files := store.files.sizes(draft.name):
-            yield Removal(f"unfinished {draft.name}", tuple(sorted(files)), sum(files.values()))
+    for draft in drafts:
+        if files := store.files.sizes(draft):
+            yield Removal(f"unfinished {draft}", tuple(sorted(files)), sum(files.values()))

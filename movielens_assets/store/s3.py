@@ -22,12 +22,15 @@ _making_a_client = threading.Lock()
 
 
 def _setting(*names: str) -> str | None:
-    """A blank variable, as Compose files leave them, is an unset one."""
+    """Read the first of these AWS_ variables that is set. A blank one, as Compose leaves them, is unset."""
     return next(filter(None, (os.environ.get(f"AWS_{name}", "").strip() for name in names)), None)
 
 
 class S3Files:
-    """The objects beneath one prefix. It takes the driver's keys along to Ray's workers."""
+    """This class reads and writes the objects beneath one prefix.
+
+    It takes the driver's keys along to Ray's workers.
+    """
 
     def __init__(self, url: str) -> None:
         if "@" in url or "?" in url:
@@ -47,7 +50,10 @@ class S3Files:
         }
 
     def read(self, key: str, span: range | None = None, etag: str | None = None) -> bytes | None:
-        """With an `etag`, it fails if the object has been replaced."""
+        """Read all of an object, or a span of its bytes. Return None if there is no such object.
+
+        With an `etag`, the read fails if the object has been replaced.
+        """
         options = {"Range": span and f"bytes={span.start}-{span.stop - 1}", "IfMatch": etag}
         given = {name: value for name, value in options.items() if value}
         with self._client("read", key) as client:
@@ -59,6 +65,7 @@ class S3Files:
                 return None
 
     def write(self, key: str, data: bytes | pa.Buffer) -> None:
+        """Write an object, which S3 shows only once it is whole."""
         with self._client("write", key) as client:
             stream = io.BytesIO(data) if isinstance(data, bytes) else pa.BufferReader(data)
             from boto3.s3.transfer import TransferConfig
@@ -68,7 +75,7 @@ class S3Files:
             )
 
     def entries(self, start: str) -> dict[str, dict[str, Any]]:
-        """What the server lists of every object whose key has this start, by key."""
+        """Map the key of every object that has this start to what the server lists of it."""
         prefix = self._prefix + start
         with self._client("list", start) as client:
             pages = client.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=prefix)
@@ -76,14 +83,16 @@ class S3Files:
         return {entry["Key"].removeprefix(self._prefix): entry for entry in found if entry["Key"][-1] != "/"}
 
     def sizes(self, folder: str) -> dict[str, int]:
+        """Map the key of every object beneath a folder to its size."""
         return {key: entry["Size"] for key, entry in self.entries(folder and f"{folder}/").items()}
 
     def delete(self, key: str) -> None:
+        """Delete an object if it exists."""
         with self._client("delete", key) as client:
             client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
 
     def arrow_filesystem(self) -> Any:
-        """For Ray Data."""
+        """Open the same server as a pyarrow file system, which Ray Data needs."""
         # Left alone, Arrow's client queries the cloud metadata address.
         os.environ["AWS_EC2_METADATA_DISABLED"] = _setting("EC2_METADATA_DISABLED") or "true"
         from pyarrow.fs import S3FileSystem

@@ -41,21 +41,23 @@ CODE_VERSIONS = {
 
 
 def digest(value: object) -> str:
-    """A short hash of anything that JSON can hold."""
+    """Return a short hash of anything that JSON can hold."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:VERSION_LENGTH]
 
 
 def version_of(asset: str, *inputs: object) -> str:
+    """Name a version of an asset by the asset's code version and these inputs."""
     return digest([asset, CODE_VERSIONS[asset], *inputs])
 
 
 def checksum(data: bytes | pa.Buffer) -> str:
+    """Hash a file's bytes."""
     return xxhash.xxh3_64_hexdigest(data)
 
 
 def file_checksum(path: Path) -> str:
-    """`checksum` of a local file, without holding it in memory."""
+    """Compute the `checksum` of a local file without holding it in memory."""
     hashed = xxhash.xxh3_64()
     with path.open("rb") as file:
         while block := file.read(1 << 20):
@@ -64,7 +66,7 @@ def file_checksum(path: Path) -> str:
 
 
 def table_digest(table: pa.Table) -> str:
-    """A hash of a table's values, whatever its chunks, padding or Arrow release."""
+    """Hash a table's values, whatever its chunks, padding or Arrow release."""
     return digest([[name, _column_digest(table[name].combine_chunks())] for name in table.column_names])
 
 
