@@ -1,1 +1,1 @@
-"""Planning, joining, writing and reading episodes."""
+"""Episodes: planning them, joining them, publishing them and reading them."""

@@ -1,4 +1,7 @@
-"""What is checked of published episodes, and of a store's snapshots together."""
+"""The checks of published episodes, and of a store's snapshots together.
+
+A check's docstring is its description in the UI, so it states what holds when the check passes.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,39 +12,44 @@ import numpy as np
 
 from movielens_assets.common.arrays import list_lengths, list_values
 from movielens_assets.common.errors import DamagedFileError
+from movielens_assets.common.hints import Hint, set_keys
 from movielens_assets.common.periods import describe_periods
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders import Encoders
-from movielens_assets.episodes.accepted import Reading, accepted_recipe
 from movielens_assets.episodes.reader import EpisodeReader
-from movielens_assets.episodes.records import EpisodesPointer
-from movielens_assets.episodes.staleness import current_pointers, outdated_snapshots
-from movielens_assets.store import Manifest, Store
+from movielens_assets.episodes.staleness import current_records, outdated_snapshots
+from movielens_assets.ratings.raw_tables import last_read_tables, store_recipe
+from movielens_assets.store import BuildLog, BuildRecord, Manifest, Store
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A finding is what a check measured and, if the check fails, the problem and its remedies."""
+
     facts: dict[str, Any]
     problem: str | None = None
+    hints: tuple[Hint, ...] = ()
 
 
 def dropped_ratings(episodes: EpisodeReader) -> dict[str, int]:
-    return {"duplicates": episodes.pointer.duplicates, **episodes.manifest.dropped}
+    """Count the snapshot's ratings that became no step, by cause."""
+    return {"duplicates": episodes.record.counts.duplicates, **episodes.manifest.dropped}
 
 
 def ratings_accounted_for(episodes: EpisodeReader) -> Finding:
-    """Ratings in equal steps out, plus those dropped by a named cause."""
-    read, dropped = episodes.pointer.ratings_read, dropped_ratings(episodes)
+    """The ratings that were read equal the steps, plus the ratings that were dropped by a named cause."""
+    read = episodes.record.counts.ratings_read
+    dropped = dropped_ratings(episodes)
+    facts = {"ratings_in": read, "steps_out": episodes.steps}
+    facts |= {f"dropped_{cause}": count for cause, count in dropped.items()}
     missing = read - episodes.steps - sum(dropped.values())
-    facts = {"ratings_in": read, "steps_out": episodes.steps} | {
-        f"dropped_{k}": n for k, n in dropped.items()
-    }
     return Finding(facts, f"{missing:,} ratings are not accounted for." if missing else None)
 
 
 def ids_resolve(episodes: EpisodeReader) -> Finding:
     """Every user and movie that a rating names is in its file, where the source has one."""
-    users, movies = episodes.pointer.unknown_users, episodes.pointer.unknown_movies
+    users = episodes.record.counts.unknown_users
+    movies = episodes.record.counts.unknown_movies
     problem = (
         f"{users:,} user id(s) and {movies:,} movie id(s) are not in their files, so their features are 0."
     )
@@ -49,27 +57,28 @@ def ids_resolve(episodes: EpisodeReader) -> Finding:
 
 
 def rewards_in_range(episodes: EpisodeReader) -> Finding:
-    """Every reward is from 0 to 1."""
+    """Every rating lies within the range that the rewards were scaled by."""
     outside = episodes.manifest.rewards_out_of_range
-    problem = f"{outside:,} rating(s) lie outside rating_range, so their rewards lie outside 0 to 1."
+    problem = f"{outside:,} rating(s) lie outside rating_range, so their rewards lie outside its scale."
     return Finding({"steps_outside": outside}, problem if outside else None)
 
 
 def time_runs_forward(episodes: EpisodeReader) -> Finding:
     """Time never runs backwards in an episode, as read back from the first and the last stored file."""
-    files, checked, backwards = episodes.manifest.files, 0, 0
-    for file in dict.fromkeys([*files[:1], *files[-1:]]):
-        times = episodes.read_table(file, ["timestamps"])["timestamps"]
+    checked = backwards = 0
+    for number in sorted({0, episodes.part_count - 1}):
+        times = episodes.read_part(number, ["timestamps"])["timestamps"]
         goes_back = np.diff(list_values(times)) < 0
-        goes_back[np.cumsum(list_lengths(times))[:-1] - 1] = False
-        checked, backwards = checked + len(goes_back) + 1, backwards + int(goes_back.sum())
+        goes_back[np.cumsum(list_lengths(times))[:-1] - 1] = False  # from one episode to the next
+        checked += len(goes_back) + 1
+        backwards += int(goes_back.sum())
     problem = f"{backwards:,} steps go back in time." if backwards else None
     return Finding({"steps_checked": checked, "steps_backwards": backwards}, problem)
 
 
 def no_ratings_lost(episodes: EpisodeReader) -> Finding:
     """The source still has every rating that the build before read."""
-    lost = episodes.pointer.ratings_lost
+    lost = episodes.record.counts.ratings_lost
     problem = f"The source has lost {lost:,} rating(s) since the build before."
     return Finding({"ratings_lost": lost}, problem if lost else None)
 
@@ -77,50 +86,52 @@ def no_ratings_lost(episodes: EpisodeReader) -> Finding:
 def reward_scale_kept(episodes: EpisodeReader) -> Finding:
     """A rating has the same reward as in the previous snapshot, and in the version that this replaced."""
     now = episodes.encoders.rating_scaler
+    if episodes.recipe.rating_range is not None:  # a range that the recipe asks for is changed on purpose
+        return Finding(now.to_dict())
     for earlier, encoders in _predecessors(episodes):
-        # A range that the recipe asks for replaces a fitted one on purpose.
-        if (was := encoders.rating_scaler) != now and episodes.recipe.rating_range is None:
-            return Finding(
-                now.to_dict(),
-                f"Rewards 0 and 1 were the ratings {was.lowest:g} and {was.highest:g} in "
-                f"{_named(earlier)}, and are {now.lowest:g} and {now.highest:g} in {episodes.as_of}. "
-                "To keep one scale, build with "
-                f"--set rating_range={min(was.lowest, now.lowest):g},{max(was.highest, now.highest):g}.",
+        was = encoders.rating_scaler
+        if was != now:
+            problem = (
+                f"The rewards were scaled by the ratings {was.lowest:g} and {was.highest:g} in "
+                f"{_title(earlier)}, and by {now.lowest:g} and {now.highest:g} in {episodes.as_of}."
             )
+            both = f"rating_range={min(was.lowest, now.lowest):g},{max(was.highest, now.highest):g}"
+            return Finding(now.to_dict(), problem, (set_keys("To keep one scale, build", both),))
     return Finding(now.to_dict())
 
 
 def codes_extend_previous(episodes: EpisodeReader) -> Finding:
     """Codes only append to those of the previous snapshot, and of the version that this one replaced."""
-    compared, kept = [], episodes.recipe.extend_encoders
+    extended = episodes.recipe.extend_encoders
+    compared = []
     for earlier, encoders in _predecessors(episodes):
         # Codes that the recipe asks for replace any others on purpose.
-        if kept in (None, earlier.version, earlier.built_with().extend_encoders):
-            compared.append(_named(earlier))
-            for change in encoders.changes_in(episodes.encoders):
-                if change.conflict:
-                    return Finding(
-                        {"compared_with": compared},
-                        f"Codes were renumbered since {compared[-1]}: {change.conflict}. "
-                        f"To keep that version's codes, build with --set extend_encoders={earlier.version}.",
-                    )
+        if extended not in (None, earlier.episodes, earlier.recipe.get("extend_encoders")):
+            continue
+        compared.append(_title(earlier))
+        for change in encoders.changes_in(episodes.encoders):
+            if change.conflict:
+                return Finding(
+                    {"compared_with": compared},
+                    f"Codes were renumbered since {_title(earlier)}: {change.conflict}.",
+                    (set_keys("To keep that version's codes, build", f"extend_encoders={earlier.episodes}"),),
+                )
     return Finding({"compared_with": compared})
 
 
-def _named(pointer: EpisodesPointer) -> str:
-    return f"{pointer.partition} version {pointer.version}"
+def _title(record: BuildRecord) -> str:
+    return f"{record.period} version {record.episodes}"
 
 
-def _predecessors(episodes: EpisodeReader) -> Iterator[tuple[EpisodesPointer, Encoders]]:
-    store = episodes.store
-    history = store.history("episodes", EpisodesPointer, episodes.as_of)
-    found = [pointer for pointer in history if pointer.version != episodes.version][-1:]
-    if month := store.partition_before("episodes", episodes.as_of):
+def _predecessors(episodes: EpisodeReader) -> Iterator[tuple[BuildRecord, Encoders]]:
+    """Yield the version that these episodes replaced, and the previous snapshot, as far as they exist."""
+    store, log = episodes.store, BuildLog(episodes.store)
+    replaced = [entry for entry in log.versions(episodes.as_of) if entry.episodes != episodes.version]
+    earlier = [entry for period, entry in log.current.items() if period < episodes.as_of]
+    for entry in [*replaced[-1:], *earlier[-1:]]:
         with suppress(DamagedFileError):
-            found.append(store.require("episodes", month, EpisodesPointer))
-    for pointer in found:
-        with suppress(DamagedFileError):
-            yield pointer, Encoders.open(store, store.manifest("episodes", pointer.version, Manifest).uses)
+            manifest = store.manifest("episodes", str(entry.episodes), Manifest)
+            yield log.read(entry), Encoders.open(store, manifest.uses)
 
 
 CHECKS: list[Callable[[EpisodeReader], Finding]] = [
@@ -136,40 +147,37 @@ CHECKS: list[Callable[[EpisodeReader], Finding]] = [
 
 def snapshots_hold_the_source(store: Store) -> Finding:
     """Every snapshot has the ratings, users and movies of the source as it was last read."""
-    changes = outdated_snapshots(Reading.latest(store)) if store.partitions("episodes") else {}
-    return _overview(
-        store, {month: f"its {change} changed" for month, change in changes.items()}, "the source"
-    )
+    changes = outdated_snapshots(last_read_tables(store)) if BuildLog(store).periods else {}
+    reasons = {period: f"its {change} changed" for period, change in changes.items()}
+    return _overview(store, reasons, "the source")
 
 
 def snapshots_use_the_recipe(store: Store) -> Finding:
     """Every snapshot was built with the store's recipe."""
-    recipe = accepted_recipe(store) or Recipe()
-    changes = {
-        month: built.built_with().changes_to(recipe)
-        for month, built in current_pointers(store).items()
-        if built
-    }
-    return _overview(store, {month: change for month, change in changes.items() if change}, "the recipe")
+    recipe = store_recipe(store) or Recipe()
+    reasons = {}
+    for period, record in current_records(store).items():
+        if record and (changes := Recipe(**record.recipe).changes_to(recipe)):
+            reasons[period] = changes
+    return _overview(store, reasons, "the recipe")
 
 
 def _overview(store: Store, outdated: dict[str, str], cause: str) -> Finding:
-    rows = [
-        {
-            "snapshot": month,
-            "outdated": outdated.get(month, "no"),
-            "recipe": built and (built.built_with().changes() or "defaults"),
-            "version": built and built.version,
-        }
-        for month, built in reversed(current_pointers(store).items())
-    ]
-    problem = (
-        f"A change of {cause} has outdated {describe_periods(list(outdated))}. Build or backfill to catch up."
-    )
-    return Finding({"outdated": len(outdated), "snapshots": rows}, problem if outdated else None)
+    """Make a finding with a table of all snapshots, newest first, and why each is outdated."""
+    rows = []
+    for period, record in reversed(current_records(store).items()):
+        row = {"snapshot": period, "outdated": outdated.get(period, "no"), "recipe": "", "version": ""}
+        if record:
+            row |= {"recipe": Recipe(**record.recipe).changes() or "defaults", "version": str(record.episodes)}
+        rows.append(row)
+    facts = {"outdated": len(outdated), "snapshots": rows}
+    if not outdated:
+        return Finding(facts)
+    periods = describe_periods(list(outdated))
+    return Finding(facts, f"A change of {cause} has outdated {periods}. Build or backfill to catch up.")
 
 
-# By the asset whose change they follow.
+# Each is listed under the asset whose change it follows.
 STORE_CHECKS: dict[str, Callable[[Store], Finding]] = {
     "raw_ratings": snapshots_hold_the_source,
     "recipe": snapshots_use_the_recipe,

@@ -1,262 +1,300 @@
-"""Reading published episodes, without Dagster or Ray."""
+"""Reads published episodes, without Dagster or Ray."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.common.arrays import Array, lists_of, table_of, to_arrow, to_numpy
-from movielens_assets.common.errors import StoreError
+from movielens_assets.common.arrays import Array, to_arrow, to_numpy
+from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.common.ids import Id, id_keys
-from movielens_assets.common.periods import describe_periods, parse_period
 from movielens_assets.common.sorting import find_sorted
 from movielens_assets.common.threads import map_in_threads
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders import Encoders
-from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
-from movielens_assets.episodes.schema import Episode, episode_schema, read_parquet, step_table
-from movielens_assets.store import Store, StoredFile, TableArtifact
+from movielens_assets.episodes import holdout
+from movielens_assets.episodes.histories import Parts, StoredParts
+from movielens_assets.episodes.holdout import HoldoutCounts, HoldoutManifest, HoldoutPlan
+from movielens_assets.episodes.records import ASSET, EpisodeFile, EpisodesManifest, find_episodes
+from movielens_assets.episodes.schema import Episode, episode_row, episode_schema, split_episodes, step_table
+from movielens_assets.episodes.window import TimeWindow
+from movielens_assets.ratings.raw_tables import RawTables
+from movielens_assets.store import BuildRecord, Manifest, Store
 from movielens_assets.store.s3 import S3Files
 
 if TYPE_CHECKING:
     import pandas as pd
     import ray.data
 
-_DECODED_BYTES = 1 << 30
-
-
-def find_episodes(store: Store, as_of: str | None = None, version: str | None = None) -> EpisodesPointer:
-    """The newest snapshot's current version, unless a month or a version (or its start) is given."""
-    months = store.partitions(ASSET)
-    if not months and version is None:
-        raise StoreError(f"{store.url} has no episodes yet. Build them with `movielens-assets build SOURCE`.")
-    if version is None and as_of is not None and parse_period(as_of) not in months:
-        raise StoreError(
-            f"{store.url} has no snapshot {as_of} (it has {describe_periods(months)}). "
-            f"Build it with --as-of {as_of}."
-        )
-    if version is None:
-        return store.require(ASSET, as_of or months[-1], EpisodesPointer)
-    matches = [
-        pointer
-        for pointer in store.history(ASSET, EpisodesPointer, as_of or "")
-        if pointer.version.startswith(version)
-    ]
-    for key, error in () if matches else store.damage(ASSET).items():
-        if f"/{version}" in key:
-            raise error
-    if len({pointer.version for pointer in matches}) != 1:
-        raise StoreError(
-            f"{store.url} has {'more than one' if matches else 'no'} version {version!r}"
-            f"{f' of {as_of}' if as_of else ''}. `movielens-assets list` shows its versions."
-        )
-    return matches[0]
+_MOST_DECODED_BYTES = 1 << 30
 
 
 class EpisodeReader:
-    """One published version. Episodes come in order of user id, then time, a file at a time."""
+    """A reader shows a time window over its users' histories, as episodes in order of user and then time.
 
-    first_time = 0  # its users' earlier steps are only history. A holdout has such.
-    is_holdout = False
-    until: str | None = None
-    advice: str
+    A snapshot's reader shows its histories whole. A holdout's reader shows only the steps after the snapshot,
+    and the earlier steps still shape its states. Rows are read a part at a time, so memory stays small.
 
-    def __init__(self, store: Store, pointer: EpisodesPointer) -> None:
+    Attributes:
+        store: The store that holds the episodes.
+        record: The build record of the snapshot.
+        manifest: The manifest of the snapshot's episodes.
+        as_of: The snapshot's period, such as "2000-12".
+        version: The name of these episodes' content.
+        steps: How many steps the window holds.
+        recipe: The recipe that the episodes were built with.
+        observation_names: The name of each value in a row of `obs`.
+        allows_repeats: Whether a movie that a user has seen may be recommended again.
+        has_propensities: Whether the log says with what probability each movie was offered.
+        until: A holdout's last period, if it was given one.
+    """
+
+    def __init__(self, store: Store, record: BuildRecord, holdout_plan: HoldoutPlan | None = None) -> None:
         self.store = store
-        self.pointer = pointer
-        self.manifest = store.manifest(ASSET, pointer.version, EpisodesManifest)
-        self.version: str = pointer.version
-        self.as_of: str = pointer.partition
-        self.steps: int = self.manifest.steps
-        self.allows_repeats: bool = self.manifest.allows_repeats
-        self.has_propensities: bool = self.manifest.has_propensities
-        self.observation_names: list[str] = self.manifest.observation_names
+        self.record = record
+        self.manifest = store.manifest(ASSET, str(record.episodes), EpisodesManifest)
+        self.as_of = str(record.period)
+        self.observation_names = self.manifest.observation_names
+        self.allows_repeats = self.manifest.allows_repeats
+        self.has_propensities = self.manifest.has_propensities
+        self._holdout_plan = holdout_plan
         self._decoded: dict[int, pa.Table] = {}
+        self._decoded_histories: dict[int, pa.Table] = {}
+
+        self._histories: Parts
+        # A window is cut from the histories on each read, unless the store has files of just its rows.
+        self._own_files: StoredParts | None
+        self._own_manifest: Manifest | None
+        if holdout_plan is None:
+            self.version = self.manifest.version
+            self.steps = self.manifest.steps
+            self.recipe = Recipe(**record.recipe)
+            self.until = None
+            self._window = TimeWindow()
+            self._raw = RawTables(store, record.raw)
+            self._histories = self._own_files = StoredParts(store, self.manifest.files)
+            self._own_manifest = self.manifest
+        else:
+            self.version = holdout_plan.version
+            self.steps = holdout_plan.steps
+            self.recipe = holdout_plan.recipe
+            self.until = holdout_plan.until
+            self._window = holdout_plan.window
+            self._raw = holdout_plan.tables
+            if stored := holdout_plan.find_stored():
+                self._use_stored_holdout(stored)
+            else:
+                self._histories = holdout_plan.joined_histories() if self.steps else StoredParts(store, [])
+                self._own_files = self._own_manifest = None
 
     def __repr__(self) -> str:
-        return (
-            f"<{len(self):,} {'synthetic ' if self.synthetic else ''}episodes, {self.steps:,} steps, "
-            f"as of {self.as_of}, version {self.version}>"
+        kind = "synthetic " if self.synthetic else ""
+        if self.is_holdout:
+            return f"<{self.steps:,} {kind}held-out steps {self.span}>"
+        return f"<{len(self):,} {kind}episodes, {self.steps:,} steps, {self.span}, version {self.version}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A DataLoader sends the dataset to each of its workers.
+        return self.__dict__ | {"_decoded": {}, "_decoded_histories": {}}
+
+    # What these episodes are
+
+    @property
+    def synthetic(self) -> bool:
+        """Tell whether the log is the demo or a simulated one."""
+        return self.store.info().synthetic
+
+    @property
+    def span(self) -> str:
+        """Say in words which ratings these are, such as "as of 2000-12"."""
+        return self._holdout_plan.span if self._holdout_plan else f"as of {self.as_of}"
+
+    @property
+    def first_time(self) -> int:
+        """Return the Unix second at which the window starts. Earlier steps are only history."""
+        return self._window.start
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """Return the columns of the Parquet files and of `tables`."""
+        if self._holdout_plan:
+            return self._holdout_plan.schema
+        has_text_users = isinstance(self.first_user, str)
+        return episode_schema(has_text_users, self.encoders.movie_encoder.has_text_ids, self.has_propensities)
+
+    @cached_property
+    def encoders(self) -> Encoders:
+        """Open the snapshot's `user_encoder`, `movie_encoder` and `rating_scaler`."""
+        if self._holdout_plan:
+            return self.snapshot.encoders
+        return Encoders.open(self.store, self.manifest.uses)
+
+    @property
+    def first_user(self) -> Id:
+        """Return the id of the snapshot's first user, as an example for messages."""
+        return self.manifest.files[0].first_user
+
+    @property
+    def movie_count(self) -> int:
+        """Count the movies that the snapshot's steps name."""
+        return self.manifest.movies
+
+    @property
+    def listed_users(self) -> pa.Table:
+        """Open the source's users table, which may have no rows."""
+        return self._raw.users.table
+
+    @property
+    def listed_movies(self) -> pa.Table:
+        """Open the source's movies table, which may have no rows."""
+        return self._raw.movies.table
+
+    @cached_property
+    def movies(self) -> "pd.DataFrame":
+        """Return the whole catalogue: `movie_id`, `title`, `genres`, and `action`, which is 0 if unrated."""
+        import pandas as pd
+
+        encoder = self.encoders.movie_encoder
+        keys, ids = encoder.catalogue_ids(self.listed_movies)
+        rows, is_listed = find_sorted(id_keys(self.listed_movies["movie_id"]), keys)
+        described = self.listed_movies.take(to_arrow(rows[is_listed]))
+        titles = iter(described["title"].to_pylist())
+        genres = iter(described["genres"].to_pylist())
+        frame = pd.DataFrame(
+            {
+                "movie_id": to_numpy(ids),
+                "title": [next(titles) if listed else "" for listed in is_listed],
+                "genres": [next(genres) if listed else [] for listed in is_listed],
+                "action": encoder.encode(keys),
+            }
         )
+        return frame.sort_values("movie_id", ignore_index=True)
+
+    # Episodes
 
     def __len__(self) -> int:
-        return self.manifest.episodes
+        return self.holdout_counts.episodes if self.is_holdout else self.manifest.episodes
 
     def __iter__(self) -> Iterator[Episode]:
         for table in self.tables():
             yield from split_episodes(table)
 
     def __getitem__(self, index: int) -> Episode:
-        """The episode at that place in the order of iteration. The last few files stay decoded."""
+        """Return the episode at this place in the order of iteration. The last few parts stay decoded."""
         position = range(len(self))[index]
-        number = int(np.searchsorted(self._file_ends, position, side="right"))
+        number = int(np.searchsorted(self._part_ends, position, side="right"))
         if number not in self._decoded:
-            self._decoded[number] = self.read_table(self.manifest.files[number])
-            while (
-                len(self._decoded) > 1
-                and sum(table.nbytes for table in self._decoded.values()) > _DECODED_BYTES
-            ):
+            self._decoded[number] = self.read_part(number)
+            while len(self._decoded) > 1 and _size(self._decoded) > _MOST_DECODED_BYTES:
                 del self._decoded[next(iter(self._decoded))]
         table = self._decoded[number]
-        return next(split_episodes(table.slice(position - self._file_ends[number] + len(table), 1)))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_decoded": {}}  # a DataLoader sends the dataset to each of its workers
+        row = position - (self._part_ends[number] - len(table))
+        return next(split_episodes(table.slice(row, 1)))
 
     @cached_property
-    def _file_ends(self) -> Array:
-        return np.cumsum([len(table) for table in self.tables(["terminated"])])
+    def _part_ends(self) -> Array:
+        parts = map_in_threads(lambda number: self.read_part(number, ["terminated"]), range(self.part_count))
+        return np.cumsum([len(table) for table in parts])
+
+    def of_user(self, user_id: Id) -> list[Episode]:
+        """Return one user's episodes, oldest first. A user who has none is an error."""
+        key = int(id_keys(str(user_id)))
+        for number in self._histories.that_may_hold(key):
+            table = self.read_part(number)
+            is_user = id_keys(table["user_id"]) == key
+            if is_user.any():
+                return list(split_episodes(table.filter(to_arrow(is_user))))
+
+        message = f"User {user_id} has no episode {self.span}."
+        if self.is_holdout:
+            raise StoreError(message)
+        if isinstance(self.first_user, str):
+            raise StoreError(f"{message} One that has is {self.first_user}.")
+        last_user = self.manifest.files[-1].last_user
+        raise StoreError(f"{message} Its user ids lie between {self.first_user} and {last_user}.")
 
     def to_pandas(self) -> "pd.DataFrame":
-        """A row for each step: its episode, `t`, its own columns, and the stored state before it."""
-        frames = [step_table(table, self.observation_names) for table in self.tables()]
-        frame: pd.DataFrame = pa.concat_tables(frames).to_pandas()
+        """Return a row for each step, with its episode, `t`, its own columns and the state before it."""
+        steps = [step_table(table, self.observation_names) for table in self.tables()]
+        frame: pd.DataFrame = pa.concat_tables(steps).to_pandas()
         return frame
 
-    @property
-    def snapshot(self) -> "EpisodeReader":
-        """The episodes that the encoders were fitted for: these, unless they are a holdout."""
-        return self
-
-    @property
-    def span(self) -> str:
-        """Which ratings these are, in words."""
-        return f"as of {self.as_of}"
-
-    @property
-    def files(self) -> list[str]:
-        return [self.store.file_url(file) for file in self.manifest.files]
-
-    @property
-    def folder(self) -> str:
-        return self.files[0].rpartition("/")[0]
-
-    @property
-    def synthetic(self) -> bool:
-        return self.store.info().synthetic
-
-    @property
-    def schema(self) -> pa.Schema:
-        """The columns of `tables`."""
-        text_users, text_movies = (
-            isinstance(self.manifest.first_user, str),
-            self.encoders.movie_encoder.has_text_ids,
-        )
-        return episode_schema(text_users, text_movies, self.has_propensities)
-
-    @cached_property
-    def recipe(self) -> Recipe:
-        return self.pointer.built_with()
-
-    @cached_property
-    def encoders(self) -> Encoders:
-        return Encoders.open(self.store, self.manifest.uses)
-
-    @cached_property
-    def listed_users(self) -> pa.Table:
-        """The source's users file, which may have no rows."""
-        return TableArtifact.open(self.store, "raw_users", self.pointer.uses["raw_users"]).table
-
-    @cached_property
-    def listed_movies(self) -> pa.Table:
-        return TableArtifact.open(self.store, "raw_movies", self.pointer.uses["raw_movies"]).table
-
-    @cached_property
-    def movies(self) -> "pd.DataFrame":
-        """The whole catalogue: `movie_id`, `title`, `genres`, and `action`, which is 0 if unrated."""
-        import pandas as pd
-
-        listed = self.listed_movies
-        encoder = self.encoders.movie_encoder
-        keys, ids = encoder.catalogue_ids(listed)
-        rows, is_listed = find_sorted(id_keys(listed["movie_id"]), keys)
-        described = listed.take(to_arrow(rows[is_listed]))
-        titles, genres = iter(described["title"].to_pylist()), iter(described["genres"].to_pylist())
-        frame = pd.DataFrame(
-            {
-                "movie_id": to_numpy(ids),
-                "title": [next(titles) if known else "" for known in is_listed],
-                "genres": [next(genres) if known else [] for known in is_listed],
-                "action": encoder.encode(keys),
-            }
-        )
-        return frame.sort_values("movie_id", ignore_index=True)
-
-    def holdout(self, until: str | None = None) -> "EpisodeReader":
-        raise NotImplementedError
-
-    @property
-    def first_user(self) -> Id:
-        return self.manifest.first_user
-
-    @property
-    def movie_count(self) -> int:
-        return self.manifest.movies
+    # Arrow tables
 
     @property
     def part_count(self) -> int:
-        return len(self.manifest.files)
+        """Count the parts that the rows come in."""
+        return len(self._histories)
 
-    def read_part(self, number: int, *, stored_obs: bool = True) -> pa.Table:
-        return self.read_table(self.manifest.files[number], stored_obs=stored_obs)
+    def read_part(self, number: int, columns: list[str] | None = None, *, stored_obs: bool = True) -> pa.Table:
+        """Read the window's episodes in one part, which may have none.
 
-    def read_histories(self, number: int) -> pa.Table:
-        return self.read_history(self.manifest.files[number])
-
-    def read_bytes(self, file: StoredFile) -> bytes | pa.Buffer:
-        return self.store.read_file(file)
-
-    def read_table(
-        self, file: StoredFile, columns: list[str] | None = None, *, stored_obs: bool = True
-    ) -> pa.Table:
-        return read_parquet(self.read_bytes(file), columns, stored_obs=stored_obs)
+        Args:
+            number: Which part, counted from 0.
+            columns: The columns to read. By default all are read.
+            stored_obs: Whether to read `obs`, which is most of the data.
+        """
+        names = [name for name in columns or self.schema.names if stored_obs or name != "obs"]
+        if self._own_files is not None:
+            return self._own_files.read(number, names)
+        histories = self._histories.read(number, list(dict.fromkeys([*names, "timestamps"])))
+        return self._window.cut(histories).select(names)
 
     def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        """An Arrow table for each file. The next are decoded while the caller works on this one."""
-        return map_in_threads(lambda file: self.read_table(file, columns), self.manifest.files)
+        """Yield the episodes as Arrow tables. The next are decoded while the caller works on this one."""
+        if self.steps == 0:
+            return iter([self.schema.empty_table().select(columns or self.schema.names)])
+        return filter(len, map_in_threads(lambda part: self.read_part(part, columns), range(self.part_count)))
 
-    def read_history(self, file: StoredFile) -> pa.Table:
-        """The whole histories of a file's users, without `obs`: what their states are cut from."""
-        return self.read_table(file, stored_obs=False)
+    def read_histories(self, number: int) -> pa.Table:
+        """Read the whole histories of one part's users, without `obs`. States are made from these."""
+        return self._histories.read(number, [name for name in self.schema.names if name != "obs"])
 
     def history_tables(self) -> Iterator[pa.Table]:
-        return map_in_threads(self.read_history, self.manifest.files)
+        """Yield `read_histories` of each part that has any rows."""
+        return filter(len, map_in_threads(self.read_histories, range(self.part_count)))
 
     def whole_episode(self, episode: Episode) -> pa.Table:
-        """The episode as one row of `read_history`."""
-        given = {name: np.asarray(value) for name, value in vars(episode).items() if value is not None}
-        lengths = np.array([len(episode)])
-        return table_of(
-            **{
-                name: lists_of(value, lengths) if value.ndim else pa.array([value.item()])
-                for name, value in given.items()
-                if name != "obs"
-            }
-        )
+        """Return an episode as a row of `read_histories`, with any steps from before the window."""
+        if not self.is_holdout:
+            return episode_row(episode)
+        for number in self._histories.that_may_hold(int(id_keys(episode.user_id))):
+            if number not in self._decoded_histories:  # a loop over the episodes asks for one part many times
+                self._decoded_histories = {number: self.read_histories(number)}
+            table = self._decoded_histories[number]
+            rows = np.flatnonzero(to_numpy(table["episode_id"]) == episode.episode_id)
+            if len(rows):
+                return table.slice(rows[0], 1)
+        raise StoreError(f"Episode {episode.episode_id} has no step {self.span}.")
 
-    def of_user(self, user_id: Id) -> list[Episode]:
-        return list(split_episodes(self.table_of_user(user_id)))
+    # Files
 
-    def table_of_user(self, user_id: Id) -> pa.Table:
-        key = id_keys(str(user_id))
-        for file in self.manifest.files:
-            if id_keys(file.first_user) <= key <= id_keys(file.last_user):
-                table = self.read_table(file)
-                if (is_user := id_keys(table["user_id"]) == key).any():
-                    return table.filter(to_arrow(is_user))
-        hint = f" One that has is {self.manifest.first_user}." if self.manifest.files else ""
-        if hint and isinstance(self.manifest.first_user, int):
-            hint = f" Its user ids lie between {self.manifest.first_user} and {self.manifest.last_user}."
-        raise StoreError(f"User {user_id} has no episode {self.span}.{hint}")
+    @property
+    def files(self) -> list[str]:
+        """List the Parquet files of just these episodes. A holdout's are written if they don't exist yet."""
+        return [self.store.file_url(file) for file in self._stored_files()]
+
+    @property
+    def folder(self) -> str:
+        """Return the folder that holds `files` and nothing else."""
+        files = self.files
+        return files[0].rpartition("/")[0] if files else self.store.version_url(holdout.ASSET, self.version)
 
     def to_ray(self, **read_options: Any) -> "ray.data.Dataset":
-        """A lazy read, a row for each episode. Starts a quiet embedded Ray if none is running."""
+        """Return a lazy Ray Dataset with a row for each episode.
+
+        If no Ray is running, this starts a quiet embedded one for the rest of the program.
+
+        Args:
+            **read_options: Further arguments of `ray.data.read_parquet`.
+        """
         from movielens_assets.cluster import ensure_ray_data
 
         urls = self.files
-        self.store.verify(self.manifest)  # Ray's reader knows nothing of the checksums
+        self.store.verify(self._own_manifest or self.manifest)  # Ray's reader knows nothing of the checksums
         ensure_ray_data(self.store)
         import ray.data
 
@@ -268,21 +306,71 @@ class EpisodeReader:
         read_options.setdefault("file_extensions", None)
         return ray.data.read_parquet(urls, **read_options)
 
+    def _stored_files(self) -> list[EpisodeFile]:
+        self.save(self.store, holdout.ASSET)
+        return list(self._own_files.files) if self._own_files is not None else []
 
-def split_episodes(table: pa.Table) -> Iterator[Episode]:
-    """Episodes whose arrays are read-only views of the table."""
-    for batch in table.to_batches():
-        lengths = to_numpy(batch["actions"].value_lengths())
-        names = [each.name for each in batch.schema if pa.types.is_list(each.type) and each.name != "obs"]
-        steps = {name: to_numpy(batch[name].flatten()) for name in names if name in Episode.__annotations__}
-        obs = to_numpy(batch["obs"].flatten().flatten()).reshape(lengths.sum() + len(lengths), -1)
-        scalars = (to_numpy(batch[name]) for name in ("episode_id", "user_id", "terminated"))
-        start = 0
-        for row, (length, episode_id, user_id, terminated) in enumerate(
-            zip(lengths.tolist(), *scalars, strict=True)
-        ):
-            stop = start + length
-            states = obs[start + row : stop + row + 1]
-            own = {name: column[start:stop] for name, column in steps.items()}
-            yield Episode(episode_id, user_id, states, terminated=terminated, **own)
-            start = stop
+    # The holdout
+
+    def holdout(self, until: str | None = None) -> Self:
+        """Return the ratings that came after the snapshot, with the same readers and exports.
+
+        An episode that began in the snapshot has only its later steps, and their states know the earlier
+        ones. The holdout may have no steps.
+
+        Args:
+            until: The holdout's last period. By default it runs to the end of the log.
+        """
+        return type(self)(self.store, self.record, HoldoutPlan.after(self.snapshot, until))
+
+    @property
+    def is_holdout(self) -> bool:
+        """Tell whether these are the steps after a snapshot, and not the snapshot's own."""
+        return self._holdout_plan is not None
+
+    @property
+    def snapshot(self) -> "EpisodeReader":
+        """Return the episodes that the encoders were fitted on: these, unless they are a holdout."""
+        return self._holdout_plan.snapshot if self._holdout_plan else self
+
+    @property
+    def advice(self) -> str:
+        """Say what to do if nothing is held out after the snapshot."""
+        return (self._holdout_plan or HoldoutPlan.after(self, None)).advice()
+
+    @cached_property
+    def holdout_counts(self) -> HoldoutCounts:
+        """Count a holdout's episodes, users, new users, and steps whose movie the snapshot hasn't seen."""
+        if isinstance(self._own_manifest, HoldoutManifest) and self._own_manifest.counts:
+            return self._own_manifest.counts
+        parts = (holdout.count_held_out(table, self._window) for table in self.history_tables())
+        return HoldoutCounts(**sum(parts, Counter[str]()))
+
+    def save(self, store: Store, asset: str) -> None:
+        """Store a holdout, unless it is stored already. From then on it is read, and no longer joined."""
+        if self._holdout_plan and self._own_files is None:
+            self._use_stored_holdout(self._holdout_plan.save(self._histories))
+
+    @classmethod
+    def open(cls, store: Store, asset: str, version: str) -> Self:
+        """Open a stored holdout. One that the store's ratings would no longer give is refused."""
+        try:
+            stored = store.manifest(asset, version, HoldoutManifest)
+            opened = cls(store, find_episodes(store, stored.as_of, stored.episodes_version)).holdout(stored.until)
+        except DamagedFileError:
+            opened = None
+        if opened is None or opened.version != version:
+            raise StoreError(f"{asset} is older than the ratings. Materialize it again.")
+        return opened
+
+    def _use_stored_holdout(self, manifest: HoldoutManifest) -> None:
+        self._histories = StoredParts(self.store, manifest.history_files)
+        self._own_files = StoredParts(self.store, manifest.step_files)
+        self._own_manifest = manifest
+        # Parts without rows are not stored, so the others' numbers have changed.
+        self._decoded, self._decoded_histories = {}, {}
+        self.__dict__.pop("_part_ends", None)
+
+
+def _size(tables: dict[int, pa.Table]) -> int:
+    return sum(table.nbytes for table in tables.values())

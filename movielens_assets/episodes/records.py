@@ -1,64 +1,68 @@
-"""What the store records of episodes."""
+"""What the store records of episodes, and how to find a published version."""
 
-from typing import Any
-
+from movielens_assets.common.errors import StoreError
+from movielens_assets.common.hints import BuildSnapshot
 from movielens_assets.common.ids import Id
-from movielens_assets.config.recipe import Recipe
-from movielens_assets.store import Manifest, Pointer, StoredFile
+from movielens_assets.common.periods import describe_periods, parse_period
+from movielens_assets.store import BuildLog, BuildRecord, Manifest, Store, StoredFile
 
 ASSET = "episodes"
 
 
 class EpisodeFile(StoredFile):
+    """This Parquet file holds the episodes of a range of users."""
+
     first_user: Id
     last_user: Id
 
 
-class EpisodeListing(Manifest):
-    """Files of episodes: a snapshot's, or its holdout's."""
+class EpisodesManifest(Manifest):
+    """This manifest describes one version of a snapshot's episodes. It uses the three encoders."""
 
+    asset: str = ASSET
     files: tuple[EpisodeFile, ...]
     episodes: int
     users: int
+    movies: int
     steps: int
     observation_names: list[str]
     allows_repeats: bool = False
     has_propensities: bool = False
-
-    @property
-    def first_user(self) -> Id:
-        return self.files[0].first_user
-
-    @property
-    def last_user(self) -> Id:
-        return self.files[-1].last_user
-
-
-class EpisodesManifest(EpisodeListing):
-    asset: str = ASSET
-    movies: int
     dropped: dict[str, int]  # ratings, by the recipe key that removed them
     rewards_out_of_range: int
     episode_lengths: list[tuple[int, int]]  # episodes, by the power of two at or below their length
     rewards: list[tuple[float, int]]  # steps, by reward to two decimals
 
 
-class EpisodesPointer(Pointer):
-    """It uses `raw_users` and `raw_movies`, which can change without changing the episodes."""
+def find_episodes(store: Store, as_of: str | None = None, version: str | None = None) -> BuildRecord:
+    """Return the build record of published episodes.
 
-    asset: str = ASSET
-    partition: str
-    recipe: dict[str, Any]
-    ratings_as_of: str  # that asset's version
-    raw_ratings: str | None = None  # the version that it was cut from, which may since have been pruned
-    ratings_lost: int = 0  # by the source, since the build before
-    ratings_read: int
-    duplicates: int
-    ratings_per_month: dict[str, int]
-    unknown_users: int
-    unknown_movies: int
+    Args:
+        store: The store to look in.
+        as_of: The snapshot. By default it is the newest.
+        version: A version, or the start of one. By default it is the snapshot's current version.
+    """
+    log = BuildLog(store)
+    if version is not None:
+        return _find_version(log, as_of, version)
+    if not log.periods:
+        raise StoreError(f"{store.url} has no episodes yet. Build them with `movielens-assets build SOURCE`.")
+    period = log.periods[-1] if as_of is None else parse_period(as_of)
+    if period not in log.current:
+        raise StoreError(
+            f"{store.url} has no snapshot {period} (it has {describe_periods(log.periods)}).",
+            BuildSnapshot("Build it", period),
+        )
+    return log.read(log.current[period])
 
-    def built_with(self) -> Recipe:
-        """Format 1 had no `same_time`, and its states saw the ratings of their own time."""
-        format_1: dict[str, Any] = {"same_time": "visible"}
-        return Recipe(**(format_1 | self.recipe))
+
+def _find_version(log: BuildLog, as_of: str | None, version: str) -> BuildRecord:
+    matches = [entry for entry in log.versions(as_of) if str(entry.episodes).startswith(version)]
+    if len({entry.episodes for entry in matches}) != 1:
+        how_many = "more than one" if matches else "no"
+        where = f" of {as_of}" if as_of else ""
+        raise StoreError(
+            f"{log.store.url} has {how_many} version {version!r}{where}. "
+            "`movielens-assets list` shows its versions."
+        )
+    return log.read(matches[0])

@@ -1,6 +1,6 @@
-"""The stored columns: one row holds one episode of T steps."""
+"""The stored columns of episodes, and the forms that their rows take in Python."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,12 +19,24 @@ from movielens_assets.common.arrays import (
 )
 from movielens_assets.common.ids import Id
 
+# What each column that has a value for each step is called in a table of steps.
+_STEP_COLUMNS = {
+    "movie_ids": "movie_id",
+    "actions": "action",
+    "ratings": "rating",
+    "rewards": "reward",
+    "timestamps": "timestamp",
+    "nanoseconds": "nanosecond",
+    "propensities": "propensity",
+}
+
 
 def _list_of(item: pa.DataType) -> pa.DataType:
     return pa.list_(pa.field("element", item, nullable=False))
 
 
 def episode_schema(text_users: bool, text_movies: bool, has_propensities: bool) -> pa.Schema:
+    """Return the columns of a file of episodes, in which one row holds one episode."""
     kinds = {
         "episode_id": pa.int64(),
         "user_id": pa.string() if text_users else pa.int64(),
@@ -36,28 +48,43 @@ def episode_schema(text_users: bool, text_movies: bool, has_propensities: bool) 
         "timestamps": _list_of(pa.int64()),
         "terminated": pa.bool_(),
         "nanoseconds": _list_of(pa.int32()),
-    } | ({"propensities": _list_of(pa.float64())} if has_propensities else {})
+    }
+    if has_propensities:
+        kinds["propensities"] = _list_of(pa.float64())
     return pa.schema(pa.field(name, kind, nullable=False) for name, kind in kinds.items())
 
 
-def read_parquet(
-    data: bytes | pa.Buffer, columns: list[str] | None = None, *, stored_obs: bool = True
-) -> pa.Table:
-    """A file of episodes. Without the stored `obs`, which is most of it, this is several times faster."""
+def read_parquet(data: bytes | pa.Buffer, columns: list[str]) -> pa.Table:
+    """Read these columns of a file of episodes."""
     file = pq.ParquetFile(pa.BufferReader(data))
-    table = file.read(columns if stored_obs else [name for name in file.schema_arrow.names if name != "obs"])
-    if "nanoseconds" in table.column_names or "nanoseconds" not in (columns or ["nanoseconds"]):
-        return table
-    # Format 1 had whole seconds only.
-    lengths = list_lengths(file.read(["actions"])["actions"])
-    zeros = lists_of(np.zeros(lengths.sum(), np.int32), lengths).cast(_list_of(pa.int32()))
-    table = table.append_column(pa.field("nanoseconds", zeros.type, nullable=False), zeros)
-    return table.select(columns) if columns else table
+    table = file.read(columns)
+    if "nanoseconds" in columns and "nanoseconds" not in table.column_names:
+        # Files of format 1 have whole seconds only.
+        lengths = list_lengths(file.read(["actions"])["actions"])
+        zeros = lists_of(np.zeros(lengths.sum(), np.int32), lengths).cast(_list_of(pa.int32()))
+        table = table.append_column(pa.field("nanoseconds", zeros.type, nullable=False), zeros).select(columns)
+    return table
 
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """`obs` has T+1 rows: row t is the state before step t, and the last row is the final state."""
+    """An episode is one user's steps in order of time, or one session's. Its arrays are read-only.
+
+    An episode of T steps has T actions, T rewards and T + 1 observations.
+
+    Attributes:
+        episode_id: A number that follows from the user and the session.
+        user_id: The user, as the log names them.
+        obs: Row t is the state before step t, and the last row is the final state.
+        movie_ids: The movie of each step, as the log names it.
+        actions: The code of each step's movie.
+        ratings: The rating of each step, as the log has it.
+        rewards: The scaled ratings.
+        timestamps: The time of each step, in whole Unix seconds.
+        terminated: Whether the episode really ended, and was not just cut off by the end of the log.
+        nanoseconds: The fraction of a second after each timestamp.
+        propensities: The logging policy's probability of each action, if the log has them.
+    """
 
     episode_id: int
     user_id: Id
@@ -68,23 +95,60 @@ class Episode:
     rewards: Array
     timestamps: Array
     terminated: bool
-    nanoseconds: Array  # after each of the timestamps
+    nanoseconds: Array
     propensities: Array | None = None
 
     def __len__(self) -> int:
         return len(self.actions)
 
 
+def split_episodes(table: pa.Table) -> Iterator[Episode]:
+    """Yield a table's rows as episodes, whose arrays are views of the table."""
+    for batch in table.to_batches():
+        if len(batch) == 0:
+            continue
+        lengths = to_numpy(batch["actions"].value_lengths()).tolist()
+        steps = {name: to_numpy(batch[name].flatten()) for name in _STEP_COLUMNS if name in batch.schema.names}
+        obs = to_numpy(batch["obs"].flatten().flatten()).reshape(sum(lengths) + len(lengths), -1)
+        episode_ids = to_numpy(batch["episode_id"])
+        user_ids = to_numpy(batch["user_id"])
+        terminated = to_numpy(batch["terminated"])
+
+        start = 0
+        for row, length in enumerate(lengths):
+            stop = start + length
+            # Each earlier episode has one more observation than steps.
+            states = obs[start + row : stop + row + 1]
+            own = {name: column[start:stop] for name, column in steps.items()}
+            yield Episode(episode_ids[row], user_ids[row], states, terminated=terminated[row], **own)
+            start = stop
+
+
+def episode_row(episode: Episode) -> pa.Table:
+    """Turn an episode back into a table of one row, without `obs`."""
+    columns = {}
+    for name, value in vars(episode).items():
+        if name != "obs" and value is not None:
+            array = np.asarray(value)
+            columns[name] = lists_of(array, np.array([len(array)])) if array.ndim else pa.array([array.item()])
+    return table_of(**columns)
+
+
 def step_table(episodes: pa.Table, observation_names: list[str]) -> pa.Table:
-    """From a row for each episode to one for each step. Each column of lists loses its plural."""
+    """Turn a table with a row for each episode into one with a row for each step."""
     lengths = list_lengths(episodes["actions"])
-    episode, t = np.repeat(np.arange(len(episodes)), lengths), spans(np.zeros_like(lengths), lengths)
-    columns = {name: episodes[name].take(to_arrow(episode)) for name in ("episode_id", "user_id")} | {"t": t}
+    episode = np.repeat(np.arange(len(episodes)), lengths)
+    t = spans(np.zeros_like(lengths), lengths)
+
+    columns = {name: episodes[name].take(to_arrow(episode)) for name in ("episode_id", "user_id")}
+    columns["t"] = t
     for name in episodes.column_names:
-        if name != "obs" and pa.types.is_list(episodes[name].type):
-            columns[re.sub("ies$", "y", name).removesuffix("s")] = episodes[name].combine_chunks().flatten()
+        if name in _STEP_COLUMNS:
+            columns[_STEP_COLUMNS[name]] = episodes[name].combine_chunks().flatten()
     columns["terminated"] = to_numpy(episodes["terminated"])[episode] & (t == lengths[episode] - 1)
+
+    # Each episode has a final state, which belongs to no step.
     states = list_values(episodes["obs"]).reshape(-1, len(observation_names))[np.arange(len(t)) + episode]
-    return table_of(
-        **columns, **{f"obs:{name}": column for name, column in zip(observation_names, states.T, strict=True)}
-    )
+    for name, column in zip(observation_names, states.T, strict=True):
+        columns[f"obs:{name}"] = column
+    return table_of(**columns)

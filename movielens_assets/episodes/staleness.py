@@ -1,101 +1,141 @@
-"""What a new reading of the source, or a new recipe, has outdated."""
+"""Finds the snapshots, and the inputs, that a new state of the source or a new recipe has outdated."""
 
 from bisect import bisect_left
 from collections import defaultdict
 from contextlib import suppress
 
 from movielens_assets.common.errors import DamagedFileError, StoreError
+from movielens_assets.common.hints import BuildSnapshot
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
-from movielens_assets.episodes.accepted import Reading, accepted_reading
-from movielens_assets.episodes.inputs import scale_ratings
+from movielens_assets.episodes.inputs import encode_movies, encode_users, scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan, rows_of
-from movielens_assets.episodes.reader import EpisodeReader
-from movielens_assets.episodes.records import EpisodesPointer
+from movielens_assets.episodes.publish import raw_versions
+from movielens_assets.ratings.raw_tables import (
+    RawTables,
+    built_tables,
+    last_read_tables,
+    last_reading,
+    reading_keys,
+    store_recipe,
+)
 from movielens_assets.ratings.snapshot import Snapshot
-from movielens_assets.store import Store, TableArtifact
+from movielens_assets.store import BuildLog, BuildRecord, Store, TableArtifact
 
 
-def later_ratings(episodes: EpisodeReader) -> Reading:
-    """The accepted reading, which holds what came after these episodes. Refuses outdated episodes."""
-    if problem := why_outdated(episodes):
-        raise StoreError(problem)
-    return accepted_reading(episodes.store) or Reading.latest(episodes.store)
+def why_outdated(store: Store, record: BuildRecord) -> StoreError | None:
+    """Return the error for episodes that the store's built tables would no longer give, or else None."""
+    tables = built_tables(store)
+    period = str(record.period)
+    change = _changes(tables, {period: record}).get(period) if tables else None
+    if change is None:
+        return None
+    return StoreError(
+        f"The snapshot {period} is outdated: its {change} changed.", BuildSnapshot("Build it again", period)
+    )
 
 
-def why_outdated(episodes: EpisodeReader) -> str | None:
-    """What to tell the user of episodes that the store's ratings would no longer give."""
-    reading, month = accepted_reading(episodes.store), episodes.as_of
-    if reading and (change := _changes(reading, [episodes.pointer]).get(month)):
-        return f"The snapshot {month} is outdated: its {change} changed. Build it again with --as-of {month}."
-    return None
+def later_ratings(store: Store, record: BuildRecord) -> RawTables:
+    """Return the tables that hold what came after these episodes.
+
+    Outdated episodes are refused, because the later ratings would no longer follow on from them.
+    """
+    if error := why_outdated(store, record):
+        raise error
+    return built_tables(store) or last_read_tables(store)
 
 
-def current_pointers(store: Store) -> dict[str, EpisodesPointer | None]:
-    """Of each snapshot; None where it is damaged."""
-    pointers: dict[str, EpisodesPointer | None] = dict.fromkeys(store.partitions("episodes"))
-    for month in pointers:
+def current_records(store: Store) -> dict[str, BuildRecord | None]:
+    """Read each snapshot's current build record. A damaged one is given as None."""
+    log = BuildLog(store)
+    records: dict[str, BuildRecord | None] = dict.fromkeys(log.periods)
+    for period, entry in log.current.items():
         with suppress(DamagedFileError):
-            pointers[month] = store.require("episodes", month, EpisodesPointer)
-    return pointers
+            records[period] = log.read(entry)
+    return records
 
 
-def outdated_snapshots(reading: Reading) -> dict[str, str]:
-    """The snapshots that the reading would not give, each with what has changed."""
-    pointers = current_pointers(reading.store)
-    damaged = {month: "pointer" for month, pointer in pointers.items() if pointer is None}
-    return dict(sorted((damaged | _changes(reading, list(filter(None, pointers.values())))).items()))
+def outdated_snapshots(tables: RawTables) -> dict[str, str]:
+    """Map each snapshot that these tables would not give to what has changed, such as "ratings"."""
+    records = current_records(tables.store)
+    sound = {period: record for period, record in records.items() if record}
+    changes = {period: "build record" for period in records if period not in sound}
+    return dict(sorted((changes | _changes(tables, sound)).items()))
 
 
-def _changes(reading: Reading, pointers: list[EpisodesPointer]) -> dict[str, str]:
-    changes = {
-        built.partition: "ratings"
-        for built in pointers
-        if built.raw_ratings != reading.versions["raw_ratings"]
-        and Snapshot(reading.ratings, built.partition, built.built_with().ties == "file").version
-        != built.ratings_as_of
-    }
+def _changes(tables: RawTables, records: dict[str, BuildRecord]) -> dict[str, str]:
+    changes = {period: "ratings" for period, record in records.items() if _ratings_differ(tables, record)}
     for table in ("users", "movies"):
         asset = f"raw_{table}"
-        months_of = defaultdict(list)
-        for built in pointers:
-            if built.partition not in changes and built.uses[asset] != reading.versions[asset]:
-                months_of[built.uses[asset]].append(built.partition)
-        for version, months in months_of.items():
-            changes |= dict.fromkeys(months[_first_with_other_rows(reading, table, version, months) :], table)
+        periods_by_version = defaultdict(list)
+        for period, record in records.items():
+            if period not in changes and record.raw[asset] != tables.versions[asset]:
+                periods_by_version[record.raw[asset]].append(period)
+        for version, periods in periods_by_version.items():
+            first = _first_with_other_rows(tables, table, version, periods)
+            changes |= dict.fromkeys(periods[first:], table)
     return changes
 
 
-def _first_with_other_rows(reading: Reading, table: str, version: str, months: list[str]) -> int:
-    """Later snapshots name more rows, so a few comparisons find the first that names a changed one."""
+def _ratings_differ(tables: RawTables, record: BuildRecord) -> bool:
+    if record.raw.get("raw_ratings") == tables.versions["raw_ratings"]:
+        return False
+    snapshot = Snapshot(tables.ratings, str(record.period), Recipe(**record.recipe).ties == "file")
+    return snapshot.version != record.ratings_as_of
+
+
+def _first_with_other_rows(tables: RawTables, table: str, version: str, periods: list[str]) -> int:
+    """Find the first of these snapshots that names a user or movie whose row has changed since `version`.
+
+    A later snapshot names all that an earlier one does, so a binary search finds it.
+    """
     try:
-        before = TableArtifact.open(reading.store, f"raw_{table}", version).table
+        before = TableArtifact.open(tables.store, f"raw_{table}", version).table
     except DamagedFileError:
         return 0
 
-    def differs(month: str) -> bool:
-        named = getattr(Snapshot(reading.ratings, month), table).ids
-        return not rows_of(getattr(reading, table).table, named).equals(rows_of(before, named))
+    def differs(period: str) -> bool:
+        named = getattr(Snapshot(tables.ratings, period), table).ids
+        return not rows_of(getattr(tables, table).table, named).equals(rows_of(before, named))
 
-    return bisect_left(months, True, key=differs) if differs(months[-1]) else len(months)
+    return bisect_left(periods, True, key=differs) if differs(periods[-1]) else len(periods)
 
 
-def require_fresh_inputs(plan: EpisodePlan) -> None:
-    """Refuse inputs from earlier runs that the plan's recipe and ratings would not give today."""
-    snapshot, recipe = plan.ratings.snapshot, plan.recipe
-    store = snapshot.raw.store
-    users = TableArtifact.open(store, "raw_users", plan.users.uses["raw_users"])
-    movies = TableArtifact.open(store, "raw_movies", plan.movies.uses["raw_movies"])
-    scaled = scale_ratings(snapshot, fit_scaler(snapshot, recipe), recipe)
-    is_fresh = {
-        "raw_ratings": snapshot.raw.manifest.read_with == recipe.log_schema().ratings_keys(),
-        "ratings_as_of": snapshot.keeps_file_order == (recipe.ties == "file"),
-        "encoded_users": fit_users(users.table, snapshot, recipe).version == plan.users.uses["user_encoder"],
-        "encoded_movies": fit_movies(movies.table, snapshot, recipe).version
-        == plan.movies.uses["movie_encoder"],
-        "scaled_ratings": scaled.version == plan.ratings.version,
-    }
-    if stale := [asset for asset, fresh in is_fresh.items() if not fresh]:
+def plan_from_raw_tables(tables: RawTables, period: str, recipe: Recipe) -> EpisodePlan:
+    """Do in one call what the assets between the raw tables and `episodes` do, and store nothing."""
+    snapshot = Snapshot(tables.ratings, period, recipe.ties == "file")
+    users = encode_users(tables.users, fit_users(tables.users.table, snapshot, recipe))
+    movies = encode_movies(tables.movies, fit_movies(tables.movies.table, snapshot, recipe))
+    return EpisodePlan(users, movies, scale_ratings(snapshot, fit_scaler(snapshot, recipe), recipe), recipe)
+
+
+def require_fresh_inputs(plan: EpisodePlan, period: str) -> None:
+    """Refuse inputs from earlier runs that the plan's recipe and the source would not give today."""
+    store = plan.ratings.snapshot.raw.store
+    tables = RawTables(store, raw_versions(plan))
+    stale = []
+    if _were_read_with(tables, plan.recipe):
+        fresh = plan_from_raw_tables(tables, period, plan.recipe)
+        pairs = {
+            "encoded_users": (plan.users, fresh.users),
+            "encoded_movies": (plan.movies, fresh.movies),
+            "scaled_ratings": (plan.ratings, fresh.ratings),
+        }
+        stale = [asset for asset, (given, expected) in pairs.items() if given.version != expected.version]
+    else:
+        stale = ["raw_users, raw_movies or raw_ratings"]
+    if stale:
         raise StoreError(
-            f"The recipe or the ratings changed after {', '.join(stale)} was made. "
+            f"The recipe or the source changed after {', '.join(stale)} was made. "
             "Materialize episodes together with what is upstream of it."
         )
+
+
+def _were_read_with(tables: RawTables, recipe: Recipe) -> bool:
+    """Tell whether the tables are the last read ones or the built ones, and this recipe's keys read them."""
+    store, keys = tables.store, reading_keys(recipe)
+    reading = last_reading(store)
+    if reading and reading.versions == tables.versions and reading.reading_keys == keys:
+        return True
+    built = built_tables(store)
+    return bool(built and built.versions == tables.versions and reading_keys(store_recipe(store) or recipe) == keys)

@@ -1,4 +1,4 @@
-"""One consistent reading of a source's files."""
+"""Reads a source's ratings, users and movies into a store, all from one state of its files."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,58 +9,41 @@ import numpy as np
 import pyarrow as pa
 
 from movielens_assets.common.arrays import one_array, strings, table_of, to_arrow
-from movielens_assets.common.errors import SourceError, StoreError
+from movielens_assets.common.errors import DamagedFileError, SourceError, StoreError
 from movielens_assets.common.ids import id_keys
 from movielens_assets.common.periods import PeriodUnit, unit_of
 from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.config.recipe import Recipe
+from movielens_assets.ratings.description import describe_reading
 from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings
-from movielens_assets.ratings.loss import Loss
+from movielens_assets.ratings.loss import Loss, loss_between
 from movielens_assets.ratings.raw import RawRatings
+from movielens_assets.ratings.raw_tables import (
+    LAST_READING_KEY,
+    LastReading,
+    built_tables,
+    last_reading,
+    reading_keys,
+)
 from movielens_assets.sources import Source, logged_users, open_source, read_movies, read_users
-from movielens_assets.store import Record, Store, TableArtifact
+from movielens_assets.store import BuildLog, Pointer, Store, TableArtifact
 from movielens_assets.store.choice import check_source
 from movielens_assets.store.records import StoreInfo
 from movielens_assets.store.store import INFO_KEY
 
 
-class LastRead(Record):
-    """The state of the source's files that gave a raw asset's version."""
+class SourceReader:
+    """A source reader reads each file at most once, and refuses to go on if any has changed meanwhile.
 
-    signature: str
-    version: str
-    loss: Loss | None = None  # of ratings, if it was small or accepted
-
-
-def _last_read_key(asset: str) -> str:
-    return f"read/{asset}.json"
-
-
-def last_read(store: Store, asset: str) -> LastRead | None:
-    """None if the asset's current version came from no reading that is remembered."""
-    with suppress(StoreError):
-        if (read := store.get(_last_read_key(asset), LastRead)) and read.version == store.current_version(
-            asset
-        ):
-            return read
-    return None
-
-
-def _period_for(store: Store, asked: PeriodUnit | None) -> PeriodUnit:
-    built = [unit_of(name) for name in store.partitions("episodes")[:1]]
-    if asked and built and asked != built[0]:
-        raise StoreError(
-            f"{store.url} has a snapshot for each {built[0]}. For --period {asked}, build into a new --store."
-        )
-    with suppress(StoreError):
-        return asked or next(iter(built), None) or store.info().period
-    return "month"
-
-
-class SourceReading:
-    """Reads each file at most once, and refuses to go on if any has changed since the first was opened.
-
-    A source without a users or movies file gives a table without rows.
+    Args:
+        store: The store that receives the tables.
+        location: Where the source is, as `source_location` gives it.
+        recipe: The recipe, of which only the keys for reading matter.
+        period_unit: Whether a new store is monthly or daily. A store that has episodes keeps its own.
+        has_moved: Whether to accept a location other than the store's source.
+        bucket_rows: About how many ratings go into each bucket.
+        join_cluster: A function that is called before the ratings are read. It returns whether there is a
+            Ray cluster to read them.
     """
 
     def __init__(
@@ -69,76 +52,83 @@ class SourceReading:
         location: str,
         recipe: Recipe,
         *,
-        period: PeriodUnit | None = None,
+        period_unit: PeriodUnit | None = None,
         has_moved: bool = False,
         bucket_rows: int = BUCKET_ROWS,
         join_cluster: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`period` is for a new store. One that has episodes keeps its own.
-
-        `join_cluster` is called before the ratings are read, and says whether there is a cluster to do that.
-        """
-        self._join_cluster = join_cluster
         self.recipe = recipe
-        self._period = _period_for(store, period)
         self._store = store
+        self._period_unit = _period_unit_for(store, period_unit)
         self._has_moved = has_moved
         self._bucket_rows = bucket_rows
-        self._check_store(location)
+        self._join_cluster = join_cluster
+        if not has_moved:
+            check_source(store, location)
+
         self.source = open_source(location)
         self.signature = self.source.signature()
-        self._schema = schema = recipe.log_schema()
-        if self.source.users is None or not schema.has_users:
-            self._schema = replace(schema, profile_columns=schema.user_columns)
+        self._schema = recipe.log_schema()
+        if self.source.users is None or not self._schema.has_users:
+            self._schema = replace(self._schema, profile_columns=self._schema.user_columns)
+
+    def read(self, *, source_shrank: bool = False) -> LastReading:
+        """Read and store all three tables, and record that as the store's last reading.
+
+        A source that has lost over 5% of its ratings is refused, unless `source_shrank` accepts that.
+        """
+        tables = {"raw_users": self.users, "raw_movies": self.movies, "raw_ratings": self.ratings}
+        reading = LastReading(
+            signature=self.signature,
+            reading_keys=reading_keys(self.recipe),
+            versions={asset: table.version for asset, table in tables.items()},
+            loss=self._tolerated_loss(source_shrank),
+            description=describe_reading(self.source, self.ratings),
+        )
+        if not self._has_moved:
+            check_source(self._store, self.source.location)  # another source's build may have ended meanwhile
+        # A store that has episodes follows a source to a new place only once the whole run has succeeded.
+        if not self._has_moved or not BuildLog(self._store).periods:
+            claim_store(self.source, self.ratings)
+
+        self.users.save(self._store, "raw_users")
+        self.movies.save(self._store, "raw_movies")
+        for asset, version in reading.versions.items():
+            self._store.publish(Pointer(asset=asset, version=version))
+        self._store.put(LAST_READING_KEY, reading)
+        return reading
 
     @cached_property
     def users(self) -> TableArtifact:
+        """Read the users. The table has no rows if the source says nothing about them."""
         if self._schema.profile_columns:
             return TableArtifact(logged_users(self.source, self._schema, self.ratings.user_table))
         return self._table(read_users, table_of(user_id=np.empty(0, np.int64)))
 
     @cached_property
     def movies(self) -> TableArtifact:
+        """Read the movies. The table has no rows if the source has no such file."""
         genres = pa.nulls(0, pa.list_(pa.string()))
-        return self._table(
-            read_movies, table_of(movie_id=np.empty(0, np.int64), title=strings([]), genres=genres)
-        )
+        no_movies = table_of(movie_id=np.empty(0, np.int64), title=strings([]), genres=genres)
+        return self._table(read_movies, no_movies)
 
     @cached_property
     def ratings(self) -> RawRatings:
+        """Parse the ratings into the store. Files that were parsed before are reused."""
         with self._unchanged():
             return ingest_ratings(
                 self._store,
                 self.source,
                 self._schema,
-                self._period,
+                self._period_unit,
                 on_cluster=self._join_cluster(),
-                before_commit=self._check,
+                before_commit=self._refuse_if_changed,
                 allow_strays=self.recipe.rating_range is not None,
                 bucket_rows=self._bucket_rows,
             )
 
-    def note(self, asset: str, version: str, loss: Loss | None = None) -> None:
-        """Remember which state of the files gave this version."""
-        self._store.put(_last_read_key(asset), LastRead(signature=self.signature, version=version, loss=loss))
-
-    def claim_store(self) -> None:
-        """Record the store as this source's."""
-        source = self.source
-        self._check_store(source.location)  # another source's build may have finished meanwhile
-        first = min([self.ratings.first_period, *self._store.partitions("episodes")])
-        self._store.put(
-            INFO_KEY,
-            StoreInfo(
-                source=source.location, label=source.label, synthetic=source.synthetic, first_month=first
-            ),
-        )
-
-    def _check_store(self, location: str) -> None:
-        if not self._has_moved:
-            check_source(self._store, location)
-
     def _table(self, read: Callable[[Source, LogSchema], pa.Table | None], absent: pa.Table) -> TableArtifact:
+        """Read the users or the movies, with ids of the same type as the ratings have."""
         with self._unchanged():
             table = read(self.source, replace(self._schema, ids="text"))
             if table is None:
@@ -147,21 +137,65 @@ class SourceReading:
             if numbers.cast(pa.string()).equals(one_array(table.column(0))):
                 return TableArtifact(table.set_column(0, table.column_names[0], numbers))
             # Only the ratings can tell whether an id such as `0132` is a number or text.
-            return TableArtifact(
-                read(self.source, replace(self._schema, text_ids=self.ratings.manifest.text_ids))
-            )
+            schema = replace(self._schema, text_ids=self.ratings.manifest.text_ids)
+            return TableArtifact(read(self.source, schema))
+
+    def _tolerated_loss(self, is_meant: bool) -> Loss | None:
+        """Count the built ratings that are gone. Refuse a large loss, unless it is or was accepted."""
+        try:
+            built = built_tables(self._store)
+            if built is None:
+                return None
+            before = last_reading(self._store)
+            is_same_as_before = before and before.versions["raw_ratings"] == self.ratings.version
+            if is_same_as_before and before and before.loss and before.loss.since == built.ratings.version:
+                return before.loss
+            loss = loss_between(built.ratings, self.ratings)
+        except DamagedFileError:  # this build is how the damage is mended
+            return None
+        if not is_meant:
+            loss.refuse_if_large()
+        return loss
 
     @contextmanager
     def _unchanged(self) -> Iterator[None]:
         try:
             yield
         except (SourceError, OSError):
-            self._check()  # a half-written file looks damaged, but that is not the cause
+            self._refuse_if_changed()  # a half-written file looks damaged, but that is not the cause
             raise
-        self._check()
+        self._refuse_if_changed()
 
-    def _check(self) -> None:
+    def _refuse_if_changed(self) -> None:
         if open_source(self.source.location).signature() != self.signature:
             raise SourceError(
                 f"{self.source.location} changed while it was being read. Build again once it is complete."
             )
+
+
+def claim_store(source: Source, ratings: RawRatings) -> None:
+    """Record that the store of these ratings holds this source."""
+    log = BuildLog(ratings.store)
+    log.upgrade()
+    info = StoreInfo(
+        source=source.location,
+        label=source.label,
+        synthetic=source.synthetic,
+        first_period=min([ratings.first_period, *log.periods]),
+    )
+    ratings.store.put(INFO_KEY, info)
+
+
+def _period_unit_for(store: Store, asked: PeriodUnit | None) -> PeriodUnit:
+    if periods := BuildLog(store).periods:
+        unit = unit_of(periods[0])
+        if asked not in (None, unit):
+            raise StoreError(
+                f"{store.url} has a snapshot for each {unit}. For one each {asked}, build into a new store."
+            )
+        return unit
+    if asked:
+        return asked
+    with suppress(StoreError):
+        return store.info().period_unit
+    return "month"

@@ -1,0 +1,114 @@
+"""Where a reader's rows come from: stored files, or joins that run when a part is read.
+
+Either way the rows come in parts. A part holds whole histories of a range of users, a row for each episode.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from movielens_assets.common.arrays import Array, to_arrow
+from movielens_assets.common.ids import id_column, id_keys
+from movielens_assets.config.recipe import Recipe
+from movielens_assets.episodes.join import EpisodeBatch, JoinTables, join_bucket
+from movielens_assets.episodes.records import EpisodeFile
+from movielens_assets.episodes.schema import read_parquet
+from movielens_assets.ratings.bucket import Coded
+from movielens_assets.ratings.snapshot import Snapshot
+from movielens_assets.store import Store
+
+
+class Parts(Protocol):
+    """Parts are tables of episodes, in order of user, that can be read one at a time and on any thread."""
+
+    def __len__(self) -> int: ...
+
+    def read(self, number: int, columns: list[str]) -> pa.Table:
+        """Read these columns of one part."""
+
+    def that_may_hold(self, user_key: int) -> Sequence[int]:
+        """List the numbers of the parts in which this user's episodes may be."""
+
+
+@dataclass(frozen=True)
+class StoredParts:
+    """These parts are Parquet files in a store."""
+
+    store: Store
+    files: Sequence[EpisodeFile]
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def read(self, number: int, columns: list[str]) -> pa.Table:
+        """Read these columns of one file, after checking it against its checksum."""
+        return read_parquet(self.store.read_file(self.files[number]), columns)
+
+    def that_may_hold(self, user_key: int) -> Sequence[int]:
+        """List the file whose range of users holds this key, if there is one."""
+        firsts = id_keys([file.first_user for file in self.files])
+        lasts = id_keys([file.last_user for file in self.files])
+        return [int(number) for number in np.flatnonzero((firsts <= user_key) & (user_key <= lasts))]
+
+
+@dataclass(frozen=True)
+class JoinedParts:
+    """These parts are joined from the stored ratings when they are read, a bucket each.
+
+    Only users who have a rating at or after `active_since` are joined, so a part may have no rows.
+    """
+
+    ratings: Snapshot
+    tables: JoinTables
+    recipe: Recipe
+    schema: pa.Schema
+    active_since: int
+
+    def __len__(self) -> int:
+        return len(self.ratings.buckets)
+
+    def read(self, number: int, columns: list[str]) -> pa.Table:
+        """Join one bucket, and return these columns of its episodes."""
+        bucket = self.ratings.read(self.ratings.buckets[number])
+        last_times = bucket.timestamps[bucket.starts + bucket.lengths - 1]
+        is_active = last_times >= self.active_since
+        schema = pa.schema(self.schema.field(name) for name in columns)
+        if not is_active.any():
+            return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+        batch = join_bucket(bucket.where(bucket.per_rating(is_active)), self.tables, self.recipe)
+        return pa.Table.from_arrays([_arrow_column(batch, field) for field in schema], schema=schema)
+
+    def that_may_hold(self, user_key: int) -> Sequence[int]:
+        """List the bucket whose range of users holds this key."""
+        places = self.ratings.buckets
+        # In a log without users, the ranges are of times and not of the episodes' own keys.
+        if not self.recipe.log_schema().has_users:
+            return range(len(places))
+        return [n for n, place in enumerate(places) if place.range.users[0] <= user_key <= place.range.users[1]]
+
+
+def _arrow_column(batch: EpisodeBatch, field: pa.Field) -> pa.Array:
+    """Turn one column of the joins' result into the Arrow array that its stored file would give."""
+    column = getattr(batch, field.name)
+    if field.name == "user_id":
+        return id_column(column, batch.user_texts)
+    if field.name == "movie_ids":
+        movies = id_column(column.values, batch.movie_texts).take(to_arrow(column.index))
+        return _lists(movies, batch.lengths, field.type)
+
+    values = column.decode() if isinstance(column, Coded) else column
+    if field.name == "obs":
+        widths = np.full(len(values), values.shape[1])
+        states = _lists(to_arrow(values.ravel()), widths, field.type.value_type)
+        return _lists(states, batch.lengths + 1, field.type)
+    if pa.types.is_list(field.type):
+        return _lists(to_arrow(values), batch.lengths, field.type)
+    return to_arrow(values)
+
+
+def _lists(items: pa.Array, lengths: Array, list_type: pa.DataType) -> pa.Array:
+    offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
+    return pa.ListArray.from_arrays(to_arrow(offsets), items, type=list_type)
