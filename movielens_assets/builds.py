@@ -1,30 +1,28 @@
-"""Building snapshots, for the command and for Python."""
+"""Builds snapshots, for the command and for Python. Both run the same Dagster job as the UI does."""
 
-import gc
 import logging
 import os
-import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from movielens_assets.cluster import ray_session
 from movielens_assets.cluster.lifetime import has_cluster
 from movielens_assets.cluster.tasks import warm_up
 from movielens_assets.common import progress
-from movielens_assets.common.errors import MovieLensError, SourceError
+from movielens_assets.common.errors import DamagedFileError, MovieLensError, SourceError
 from movielens_assets.common.periods import PeriodUnit, current_period, parse_begun_period, parse_period
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.raw import RawRatings
-from movielens_assets.ratings.reading import SourceReading, last_read
+from movielens_assets.ratings.raw_tables import last_reading, store_recipe
+from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.sources import open_source, source_location, source_name
-from movielens_assets.store import Store
+from movielens_assets.store import BuildLog, Store
 from movielens_assets.store.choice import DEFAULT_PARENT
 from movielens_assets.store.leases import lease
 
@@ -32,137 +30,181 @@ if TYPE_CHECKING:
     import dagster as dg
 
     from movielens_assets.dataset import EpisodeDataset
-    from movielens_assets.defs.launch import Built, Launcher
+    from movielens_assets.defs.launch import BuildResult, Launcher
+
+_Path = str | os.PathLike[str]
+
+
+def build(
+    source: _Path,
+    store: _Path | None = None,
+    as_of: str | None = None,
+    period: PeriodUnit | None = None,
+    source_shrank: bool = False,
+    *,
+    recipe: Mapping[str, Any] | None = None,
+    **keys: Any,
+) -> "EpisodeDataset":
+    """Build a snapshot as the command does, and open its episodes.
+
+    With neither `recipe` nor `keys`, the store's recipe is kept. Otherwise every key that you leave out has
+    its default.
+
+    Args:
+        source: A folder, a zip or a ratings file, on disk or on S3; an edition such as `ml-1m`; or `demo`.
+        store: A folder or an s3:// prefix. By default it is named after the source, in `movielens-store`.
+        as_of: The snapshot, such as "2000-12". By default it is the period of the last rating.
+        period: Whether a new store has a snapshot for each "month" or each "day".
+        source_shrank: Whether to accept a log that has lost over 5% of its ratings since the last build.
+        recipe: Recipe keys as a dict. An empty one resets the store's recipe to the defaults.
+        **keys: Further recipe keys.
+
+    Example:
+        >>> episodes = build("demo", as_of="2023-11", history_length=20)  # doctest: +SKIP
+    """
+    chosen = None if recipe is None and not keys else Recipe().updated({**(recipe or {}), **keys})
+    request = BuildRequest.of(source, store, chosen, period_unit=period, source_shrank=source_shrank)
+    built = build_snapshot(request, as_of)
+
+    logger = logging.getLogger("movielens_assets")
+    if changes := built.episodes.record.recipe_changes:
+        logger.warning("The store's recipe changed: %s.", changes)
+    for finding in built.warnings:
+        logger.warning(" ".join([str(finding.problem), *map(str, finding.hints)]))
+    return built.episodes
 
 
 @dataclass(frozen=True)
 class BuildRequest:
-    """What to build from, and where to."""
+    """A request says what to build from, and where to.
+
+    Attributes:
+        recipe: The recipe, or None for the store's.
+        period_unit: Whether a new store is monthly or daily.
+        instance: Where to record the runs. By default that is in the store.
+    """
 
     source: str
     store: Store
-    recipe: Recipe
-    period: PeriodUnit | None = None  # by default, the store's
-    moved: bool = False
-    shrank: bool = False
+    recipe: Recipe | None
+    period_unit: PeriodUnit | None = None
+    source_moved: bool = False
+    source_shrank: bool = False
     bucket_rows: int = BUCKET_ROWS
-    instance: "dg.DagsterInstance | None" = None  # by default, runs are recorded in the store
+    instance: "dg.DagsterInstance | None" = None
 
     @classmethod
-    def of(cls, source: Any, store: Any, recipe: Recipe, **options: Any) -> "BuildRequest":
-        """Raises for a missing source before the store is touched."""
+    def of(cls, source: _Path, store: _Path | None, recipe: Recipe | None, **options: Any) -> Self:
+        """Make a request from what a user gave. A missing source is refused before the store is touched."""
         location = source_location(os.fspath(source))
         open_source(location)
         return cls(location, Store(store or DEFAULT_PARENT / source_name(location)), recipe, **options)
 
 
-def build(
-    source: str | os.PathLike[str],
-    store: str | os.PathLike[str] | None = None,
-    as_of: str | None = None,
-    period: PeriodUnit | None = None,
-    source_shrank: bool = False,
-    **recipe: Any,
-) -> "EpisodeDataset":
-    """Build a snapshot as the command does, and open its episodes. Further keywords are recipe keys."""
-    request = BuildRequest.of(source, store, Recipe().updated(recipe), period=period, shrank=source_shrank)
-    built = build_snapshot(request, as_of)
-    changed = (
-        [f"The store's recipe changed: {built.reading['changed']}."] if "changed" in built.reading else []
-    )
-    for warning in [*changed, *built.warnings]:
-        logging.getLogger("movielens_assets").warning(warning)
-    return built.episodes
+def last_begun_period(ratings: RawRatings) -> str:
+    """Return the period of the last rating, or the current one if some ratings are dated in the future."""
+    return min(ratings.last_period, current_period(ratings.period_unit))
 
 
-def build_snapshot(request: BuildRequest, as_of: str | None) -> "Built":
-    """By default, of the last rating's month."""
-    as_of = as_of and parse_begun_period(as_of)
-    with prepared(request, with_ray=_has_work(request)) as (launcher, raw):
-        month = (
-            parse_period(as_of, raw.period_unit)
-            if as_of
-            else min(raw.last_period, current_period(raw.period_unit))
-        )
-        if month < raw.first_period:
+def build_snapshot(request: BuildRequest, as_of: str | None) -> "BuildResult":
+    """Build the snapshot `as_of`, or by default that of the last rating."""
+    if as_of:
+        parse_begun_period(as_of)
+    with prepared(request) as (launcher, ratings):
+        period = parse_period(as_of, ratings.period_unit) if as_of else last_begun_period(ratings)
+        if period < ratings.first_period:
             raise MovieLensError(
-                f"No rating is as early as {month}. "
-                f"The first {raw.period_unit} with any is {raw.first_period}."
+                f"No rating is as early as {period}. "
+                f"The first {ratings.period_unit} with any is {ratings.first_period}."
             )
-        built = launcher.build(month, request.recipe, shrank=request.shrank)
-        # A later snapshot holds the same ratings, and other commands take the newest: keep it in step.
-        if not as_of and (newest := request.store.partitions("episodes")[-1]) > month:
+        built = launcher.build(period, request.recipe, source_shrank=request.source_shrank)
+
+        # A later snapshot holds the same ratings, and other commands take the newest, so it is kept in step.
+        newest = BuildLog(request.store).periods[-1]
+        if not as_of and newest > period:
             launcher.build(newest)
     return built
 
 
 @contextmanager
-def prepared(request: BuildRequest, *, with_ray: bool) -> Iterator[tuple["Launcher", RawRatings]]:
-    """Parses the ratings while Ray starts and Dagster loads, since they tell which snapshots there are.
+def prepared(request: BuildRequest, *, needs_ray: bool = False) -> Iterator[tuple["Launcher", RawRatings]]:
+    """Parse the ratings while Ray starts and Dagster loads, and yield a launcher with those ratings.
 
-    That publishes nothing: the run's own reading finds the stored version, and reuses it.
+    The ratings tell which snapshots there are, so they are needed before the run. Parsing them publishes
+    nothing: the run's own reading finds the stored version, and reuses it.
+
+    Args:
+        request: What to build.
+        needs_ray: Whether to start Ray even if the episodes may be stored already.
     """
-    store, stopped = request.store, threading.Event()
-
-    def stop_if_abandoned(*report: object) -> None:
-        if stopped.is_set():
-            raise KeyboardInterrupt
-
+    store = request.store
     with ExitStack() as stack:
         stack.enter_context(lease(store))
-        if on_cluster := has_cluster():  # a cluster that can't do the work is refused before any is done
+        on_cluster = has_cluster()
+        if on_cluster:  # a cluster that can't do the work is refused before any is done
             stack.enter_context(ray_session(store))
-        reading = SourceReading(
+        reader = SourceReader(
             store,
             request.source,
-            request.recipe,
-            period=request.period,
-            has_moved=request.moved,
+            request.recipe or _recipe_to_keep(store),
+            period_unit=request.period_unit,
+            has_moved=request.source_moved,
             bucket_rows=request.bucket_rows,
             join_cluster=lambda: on_cluster,
         )
-        read = last_read(store, "raw_ratings")
-        # Changed files nearly always mean new episodes.
-        with_ray = with_ray or bool(read and read.signature != reading.signature)
-        with progress.listening(stop_if_abandoned), _importing(), ThreadPoolExecutor(2) as pool:
-            try:
-                parsing: Future[RawRatings] = pool.submit(lambda: reading.ratings)
-                if with_ray:
-                    # First: two threads that import the same modules can trip each other.
-                    import_module("ray")
-                pool.submit(import_module, "movielens_assets.defs.launch")
-                if with_ray and not (parsing.done() and parsing.exception()):
-                    stack.enter_context(ray_session(store, lean=True))
-                    warm_up("movielens_assets.episodes.part")
-                raw = None if isinstance(parsing.exception(), SourceError) else parsing.result()
-            finally:
-                stopped.set()
+        parsing = _parse_while_loading(reader, store, stack, needs_ray or _will_join(store, reader))
         from movielens_assets.defs.launch import open_launcher
 
-        source = {"location": request.source, "moved": request.moved, "bucket_rows": request.bucket_rows}
-        launcher = stack.enter_context(
-            open_launcher(store, source, raw.first_period if raw else None, request.instance)
-        )
-        if raw is None:
+        is_refused = isinstance(parsing.exception(), SourceError)
+        first_period = None if is_refused else parsing.result().first_period
+        source = {
+            "location": request.source,
+            "moved": request.source_moved,
+            "bucket_rows": request.bucket_rows,
+        }
+        launcher = stack.enter_context(open_launcher(store, source, first_period, request.instance))
+        if is_refused:
             launcher.read_source(request.recipe)  # so that the refusal is a failed run in the UI
         yield launcher, parsing.result()
 
 
-def _has_work(request: BuildRequest) -> bool:
-    """True only where it is certain. In other cases the IO manager starts Ray if it has to."""
-    built = (pointer.built_with() for pointer in request.store.history("episodes", EpisodesPointer))
-    return all(recipe.episode_keys() != request.recipe.episode_keys() for recipe in built)
+def _parse_while_loading(
+    reader: SourceReader, store: Store, stack: ExitStack, start_ray: bool
+) -> Future[RawRatings]:
+    """Parse on one thread and import Dagster on another, while this one starts Ray for the `stack`."""
+    abandoned = threading.Event()
+
+    def stop_if_abandoned(*report: object) -> None:
+        # Ctrl-C reaches only the main thread, so the parser learns of it at its next report of progress.
+        if abandoned.is_set():
+            raise KeyboardInterrupt
+
+    with progress.listening(stop_if_abandoned), ThreadPoolExecutor(2) as pool:
+        try:
+            parsing = pool.submit(lambda: reader.ratings)
+            if start_ray:
+                import_module("ray")  # first, since two threads that import the same modules can deadlock
+            pool.submit(import_module, "movielens_assets.defs.launch")
+            if start_ray and not (parsing.done() and parsing.exception()):
+                stack.enter_context(ray_session(store, lean=True))
+                warm_up("movielens_assets.episodes.part")
+            parsing.exception()  # which waits for it
+        finally:
+            abandoned.set()
+    return parsing
 
 
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Imports make many objects and no garbage, and collections would look through them again and again."""
-    if "dagster" in sys.modules or not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+def _recipe_to_keep(store: Store) -> Recipe:
+    """Return the store's recipe. If its record is damaged, the run itself will say so."""
+    with suppress(DamagedFileError):
+        return store_recipe(store) or Recipe()
+    return Recipe()
+
+
+def _will_join(store: Store, reader: SourceReader) -> bool:
+    """Guess whether there will be new episodes. If there are after all, the IO manager starts Ray then."""
+    reading = last_reading(store)
+    if reading and reading.signature != reader.signature:
+        return True
+    built_with = (Recipe(**record.recipe) for record in BuildLog(store).newest_first() if record.episodes)
+    return all(recipe.episode_keys() != reader.recipe.episode_keys() for recipe in built_with)

@@ -1,21 +1,18 @@
-"""The Python reader."""
+"""The episodes as Python users get them, with their states, exports, policies and simulator."""
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from movielens_assets.common.arrays import Array
-from movielens_assets.common.errors import DamagedFileError, StoreError
-from movielens_assets.episodes.holdout import Holdout, HoldoutManifest
-from movielens_assets.episodes.reader import EpisodeReader, find_episodes
+from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.episodes.records import find_episodes
 from movielens_assets.episodes.schema import Episode
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps
-from movielens_assets.store import Store
 from movielens_assets.store.choice import existing_store
 
 if TYPE_CHECKING:
@@ -28,60 +25,106 @@ if TYPE_CHECKING:
     from movielens_assets.simulator.visits import Simulator
 
 
+def load_episodes(
+    store: str | os.PathLike[str], as_of: str | None = None, version: str | None = None
+) -> "EpisodeDataset":
+    """Open episodes that were built before. This imports neither Dagster nor Ray.
+
+    Args:
+        store: The store's folder or s3:// prefix.
+        as_of: The snapshot, such as "2000-12". By default it is the newest.
+        version: A version that `movielens-assets list` shows, or its start. By default it is the current one.
+
+    Example:
+        >>> for episode in load_episodes("movielens-store/demo"):  # doctest: +SKIP
+        ...     print(episode.user_id, episode.rewards.sum())
+    """
+    opened = existing_store(store)
+    dataset = EpisodeDataset(opened, find_episodes(opened, as_of, version))
+    if opened.folder:  # on S3 this would download everything twice, so there each file is checked when read
+        opened.verify(dataset.manifest)
+    return dataset
+
+
 class EpisodeDataset(EpisodeReader):
-    """One version of a snapshot's episodes. Gymnasium and the trainers are imported only when used."""
+    """A dataset is one version of a snapshot's episodes, or its holdout. `build` and `load_episodes` give one.
+
+    `EpisodeReader` has the members that read rows. This class adds what is made from them. Gymnasium and the
+    trainers are imported only when they are used.
+
+    Example:
+        >>> episodes = load_episodes("movielens-store/demo", as_of="2023-11")  # doctest: +SKIP
+        >>> train, test = episodes.to_pandas(), episodes.holdout().to_pandas()  # doctest: +SKIP
+    """
 
     @cached_property
     def state_space(self) -> StateSpace:
+        """Return the object that makes these episodes' states."""
         return StateSpace(self)
 
     @property
     def observation_space(self) -> "spaces.Dict":
-        """The structured observation: user codes but the zip code, genres, and recent actions and rewards."""
+        """Return the space of structured observations: the user's codes, genres, and recent steps."""
         return self.state_space.layout.observation_space
 
     @property
     def action_space(self) -> "spaces.Discrete[Any]":
+        """Return the space of actions, in which 0 stands for an unknown movie."""
         from gymnasium import spaces
 
         return spaces.Discrete(self.state_space.action_count)
 
     @property
     def preprocessor(self) -> "ObservationPreprocessor":
-        """Flattens structured observations as the exports do, with movie vectors in place of codes."""
+        """Return the preprocessor that flattens structured observations as the exports do."""
         return self.state_space.preprocessor
 
     @property
     def movie_vectors(self) -> Array:
-        """A row of length 1 for each movie's code, fitted on the snapshot when it is first asked for."""
+        """Return a unit vector for each action. They are fitted now, unless their asset has stored them."""
         return self.state_space.movie_vectors.vectors
 
     def observations(self, episode: Episode) -> dict[str, Array]:
-        """The episode's T+1 structured observations, as a batch."""
+        """Return an episode's T + 1 structured observations, as one array for each part.
+
+        Args:
+            episode: One of these episodes.
+        """
         space = self.state_space
         steps = space.steps(self.whole_episode(episode))
         return space.observe_episodes(space.layout, steps, steps.rows, episode.obs)
 
     def states(self, user_ids: Sequence[object] | None = None) -> Batch:
-        """What a policy is given to recommend to these users, or to all, after their last step."""
+        """Return users' states after their last step, which is what a policy recommends from.
+
+        Args:
+            user_ids: The users, in the order of the rows. By default all users are taken.
+        """
         return self.state_space.final_states(user_ids)
 
     def histories(self) -> Iterator[Steps]:
-        """Every user's whole history as flat arrays, a file at a time."""
+        """Yield every user's whole history as flat arrays, a part at a time."""
         return self.state_space.histories()
 
-    def holdout(self, until: str | None = None) -> "HoldoutDataset":
-        """The ratings after the snapshot, up to the end of `until`, with the same readers and exports."""
-        return HoldoutDataset(self.snapshot, until)
-
     def to_d3rlpy(self, *, stored_obs: bool = False, zipcode: bool = False) -> Any:
-        """A `d3rlpy.dataset.MDPDataset` of flat observations or, with `stored_obs`, of the `obs` rows."""
+        """Return a `d3rlpy.dataset.MDPDataset` of flat observations.
+
+        Args:
+            stored_obs: Whether to take the stored `obs` rows in place of the flat observations.
+            zipcode: Whether the observations include the zip code.
+        """
         from movielens_assets.exports.d3rlpy import to_d3rlpy
 
-        return to_d3rlpy(self.state_space, ExportOptions(stored_obs, zipcode))
+        return to_d3rlpy(self.state_space, ExportOptions(stored_obs=stored_obs, zipcode=zipcode))
 
     def export(self, kind: str, out: str | os.PathLike[str], **options: Any) -> "Path":
-        """Write `rllib`, `sample-batches` or `minari` to a new folder, with the command's options."""
+        """Write the episodes in a trainer's format, and return the folder.
+
+        Args:
+            kind: The format, which is "rllib", "sample-batches" or "minari".
+            out: A new or empty folder.
+            **options: The command's options: `stored_obs`, `zipcode` and `gamma`.
+        """
         from movielens_assets.exports.build import write_export
         from movielens_assets.exports.destination import free_folder
 
@@ -92,48 +135,37 @@ class EpisodeDataset(EpisodeReader):
     def policy(
         self, name: str | None = None, seed: int = 0, trained_on: str | None = None
     ) -> "TrainedPolicy":
-        """A trained policy. By default the best of the latest snapshot, up to this one, that has any."""
+        """Open a trained policy, to be used on these episodes.
+
+        Args:
+            name: The policy's name. By default it is the one that scored best.
+            seed: Which of its seeds.
+            trained_on: Its snapshot. By default it is the latest, up to this one, that has such a policy.
+        """
         from movielens_assets.policies.catalog import load_policy
 
         return load_policy(self.snapshot, name, seed, trained_on)
 
     def simulator(self, seed: int = 0) -> "Simulator":
-        """The snapshot's simulated users, fitted when they are first asked for."""
+        """Return the snapshot's simulated users, who are fitted when they are first asked for.
+
+        Args:
+            seed: Another seed gives another fit of the same snapshot.
+        """
         from movielens_assets.simulator.visits import Simulator
 
         return Simulator(StateSpace(self.snapshot), seed)
 
     def make_env(self, num_envs: int | None = None, **options: Any) -> Any:
-        """The simulator as a Gymnasium environment or, with `num_envs`, as a vector environment."""
+        """Return the simulator as a Gymnasium environment.
+
+        Args:
+            num_envs: With a number, the result is a vector environment of that many.
+            **options: The environment's options, such as `max_steps`.
+        """
         import gymnasium
 
         from movielens_assets.simulator.env import env_spec
 
         spec = env_spec(self, **options)
         return gymnasium.make(spec) if num_envs is None else gymnasium.make_vec(spec, num_envs)
-
-
-class HoldoutDataset(Holdout, EpisodeDataset):
-    """A snapshot's holdout, read like episodes. An episode that began in the snapshot has its later steps."""
-
-    @classmethod
-    def open(cls, store: Store, asset: str, version: str) -> "HoldoutDataset":
-        with suppress(DamagedFileError):
-            held = store.manifest(asset, version, HoldoutManifest)
-            holdout = cls(
-                EpisodeDataset(store, find_episodes(store, held.as_of, held.episodes_version)), held.until
-            )
-            if holdout.version == version:
-                return holdout
-        raise StoreError(f"{asset} is older than the ratings. Materialize it again.")
-
-
-def load_episodes(
-    store: str | os.PathLike[str], as_of: str | None = None, version: str | None = None
-) -> EpisodeDataset:
-    """Open the newest snapshot's current version, or the month (`"2000-12"`) or version that is given."""
-    opened = existing_store(store)
-    dataset = EpisodeDataset(opened, find_episodes(opened, as_of, version))
-    if opened.folder:  # on S3 this would download everything twice, so there each file is checked when read
-        opened.verify(dataset.manifest)
-    return dataset

@@ -6,12 +6,12 @@ from itertools import count
 
 import pytest
 from click.testing import CliRunner
+from movielens_assets.episodes.accepted import accepted_recipe
 
 from movielens_assets import MovieLensError, evaluate, load_episodes
 from movielens_assets.cli.main import main
 from movielens_assets.common import progress
 from movielens_assets.definitions import build_definitions
-from movielens_assets.episodes.accepted import accepted_recipe
 from movielens_assets.episodes.staleness import why_outdated
 from movielens_assets.store import Store
 from movielens_assets_tests.building import (

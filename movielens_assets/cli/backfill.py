@@ -1,110 +1,109 @@
-"""`movielens-assets backfill`"""
+"""`movielens-assets backfill` builds a range of snapshots."""
 
-from contextlib import ExitStack
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from movielens_assets.builds import BuildRequest, prepared
+from movielens_assets.builds import BuildRequest, last_begun_period, prepared
 from movielens_assets.cli import options
-from movielens_assets.cli.summary import print_lines, print_outdated, print_warnings, store_option
+from movielens_assets.cli.build import request_from_flags
+from movielens_assets.cli.summary import (
+    print_findings,
+    print_lines,
+    print_outdated,
+    reading_lines,
+    store_option,
+)
 from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.common import progress
 from movielens_assets.common.errors import MovieLensError, NothingLeftError
-from movielens_assets.common.periods import PeriodUnit, current_period, parse_period, period_range
-from movielens_assets.config.recipe import Recipe
+from movielens_assets.common.periods import parse_period, period_range
+from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.sources import open_source
+from movielens_assets.store import BuildLog, Store
+
+if TYPE_CHECKING:
+    from movielens_assets.defs.launch import Launcher
 
 
 @click.command("backfill")
-@click.argument("source")
 @click.option(
     "--from",
     "first",
-    metavar="YYYY-MM",
+    metavar="PERIOD",
     callback=options.check_begun_period,
-    help="[default: the first rating's month]",
+    help="The first snapshot. [default: the period of the first rating]",
 )
 @click.option(
     "--to",
     "last",
-    metavar="YYYY-MM",
+    metavar="PERIOD",
     callback=options.check_begun_period,
-    help="[default: the last rating's month]",
+    help="The last snapshot. [default: the period of the last rating]",
 )
-@options.store
-@options.recipe
-@options.assignments
-@options.period
-@options.source_moved
-@options.source_shrank
-def command(
-    source: str,
-    first: str | None,
-    last: str | None,
-    store: str | None,
-    recipe_file: Path | None,
-    assignments: tuple[str, ...],
-    period: PeriodUnit | None,
-    source_moved: bool,
-    source_shrank: bool,
-) -> None:
+@options.build_flags
+def command(first: str | None, last: str | None, **flags: Any) -> None:
     """Build a range of snapshots, with one Ray.
 
-    Run it again after an interruption: finished months are reused.
+    Run it again after an interruption: finished snapshots are reused.
     """
     if first and last and first > last:
         raise MovieLensError(f"--from {first} is after --to {last}.")
-    with progress_bars(), ExitStack() as stack:
-        request = BuildRequest.of(
-            source,
-            store,
-            Recipe.given(recipe_file, assignments),
-            period=period,
-            moved=source_moved,
-            shrank=source_shrank,
-        )
-        launcher, raw = stack.enter_context(prepared(request, with_ray=True))
-        earliest = first or ""
-        first, last = (
-            parse_period(first or raw.first_period, raw.period_unit),
-            last and parse_period(last, raw.period_unit),
-        )
-        months = period_range(
-            max(first, raw.first_period),
-            last or max(first, min(raw.last_period, current_period(raw.period_unit))),
-        )
-        click.echo(f"Snapshots of {printable(open_source(request.source).label)}")
-        if first < raw.first_period or not months:
-            click.echo(
-                f"Skipped the {raw.period_unit}s before {raw.first_period}, which has the first rating."
-            )
-        empty = [
-            month for month in request.store.partitions("episodes") if earliest <= month < raw.first_period
-        ]
-        for done, month in enumerate(months):
-            progress.report("Backfilling", done, len(months))
-            try:
-                built = launcher.build(month, request.recipe, shrank=source_shrank)
-            except NothingLeftError as reason:
-                if month == months[-1]:  # snapshots only grow, so every month was empty
-                    raise
-                click.echo(f"{month}  skipped: {reason}")
-                empty.append(month)
-                continue
-            episodes = built.episodes
-            print_lines(built.reading)
-            click.echo(
-                f"{month}  {'reused' if built.reused else 'built '}  {episodes.version}  "
-                f"{len(episodes):>9,} episodes  {episodes.steps:>12,} steps"
-            )
-            print_warnings(built.warnings)
-        # Only now, so that a backfill that is refused changes nothing.
-        for month in empty if months else ():
-            if request.store.withdraw("episodes", month):
-                click.echo(
-                    f"{month}  withdrawn, since it has no episodes now. `list` shows its earlier versions."
-                )
+    with progress_bars():
+        request = request_from_flags(**flags)
+        with prepared(request, needs_ray=True) as (launcher, ratings):
+            periods = _periods_to_build(ratings, first, last)
+            click.echo(f"Snapshots of {printable(open_source(request.source).label)}")
+            if not periods or (first and first < ratings.first_period):
+                unit = ratings.period_unit
+                click.echo(f"Skipped the {unit}s before {ratings.first_period}, which has the first rating.")
+            if not periods:
+                return
+            too_thin = _build_each(launcher, request, periods)
+            # Only now is anything withdrawn, so that a backfill that is refused changes nothing.
+            stored = BuildLog(request.store).periods
+            too_early = [period for period in stored if (first or "") <= period < ratings.first_period]
+            _withdraw(request.store, too_early + too_thin)
     print_outdated(request.store)
-    if months:
-        click.echo(f"Next: movielens-assets list{store_option(request.store)}")
+    click.echo(f"Next: movielens-assets list{store_option(request.store)}")
+
+
+def _periods_to_build(ratings: RawRatings, first: str | None, last: str | None) -> list[str]:
+    first = parse_period(first or ratings.first_period, ratings.period_unit)
+    last = parse_period(last or max(first, last_begun_period(ratings)), ratings.period_unit)
+    return period_range(max(first, ratings.first_period), last)
+
+
+def _build_each(launcher: "Launcher", request: BuildRequest, periods: list[str]) -> list[str]:
+    """Build the snapshots in order, and return those that the minimum counts leave empty."""
+    empty = []
+    is_first = True
+    for done, period in enumerate(periods):
+        progress.report("Backfilling", done, len(periods))
+        try:
+            built = launcher.build(period, request.recipe, source_shrank=request.source_shrank)
+        except NothingLeftError as reason:
+            if period == periods[-1]:  # snapshots only grow, so all were empty
+                raise
+            click.echo(f"{period}  skipped: {reason}")
+            empty.append(period)
+            continue
+
+        episodes = built.episodes
+        if is_first:
+            print_lines(reading_lines(episodes.record))
+            is_first = False
+        click.echo(
+            f"{period}  {'reused' if episodes.record.reused else 'built '}  {episodes.version}  "
+            f"{len(episodes):>9,} episodes  {episodes.steps:>12,} steps"
+        )
+        print_findings(built.warnings)
+    return empty
+
+
+def _withdraw(store: Store, periods: list[str]) -> None:
+    for period in periods:
+        if BuildLog(store).withdraw(period):
+            click.echo(
+                f"{period}  withdrawn, since it has no episodes now. `list` shows its earlier versions."
+            )

@@ -1,4 +1,4 @@
-"""`movielens-assets list`"""
+"""`movielens-assets list` shows what a store holds."""
 
 from collections import Counter
 
@@ -6,15 +6,16 @@ import click
 from rich.filesize import decimal
 
 from movielens_assets.cli import options
+from movielens_assets.cli.advice import in_command_words
 from movielens_assets.cli.policy_list import print_policies
 from movielens_assets.cli.summary import short_path
 from movielens_assets.cli.terminal import printable
 from movielens_assets.common.errors import DamagedFileError
-from movielens_assets.episodes.accepted import accepted_reading
 from movielens_assets.episodes.reader import EpisodeReader
-from movielens_assets.episodes.records import EpisodesPointer
 from movielens_assets.episodes.staleness import outdated_snapshots
-from movielens_assets.store import Store
+from movielens_assets.ratings.raw_tables import built_tables
+from movielens_assets.store import BuildLog, Store
+from movielens_assets.store.builds import BuildEntry
 from movielens_assets.store.choice import existing_store
 
 
@@ -23,24 +24,43 @@ from movielens_assets.store.choice import existing_store
 def command(store: str | None) -> None:
     """List a store's snapshots, versions and policies."""
     opened = existing_store(store)
-    info = opened.info()
+    info, log = opened.info(), BuildLog(opened)
     click.echo(printable(f"{short_path(opened.url)}: {info.label}, from {info.source}"))
-    history = opened.history("episodes", EpisodesPointer)
-    for error in opened.damage("episodes").values():
-        click.echo(printable(f"Warning: {error}"), err=True)
-    if not history:
+    if not log.versions():
         click.echo("No snapshot has been built yet.")
         return
+
+    outdated = _outdated(opened)
     click.echo(
         f"{'snapshot':10} {'version':17} {'state':11} {'episodes':>9} {'steps':>12}  published (UTC)   recipe"
     )
-    reading = accepted_reading(opened)
-    outdated = outdated_snapshots(reading) if reading else {}
-    for pointer in history:
-        described = _describe(opened, pointer, pointer.partition in outdated)
-        click.echo(f"{pointer.partition:10} {pointer.version:17} {described}")
+    for entry in log.versions():
+        if entry not in log.current.values():
+            state = "superseded"
+        else:
+            state = "outdated" if entry.period in outdated else "current"
+        click.echo(f"{entry.period:10} {entry.episodes:17} {_describe(log, entry, state)}")
     print_policies(opened)
     click.echo(_usage(opened))
+
+
+def _outdated(store: Store) -> list[str]:
+    try:
+        tables = built_tables(store)
+        return list(outdated_snapshots(tables)) if tables else []
+    except DamagedFileError as error:
+        click.echo(f"Warning: {in_command_words(error.problem, error.hints)}", err=True)
+        return []
+
+
+def _describe(log: BuildLog, entry: BuildEntry, state: str) -> str:
+    try:
+        episodes = EpisodeReader(log.store, log.read(entry))
+    except DamagedFileError as error:
+        return in_command_words(error.problem, error.hints)
+    published = episodes.record.published[:16].replace("T", " ")
+    recipe = printable(episodes.recipe.changes() or "defaults")
+    return f"{state:11} {len(episodes):>9,} {episodes.steps:>12,}  {published:17} {recipe}"
 
 
 def _usage(store: Store) -> str:
@@ -49,18 +69,3 @@ def _usage(store: Store) -> str:
         sizes[key.removeprefix("assets/").partition("/")[0]] += size
     largest = ", ".join(f"{name} {decimal(size)}" for name, size in sizes.most_common(4))
     return f"\nThe store takes {decimal(sizes.total())}. The largest parts: {largest}."
-
-
-def _describe(store: Store, pointer: EpisodesPointer, is_outdated: bool) -> str:
-    try:
-        episodes = EpisodeReader(store, pointer)
-        current = store.current("episodes", pointer.partition)
-    except DamagedFileError as error:
-        return printable(str(error))
-    state = "outdated" if is_outdated else "current"
-    if current is None or current.version != pointer.version:
-        state = "superseded"
-    return (
-        f"{state:11} {len(episodes):>9,} {episodes.steps:>12,}  "
-        f"{pointer.published[:16].replace('T', ' '):17} {episodes.recipe.changes() or 'defaults'}"
-    )

@@ -14,13 +14,13 @@ from movielens_assets.common.errors import MovieLensError
 # Each name is a module of this package that defines `command`.
 SUBCOMMANDS = {
     "build": "Build a snapshot's episodes from a source.",
-    "backfill": "Build a range of monthly snapshots.",
+    "backfill": "Build a range of snapshots.",
     "ui": "Serve the Dagster UI and daemon on loopback.",
     "list": "List a store's snapshots and versions.",
-    "show": "Print one user's episodes, with titles.",
+    "show": "Print one user's latest steps, with titles.",
     "prune": "Remove leftovers and, on request, old versions.",
     "export": "Write episodes in a trainer's format.",
-    "train": "Train baseline policies with RLlib.",
+    "train": "Train a policy on a snapshot.",
     "evaluate": "Score policies and baselines on later ratings.",
     "recommend": "Print a trained policy's top titles for a user.",
     "simulate": "Write a policy's simulated log, with true propensities.",
@@ -29,10 +29,14 @@ SUBCOMMANDS = {
 
 
 class LazyGroup(click.Group):
+    """This group imports a subcommand only to run it, and turns our errors into short messages."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """Name the subcommands."""
         return list(SUBCOMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Import one subcommand."""
         if cmd_name not in SUBCOMMANDS:
             return None
         if cmd_name in ("build", "backfill"):  # they multiply no matrices, and idle BLAS threads spin
@@ -41,17 +45,23 @@ class LazyGroup(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the subcommands for `--help`, without importing any."""
         with formatter.section("Commands"):
             formatter.write_dl(list(SUBCOMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> object:
+        """Run the subcommand. An error that the user can act on is printed without a traceback."""
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # as `timeout` and systemd send
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (MovieLensError, OSError) as error:
+        except MovieLensError as error:
+            from movielens_assets.cli.advice import in_command_words
+
+            raise click.ClickException(in_command_words(error.problem, error.hints)) from error
+        except OSError as error:
             raise click.ClickException(str(error)) from error
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
@@ -61,7 +71,7 @@ class LazyGroup(click.Group):
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="movielens-assets")
 def main() -> None:
-    """Turn MovieLens rating logs into versioned offline-RL episodes."""
+    """Turn interaction logs, such as MovieLens, into versioned offline-RL episodes."""
     # The product's own notices, such as a download's licence, and none of its libraries'.
     notices = logging.getLogger("movielens_assets")
     notices.setLevel(logging.INFO)

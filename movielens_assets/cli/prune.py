@@ -1,4 +1,4 @@
-"""`movielens-assets prune`"""
+"""`movielens-assets prune` frees space in a store."""
 
 from contextlib import nullcontext
 
@@ -7,7 +7,6 @@ from rich.filesize import decimal
 
 from movielens_assets.cli import options
 from movielens_assets.cli.terminal import printable, progress_bars
-from movielens_assets.episodes.accepted import accepted_records
 from movielens_assets.store.choice import existing_store
 from movielens_assets.store.leases import lease
 from movielens_assets.store.prune import Removal, plan_removals, remove
@@ -26,7 +25,7 @@ def command(store: str | None, superseded: bool, dry_run: bool, yes: bool) -> No
     opened = existing_store(store)
 
     def plan() -> list[Removal]:
-        return plan_removals(opened, superseded=superseded, kept=accepted_records(opened))
+        return plan_removals(opened, superseded=superseded)
 
     # A dry run writes nothing, not even a lease, so it works on a read-only store.
     with progress_bars(), nullcontext() if dry_run else lease(opened, alone=True):
@@ -40,9 +39,8 @@ def command(store: str | None, superseded: bool, dry_run: bool, yes: bool) -> No
     if dry_run:
         return
     if superseded and not yes:
-        click.confirm(
-            "Remove them?", abort=True
-        )  # without the lease, so that builds needn't wait for a person
+        # The lease is not held meanwhile, so that builds needn't wait for a person.
+        click.confirm("Remove them?", abort=True)
     with progress_bars(), lease(opened, alone=True):
         shown = set(removals)
         removals = [removal for removal in plan() if removal in shown]

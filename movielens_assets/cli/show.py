@@ -1,4 +1,4 @@
-"""`movielens-assets show`"""
+"""`movielens-assets show` prints one user's steps."""
 
 from datetime import UTC, datetime
 
@@ -7,54 +7,87 @@ import click
 from movielens_assets.cli import options
 from movielens_assets.cli.on_request import open_episodes
 from movielens_assets.cli.terminal import printable
+from movielens_assets.common.arrays import Array
 from movielens_assets.common.ids import Id
+from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.schema import Episode
+
+_SCREENFUL = 20  # lines of steps and their headings
+_HEADING_LINES = 3
 
 
 @click.command("show")
 @click.argument("user_id")
+@click.option("--all", "show_all", is_flag=True, help="Print every step, and not just the last screenful.")
 @options.store
 @options.as_of
 @options.version
-def command(user_id: str, store: str | None, as_of: str | None, version: str | None) -> None:
-    """Print one user's episodes, with titles."""
+def command(user_id: str, show_all: bool, store: str | None, as_of: str | None, version: str | None) -> None:
+    """Print one user's latest steps, with titles."""
     episodes = open_episodes(store, as_of, version)
     found = episodes.of_user(user_id)
     label = episodes.store.info().label
     click.echo(printable(f"User {user_id} of {label}, as of {episodes.as_of}, version {episodes.version}"))
-    encoder = episodes.encoders.user_encoder
-    traits = zip(encoder.vocabularies, found[0].obs[0], strict=False)
-    if described := ", ".join(
-        f"{name} {encoder.decode(name, [code])[0] or 'unknown'}" for name, code in traits
-    ):
-        click.echo(printable(described))
+    if profile := _profile(episodes, found[0]):
+        click.echo(printable(profile))
+
+    shown = [(episode, 0) for episode in found] if show_all else _last_screenful(found)
+    left_out = sum(map(len, found)) - sum(len(episode) - first for episode, first in shown)
+    if left_out:
+        click.echo(f"{left_out:,} earlier step(s) are left out. Add --all to see them.")
     titles = dict(zip(episodes.movies["movie_id"], episodes.movies["title"], strict=True))
-    for episode in found:
-        _print_episode(episode, titles)
+    for episode, first_step in shown:
+        _print_episode(episode, first_step, titles)
 
 
-def _print_episode(episode: Episode, titles: dict[Id, str]) -> None:
+def _profile(episodes: EpisodeDataset, episode: Episode) -> str:
+    """Spell out the user's codes, with which each observation begins."""
+    encoder = episodes.encoders.user_encoder
+    codes = zip(encoder.vocabularies, episode.obs[0], strict=False)
+    return ", ".join(f"{name} {encoder.decode(name, [code])[0] or 'unknown'}" for name, code in codes)
+
+
+def _last_screenful(episodes: list[Episode]) -> list[tuple[Episode, int]]:
+    """Choose the last episodes that fit a screen, each with the first of its steps to print."""
+    shown: list[tuple[Episode, int]] = []
+    room = _SCREENFUL
+    for episode in reversed(episodes):
+        room -= _HEADING_LINES
+        if room <= 0:
+            break
+        shown.insert(0, (episode, max(0, len(episode) - room)))
+        room -= len(episode)
+    return shown
+
+
+def _print_episode(episode: Episode, first_step: int, titles: dict[Id, str]) -> None:
     ending = "terminated" if episode.terminated else "truncated"
     click.echo(f"\nEpisode {episode.episode_id}: {len(episode):,} step(s), {ending}")
-    # As many decimals as the log has: none, or those of milliseconds, microseconds or nanoseconds.
-    decimals = next(count for count in (0, 3, 6, 9) if not (episode.nanoseconds % 10 ** (9 - count)).any())
-    times = [
-        f"{datetime.fromtimestamp(int(second), UTC):%Y-%m-%d %H:%M:%S}"
-        + f".{rest:09}"[: decimals and decimals + 1]
-        for second, rest in zip(episode.timestamps, episode.nanoseconds, strict=True)
-    ]
+    steps = slice(first_step, None)
+    times = _times(episode.timestamps[steps], episode.nanoseconds[steps])
     columns = {
-        "step": [str(step) for step in range(len(episode))],
+        "step": [str(step) for step in range(len(episode))[steps]],
         "time (UTC)".ljust(len(times[0])): times,
-        "action": [str(action) for action in episode.actions],
-        "stars": [f"{stars:g}" for stars in episode.ratings],
-        "reward": [f"{reward:.2f}" for reward in episode.rewards],
-        **(
-            {} if episode.propensities is None else {"propensity": [f"{p:.4g}" for p in episode.propensities]}
-        ),
-        "movie": [printable(str(movie)) for movie in episode.movie_ids],
+        "action": [str(action) for action in episode.actions[steps]],
+        "rating": [f"{rating:g}" for rating in episode.ratings[steps]],
+        "reward": [f"{reward:.2f}" for reward in episode.rewards[steps]],
     }
+    if episode.propensities is not None:
+        columns["propensity"] = [f"{propensity:.4g}" for propensity in episode.propensities[steps]]
+    columns["movie"] = [printable(str(movie)) for movie in episode.movie_ids[steps]]
+
     widths = [max(5, len(name), *map(len, cells)) for name, cells in columns.items()]
-    named = ["title", *(printable(titles[movie]) for movie in episode.movie_ids)]
-    for row, title in zip([columns, *zip(*columns.values(), strict=True)], named, strict=True):
+    rows = [tuple(columns), *zip(*columns.values(), strict=True)]
+    last_cells = ["title", *(printable(titles[movie]) for movie in episode.movie_ids[steps])]
+    for row, title in zip(rows, last_cells, strict=True):
         click.echo("  ".join([*map(str.rjust, row, widths), title]).rstrip())
+
+
+def _times(seconds: Array, nanoseconds: Array) -> list[str]:
+    """Write the times with as many decimals as they need: none, or 3, 6 or 9."""
+    decimals = next(count for count in (0, 3, 6, 9) if not (nanoseconds % 10 ** (9 - count)).any())
+    times = []
+    for second, fraction in zip(seconds, nanoseconds, strict=True):
+        text = f"{datetime.fromtimestamp(int(second), UTC):%Y-%m-%d %H:%M:%S}"
+        times.append(f"{text}.{f'{fraction:09}'[:decimals]}" if decimals else text)
+    return times

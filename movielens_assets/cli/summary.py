@@ -1,77 +1,106 @@
-"""The lines that end a build."""
+"""Prints the lines that end a build, and the parts of the commands that they suggest."""
 
 import shlex
+import shutil
+import sys
+import textwrap
 from pathlib import Path
 
 import click
 
+from movielens_assets.cli.advice import in_command_words
 from movielens_assets.cli.terminal import printable
 from movielens_assets.common.periods import describe_periods
-from movielens_assets.episodes.accepted import accepted_reading
-from movielens_assets.episodes.checks import dropped_ratings
+from movielens_assets.episodes.checks import Finding, dropped_ratings
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.staleness import outdated_snapshots
-from movielens_assets.store import Store
+from movielens_assets.ratings.raw_tables import built_tables
+from movielens_assets.store import BuildLog, BuildRecord, Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
 
 
 def short_path(url: str) -> str:
+    """Shorten a path that lies beneath the working folder."""
     path = Path(url)
     return printable(str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else url)
 
 
 def store_option(store: Store) -> str:
-    """What a later command needs in order to find this store."""
+    """Return the flag that a later command needs in order to find this store, if it needs one."""
     if [path.resolve() for path in stores_in(DEFAULT_PARENT)] == [store.folder]:
         return ""
     return f" --store {shlex.quote(short_path(store.url))}"
 
 
-def month_option(episodes: EpisodeReader) -> str:
-    """What a later command needs in order to find this snapshot."""
-    return "" if episodes.as_of == episodes.store.partitions("episodes")[-1] else f" --as-of {episodes.as_of}"
+def as_of_option(episodes: EpisodeReader) -> str:
+    """Return the flag that a later command needs in order to find this snapshot, if it needs one."""
+    is_newest = [episodes.as_of] == BuildLog(episodes.store).periods[-1:]
+    return "" if is_newest else f" --as-of {episodes.as_of}"
 
 
-def print_warnings(warnings: list[str]) -> None:
-    for warning in warnings:
-        click.echo(printable(f"Warning: {warning}"), err=True)
+def print_findings(findings: list[Finding]) -> None:
+    """Warn of each failed check, with the commands that would mend it."""
+    for finding in findings:
+        click.echo(f"Warning: {in_command_words(str(finding.problem), finding.hints)}", err=True)
 
 
 def print_outdated(store: Store) -> None:
-    """A build of some snapshots leaves the others as they were."""
-    if (reading := accepted_reading(store)) and (outdated := list(outdated_snapshots(reading))):
-        print_warnings(
-            [f"Outdated by the source's changes: {describe_periods(outdated)}. `backfill` builds them again."]
+    """Warn of the snapshots that a change of the source has outdated, since a build leaves the others alone."""
+    tables = built_tables(store)
+    outdated = list(outdated_snapshots(tables)) if tables else []
+    if outdated:
+        source = shlex.quote(short_path(store.info().source))
+        span = f"--from {outdated[0]} --to {outdated[-1]}"
+        click.echo(
+            f"Warning: Outdated by the source's changes: {describe_periods(outdated)}. To catch up:\n"
+            f"  movielens-assets backfill {source} --store {shlex.quote(short_path(store.url))} {span}",
+            err=True,
         )
 
 
 def print_lines(lines: dict[str, str]) -> None:
-    for name, text in lines.items():
-        if text:
-            click.echo(printable(f"  {name.replace('_', ' '):11} {text}"))
+    """Print each topic that has a text. On a terminal, a long text is wrapped beneath its own start."""
+    for topic, text in lines.items():
+        if not text:
+            continue
+        label = f"  {topic.replace('_', ' '):11} "
+        line = label + printable(text)
+        if sys.stdout.isatty():
+            width = shutil.get_terminal_size().columns
+            indent = " " * len(label)
+            line = textwrap.fill(
+                line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+            )
+        click.echo(line)
 
 
-def print_summary(episodes: EpisodeReader, reading: dict[str, str], *, reused: bool) -> None:
-    scale = episodes.encoders.rating_scaler
+def reading_lines(record: BuildRecord) -> dict[str, str]:
+    """Return what a build found in the source, and what it changed in the store's recipe."""
+    return record.reading | {"changed": record.recipe_changes}
+
+
+def print_summary(episodes: EpisodeReader) -> None:
+    """Print what a build read and made, and what to try next."""
     store, manifest = episodes.store, episodes.manifest
-    lines = reading | {
-        "users": f"{manifest.users:,}",
-        "movies": f"{manifest.movies:,}",
-        "steps": f"{episodes.steps:,}, with {len(episodes.observation_names)}-wide observations",
-        "rewards": f"0 for a rating of {scale.lowest:g}, and 1 for {scale.highest:g}",
-        "repeats": "a movie can be recommended again" * episodes.allows_repeats,
-        "dropped": ", ".join(
-            f"{count:,} ({cause})" for cause, count in dropped_ratings(episodes).items() if count
-        ),
-        "recipe": episodes.recipe.changes(),
-        "version": episodes.version,
-        "files": short_path(episodes.folder),
-    }
-    verb = "Up to date:" if reused else "Built"
+    dropped = [f"{count:,} ({cause})" for cause, count in dropped_ratings(episodes).items() if count]
+    verb = "Up to date:" if episodes.record.reused else "Built"
     click.echo(f"{verb} {len(episodes):,} episodes of {printable(store.info().label)} as of {episodes.as_of}")
-    print_lines(lines)
-    where = store_option(store)
-    user = printable(shlex.quote(str(manifest.first_user)))
-    click.echo(
-        f"Next: movielens-assets show {user}{month_option(episodes)}{where}\n      movielens-assets ui{where}"
+    print_lines(
+        {
+            **reading_lines(episodes.record),
+            "users": f"{manifest.users:,}",
+            "movies": f"{manifest.movies:,}",
+            "steps": f"{episodes.steps:,}, with {len(episodes.observation_names)}-wide observations",
+            "rewards": episodes.encoders.rating_scaler.describe(),
+            "repeats": "a movie can be recommended again" if episodes.allows_repeats else "",
+            "dropped": ", ".join(dropped),
+            "recipe": episodes.recipe.changes(),
+            "version": episodes.version,
+            "files": short_path(episodes.folder),
+        }
     )
+    user = printable(shlex.quote(str(episodes.first_user)))
+    if user.startswith("-"):  # which would pass for a flag
+        user = f"-- {user}"
+    click.echo(f"Next: movielens-assets show{as_of_option(episodes)}{store_option(store)} {user}")
+    click.echo(f"      movielens-assets ui{store_option(store)}")

@@ -39,10 +39,13 @@ def progress_bars() -> Iterator[None]:
         nonlocal last_line
         if label not in tasks:
             tasks[label] = bars.add_task(label)
-        bars.update(tasks[label], completed=done, total=total, visible=done != total)
-        if bars.disable and total and bars.get_time() - last_line > _SECONDS_BETWEEN_LINES:
             last_line = bars.get_time()
-            console.print(f"{label}: {done / total:.0%}", markup=False, highlight=False)
+        bars.update(tasks[label], completed=done, total=total, visible=done != total)
+        share = done / total if total else 0
+        # A log gets a line only from the middle of work that is taking a while.
+        if bars.disable and 0.01 <= share < 1 and bars.get_time() - last_line > _SECONDS_BETWEEN_LINES:
+            last_line = bars.get_time()
+            console.print(f"{label}: {share:.0%}", markup=False, highlight=False)
 
     with bars, progress.listening(show):
         yield

@@ -1,4 +1,4 @@
-"""`movielens-assets ui`"""
+"""`movielens-assets ui` serves Dagster's webserver and daemon for one store."""
 
 import os
 import signal
@@ -44,7 +44,8 @@ def command(source: str | None, store: str | None, period: PeriodUnit | None, po
     if _answers(port):
         raise MovieLensError(f"Port {port} is in use. Choose another with --port.")
     recipe_file = Settings.read().recipe
-    opened = _prepared_store(source, store, Recipe.given(recipe_file, ()), period)
+    recipe = Recipe.from_file(recipe_file) if recipe_file else None
+    opened = _prepared_store(source, store, recipe, period)
     build_definitions(store=opened.url)  # a wrong setting is named here, and not only in an empty UI
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     with suppress(KeyboardInterrupt), dagster_home(opened) as home:
@@ -67,14 +68,15 @@ def command(source: str | None, store: str | None, period: PeriodUnit | None, po
 
 
 def _prepared_store(
-    source: str | None, store: str | None, recipe: Recipe, period: PeriodUnit | None
+    source: str | None, store: str | None, recipe: Recipe | None, period: PeriodUnit | None
 ) -> Store:
+    """Open the store, after reading its source if the store doesn't know that yet."""
     if source is None:
         return existing_store(store)
     with progress_bars():
         request = BuildRequest.of(source, store, recipe)
         info = request.store.find_info()
-        if info is None or info.source != request.source or period not in (None, info.period):
+        if info is None or info.source != request.source or period not in (None, info.period_unit):
             with open_launcher(request.store, {"location": request.source, "period": period}) as launcher:
                 launcher.read_source(recipe)  # the partitions start at the first rating
     return request.store
@@ -87,6 +89,7 @@ def _answers(port: int) -> bool:
 
 @contextmanager
 def _dagster(port: int, environment: dict[str, str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """Run `dagster dev` for the length of the block, with its output in the log."""
     # -P keeps the working folder's files from shadowing modules.
     arguments = [sys.executable, "-P", "-m", "dagster", "dev", "--host", _HOST, "--port", str(port)]
     arguments += ["--workspace", str(files("movielens_assets.defs") / "workspace.yaml")]
@@ -100,6 +103,7 @@ def _dagster(port: int, environment: dict[str, str], log: Path) -> Iterator[subp
 
 
 def _stop(server: subprocess.Popen[bytes]) -> None:
+    """End Dagster in good order if it will, and then end whatever it has left."""
     with suppress(psutil.NoSuchProcess):
         children = psutil.Process(server.pid).children(recursive=True)
         server.terminate()

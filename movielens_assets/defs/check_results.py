@@ -1,73 +1,57 @@
-"""Findings as Dagster's check results, also from steps that are not the check's own."""
+"""Turns findings into Dagster's check results."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import dagster as dg
-from dagster._core.definitions.asset_checks.asset_check_evaluation import (
-    AssetCheckEvaluationTargetMaterializationData,
-)
 
 from movielens_assets.common.errors import MovieLensError
-from movielens_assets.defs.failures import in_ui_terms
+from movielens_assets.defs.advice import in_ui_words
 from movielens_assets.defs.metadata import preview
 from movielens_assets.defs.namespace import Namespace
 from movielens_assets.episodes.checks import CHECKS, STORE_CHECKS, Finding
-from movielens_assets.episodes.reader import EpisodeReader, find_episodes
+from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.episodes.records import find_episodes
 from movielens_assets.store import Store
 
 
 def outcome(finding: Finding, names: Namespace) -> dict[str, Any]:
-    """A problem is metadata and no description, which is Markdown: it may quote users' text."""
-    problem = {"problem": in_ui_terms(finding.problem, names.prefix)} if finding.problem else {}
-    facts = {name: preview(value) if name == "snapshots" else value for name, value in finding.facts.items()}
-    return {
-        "passed": not finding.problem,
-        "severity": dg.AssetCheckSeverity.WARN,
-        "metadata": problem | facts,
-    }
+    """Return the arguments of a check result for this finding."""
+    metadata: dict[str, Any] = {}
+    if finding.problem:
+        # The problem may quote users' text, so it is metadata and not the description, which is Markdown.
+        metadata["problem"] = in_ui_words(finding.problem, finding.hints, names)
+    for name, value in finding.facts.items():
+        metadata[name] = preview(value) if name == "snapshots" else value
+    return {"passed": not finding.problem, "severity": dg.AssetCheckSeverity.WARN, "metadata": metadata}
 
 
-def store_evaluations(
-    instance: dg.DagsterInstance, names: Namespace, store: Store
-) -> Iterator[dg.AssetCheckEvaluation]:
-    """A new snapshot changes what the checks of the whole store find."""
+def report_store_results(instance: dg.DagsterInstance, names: Namespace, store: Store) -> None:
+    """Report the checks of the whole store anew, since a new snapshot changes what they find.
+
+    They belong to unpartitioned assets, so the runs of a backfill don't include them.
+    """
     for asset, check in STORE_CHECKS.items():
-        with suppress(MovieLensError):  # the check's own run names the damage
-            yield _evaluation(instance, names, asset, None, check.__name__, check(store))
+        with suppress(MovieLensError):  # the check's own step names the damage
+            result = dg.AssetCheckEvaluation(names.key(asset), check.__name__, **outcome(check(store), names))
+            instance.report_runless_asset_event(result)
 
 
-def standing_evaluations(
-    context: dg.AssetExecutionContext, names: Namespace, store: Store
-) -> Iterator[dg.AssetCheckEvaluation]:
-    """Dagster would fail a failed run's checks too, though the stored episodes are as they were."""
-    planned = context.job_def.asset_layer.asset_graph.asset_check_keys
-    yield from store_evaluations(context.instance, names, store)
-    for check in CHECKS if context.has_partition_key else ():
-        if dg.AssetCheckKey(names.key("episodes"), check.__name__) in planned:
-            with suppress(MovieLensError):
-                month = context.partition_key
-                finding = check(EpisodeReader(store, find_episodes(store, month)))
-                yield _evaluation(context.instance, names, "episodes", month, check.__name__, finding)
+def report_standing_results(context: dg.AssetExecutionContext, names: Namespace) -> None:
+    """Report the checks of the stored episodes, when a build is refused.
 
-
-def _evaluation(
-    instance: dg.DagsterInstance,
-    names: Namespace,
-    asset: str,
-    month: str | None,
-    check: str,
-    finding: Finding,
-) -> dg.AssetCheckEvaluation:
-    key, target = names.key(asset), None
-    latest = instance.fetch_materializations(
-        dg.AssetRecordsFilter(key, asset_partitions=[month] if month else None), 1
-    )
-    for record in latest.records:  # the UI shows a result only beside the materialization that it names
-        target = AssetCheckEvaluationTargetMaterializationData(
-            storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
-        )
-    return dg.AssetCheckEvaluation(
-        key, check, target_materialization_data=target, partition=month, **outcome(finding, names)
-    )
+    Dagster would show a failed run's checks as failed, though the store is as it was.
+    """
+    if "episodes" not in names.selected(context):
+        return
+    store, period = names.store(context), context.run.tags.get("dagster/partition")
+    report_store_results(context.instance, names, store)
+    if period is None:
+        return
+    with suppress(MovieLensError):  # the snapshot may have no episodes yet
+        episodes = EpisodeReader(store, find_episodes(store, period))
+        for check in CHECKS:
+            result = outcome(check(episodes), names)
+            context.instance.report_runless_asset_event(
+                dg.AssetCheckEvaluation(names.key("episodes"), check.__name__, partition=period, **result)
+            )

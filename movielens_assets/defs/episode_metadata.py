@@ -2,73 +2,52 @@
 
 from typing import Any
 
-import dagster as dg
-
 from movielens_assets.common.periods import period_range, unit_of
-from movielens_assets.defs.metadata import PREVIEW_ROWS, bar_chart, column_schema, lineage, preview
+from movielens_assets.defs.charts import Chart, bar_chart, show
+from movielens_assets.defs.metadata import PREVIEW_ROWS, column_schema, preview
+from movielens_assets.defs.namespace import Namespace
 from movielens_assets.episodes.reader import EpisodeReader
 
 _MEANINGS = {
-    "episode_id": "From the user and the session's number",
-    "obs": "T+1 rows: the state before each step, then the final state",
-    "movie_ids": "The movie rated at each of the T steps",
-    "actions": "Its code",
-    "ratings": "Stars",
-    "rewards": "Scaled stars",
+    "episode_id": "A number that follows from the user and the session",
+    "obs": "T + 1 rows: the state before each step, and then the final state",
+    "movie_ids": "The movie of each of the T steps",
+    "actions": "The code of each step's movie",
+    "ratings": "The ratings, as the log has them",
+    "rewards": "The scaled ratings",
     "timestamps": "Unix seconds",
-    "nanoseconds": "After each timestamp",
-    "propensities": "The logging policy's chance of each action",
+    "nanoseconds": "The fraction of a second after each timestamp",
+    "propensities": "The logging policy's probability of each action",
     "terminated": "False where the log merely ends",
 }
 
 
-def episode_metadata(episodes: EpisodeReader) -> dict[str, Any]:
-    manifest, per_month = episodes.manifest, episodes.pointer.ratings_per_month
-    names = episodes.observation_names
-    features = [
-        f"encoded_{'movies' if name.startswith('genre:') else 'users'}.{name}"
-        for name in names
-        if name != "constant"
-    ]
-    months = period_range(min(per_month), max(per_month))
-    charts = [
-        bar_chart("Episodes by length", {f"{n:,}+": count for n, count in manifest.episode_lengths}),
-        bar_chart("Steps by reward", {f"{reward:g}": count for reward, count in manifest.rewards}),
-        bar_chart(
-            f"Ratings per {unit_of(episodes.as_of)}", {month: per_month.get(month, 0) for month in months}
-        ),
-    ]
+def episode_metadata(episodes: EpisodeReader, names: Namespace) -> dict[str, Any]:
+    """Describe a snapshot's episodes by their counts, recipe, charts, first rows and lineage."""
+    manifest = episodes.manifest
     return {
         "dagster/row_count": len(episodes),
         "source": episodes.store.info().label,
+        "recipe": episodes.recipe.changes() or "defaults",
         "version": episodes.version,
         "path": episodes.folder,
-        **{name: getattr(manifest, name) for name in ("steps", "users", "movies")},
-        "observation_width": len(names),
-        "charts": dg.MetadataValue.md("\n\n".join(charts)),
-        "observation_names": ", ".join(names),
-        **episodes.manifest.uses,
-        "preview": preview(_first_episodes(episodes)),
+        "reused": episodes.record.reused,
+        "steps": manifest.steps,
+        "users": manifest.users,
+        "movies": manifest.movies,
+        "observation_width": len(episodes.observation_names),
+        "charts": show(*_charts(episodes)),
+        "observation_names": ", ".join(episodes.observation_names),
+        **manifest.uses,
+        "preview": preview(first_episodes(episodes)),
         "dagster/column_schema": column_schema(episodes.schema, _MEANINGS),
-        **lineage(
-            {
-                "episode_id": ["scaled_ratings.user_id", "scaled_ratings.timestamp"],
-                "user_id": ["scaled_ratings.user_id"],
-                "obs": features,
-                "movie_ids": ["scaled_ratings.movie_id"],
-                "actions": ["encoded_movies.action"],
-                "ratings": ["scaled_ratings.rating"],
-                "rewards": ["scaled_ratings.reward"],
-                "timestamps": ["scaled_ratings.timestamp"],
-                "nanoseconds": ["scaled_ratings.timestamp"],
-                "terminated": ["recipe.value"],
-            }
-        ),
+        **names.lineage(_sources(episodes)),
     }
 
 
-def _first_episodes(episodes: EpisodeReader) -> list[dict[str, Any]]:
-    table = episodes.read_table(episodes.manifest.files[0], ["episode_id", "user_id", "actions", "rewards"])
+def first_episodes(episodes: EpisodeReader) -> list[dict[str, Any]]:
+    """Summarize the first few episodes, a row each."""
+    table = episodes.read_part(0, ["episode_id", "user_id", "actions", "rewards"])
     return [
         {
             "episode_id": row["episode_id"],
@@ -79,3 +58,34 @@ def _first_episodes(episodes: EpisodeReader) -> list[dict[str, Any]]:
         }
         for row in table.slice(0, PREVIEW_ROWS).to_pylist()
     ]
+
+
+def _charts(episodes: EpisodeReader) -> list[Chart]:
+    manifest, per_period = episodes.manifest, episodes.record.counts.ratings_per_period
+    periods = period_range(min(per_period), max(per_period))
+    histograms = {
+        "Episodes by length": {f"{length:,}+": count for length, count in manifest.episode_lengths},
+        "Steps by reward": {f"{reward:g}": count for reward, count in manifest.rewards},
+        f"Ratings per {unit_of(episodes.as_of)}": {period: per_period.get(period, 0) for period in periods},
+    }
+    return [bar_chart(title, list(bars), {"": list(bars.values())}) for title, bars in histograms.items()]
+
+
+def _sources(episodes: EpisodeReader) -> dict[str, list[str]]:
+    features = [
+        f"encoded_movies.{name}" if name.startswith("genre:") else f"encoded_users.{name}"
+        for name in episodes.observation_names
+        if name != "constant"
+    ]
+    return {
+        "episode_id": ["scaled_ratings.user_id", "scaled_ratings.timestamp"],
+        "user_id": ["scaled_ratings.user_id"],
+        "obs": features,
+        "movie_ids": ["scaled_ratings.movie_id"],
+        "actions": ["encoded_movies.action"],
+        "ratings": ["scaled_ratings.rating"],
+        "rewards": ["scaled_ratings.reward"],
+        "timestamps": ["scaled_ratings.timestamp"],
+        "nanoseconds": ["scaled_ratings.timestamp"],
+        "terminated": ["recipe.value"],
+    }

@@ -10,30 +10,25 @@ import dagster as dg
 from movielens_assets.common.errors import MovieLensError, StoreError
 from movielens_assets.common.periods import PeriodUnit, unit_of
 from movielens_assets.config.settings import Settings
-from movielens_assets.defs.assets import (
-    encoders,
-    episodes,
-    evaluation,
-    exports,
-    inputs,
-    recommendations,
-    simulator,
-    training,
-)
 from movielens_assets.defs.assets.checks import episode_checks, store_checks
+from movielens_assets.defs.assets.encoders import encoder_assets
+from movielens_assets.defs.assets.episodes import episode_assets
+from movielens_assets.defs.assets.evaluation import evaluation_assets
+from movielens_assets.defs.assets.exports import export_assets
+from movielens_assets.defs.assets.inputs import input_assets
+from movielens_assets.defs.assets.recommendations import fresh_recommendations, recommendation_assets
+from movielens_assets.defs.assets.simulator import simulator_assets
+from movielens_assets.defs.assets.training import training_assets
 from movielens_assets.defs.automation import abandoned_runs, daily_refresh, source_changes
 from movielens_assets.defs.io_managers import RayIOManager, StoreIOManager
-from movielens_assets.defs.namespace import Namespace
+from movielens_assets.defs.namespace import Graph
 from movielens_assets.defs.resources import RayResource, SourceResource, StoreResource
 from movielens_assets.sources import known_first_month, source_location, source_name
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
+from movielens_assets.store.records import StoreInfo
 
 _FIRST_MOVIELENS_MONTH = "1995-01"
-_PARTITIONS: dict[PeriodUnit, tuple[Any, str]] = {
-    "month": (dg.MonthlyPartitionsDefinition, "%Y-%m"),
-    "day": (dg.DailyPartitionsDefinition, "%Y-%m-%d"),
-}
 _Path = str | os.PathLike[str]
 
 
@@ -44,14 +39,21 @@ def build_definitions(
     *,
     first_month: str | None = None,
 ) -> dg.Definitions:
-    """The assets, checks, jobs, automation and resources of one source. Reads no ratings.
+    """Define the assets, checks, jobs, automation and resources of one source. This reads no ratings.
 
-    Give the source, the store or both: a store knows its source, and a source has a default store. With a
-    `key_prefix`, every name starts with it, so several sources can share a project.
+    Give the source, the store or both: a store knows its source, and a source has a default store.
 
-    The partitions begin at `first_month`. By default that is the source's first, but under a prefix it is
-    1995-01, because one job can only hold assets that have the same partitions. A day, such as
-    `2024-03-01`, makes a new store daily. A daily store's partitions begin at its first day by default.
+    Args:
+        source: A folder, a zip or a ratings file, on disk or on S3; an edition such as `ml-1m`; or `demo`.
+        store: A folder, or an s3:// prefix.
+        key_prefix: What every name starts with, so that several sources can share a project.
+        first_month: The first partition. By default it is the source's first period. Under a prefix, monthly
+            partitions begin at 1995-01, because one job can only hold assets with the same partitions. A day,
+            such as `2024-03-01`, makes a new store daily.
+
+    Example:
+        >>> films = build_definitions("demo", "movielens-store/films", key_prefix="films")
+        >>> defs = dg.Definitions.merge(films, dg.Definitions())
     """
     location = None if source is None else source_location(os.fspath(source))
     if store is None:
@@ -59,64 +61,61 @@ def build_definitions(
             raise MovieLensError("build_definitions needs a source or a store.")
         store = DEFAULT_PARENT / source_name(location)
     opened, settings = Store(store), Settings.read()
-    names = _namespace(opened, location, key_prefix, first_month)
-    period = unit_of(first_month) if first_month else None
-    read = [declared(names) for declared in inputs.ASSETS]
-    built = [declared(names) for declared in (*encoders.ASSETS, *episodes.ASSETS)]
-    on_request = [
-        declared(names)
-        for declared in (
-            *exports.ASSETS,
-            *training.ASSETS,
-            *simulator.ASSETS,
-            *evaluation.ASSETS,
-            *recommendations.ASSETS,
-        )
-    ]
-    of_the_store = store_checks(names)
+    info = None
+    with suppress(StoreError):  # a run will say what is wrong, which beats a UI that doesn't load
+        info = opened.info()
 
-    # In one process, so that a run reads the source and starts Ray once.
+    prefix = _as_prefix(key_prefix)
+    graph = Graph(prefix, _snapshots(first_month or _first_period(location, info, prefix)))
+    inputs = input_assets(graph)
+    snapshot = [*encoder_assets(graph), *episode_assets(graph)]
+    on_request = [
+        *export_assets(graph),
+        *training_assets(graph),
+        *simulator_assets(graph),
+        *evaluation_assets(graph),
+        *recommendation_assets(graph),
+    ]
+    assets = [*inputs, *snapshot, *on_request]
+    if (location or (info and info.source)) == "demo":
+        assets = [asset.map_asset_specs(_marked_as_demo) for asset in assets]
+    checks_of_the_store = store_checks(graph)
+
+    # Each job runs in one process, so that Ray starts once.
     build_snapshot = dg.define_asset_job(
-        names.name("build_snapshot"),
-        # `episode_checks` reports those of the store, once the new snapshot counts.
-        dg.AssetSelection.assets(*read, *built) - dg.AssetSelection.checks(*of_the_store),
+        graph.name("build_snapshot"),
+        # `episode_checks` reports the checks of the store, once the new snapshot counts.
+        dg.AssetSelection.assets(*inputs, *snapshot) - dg.AssetSelection.checks(*checks_of_the_store),
         description="Read the source, and build one snapshot up to its episodes.",
         executor_def=dg.in_process_executor,
     )
     read_source = dg.define_asset_job(
-        names.name("read_source"),
-        read,
+        graph.name("read_source"),
+        dg.AssetSelection.assets(*inputs),
         description="Read the source, so that what it changes shows as stale.",
         executor_def=dg.in_process_executor,
     )
-    # Configured at launch, a resource keeps these values as defaults, and is shared by all that hold it.
-    shared_store: Any = StoreResource.configure_at_launch(location=opened.url)
-    ray = RayResource.configure_at_launch()
-    resources = {
-        "store": shared_store,
-        "source": SourceResource.configure_at_launch(location=location, period=period),
-        "ray": ray,
-        "io_manager": StoreIOManager(store=shared_store),
-        "ray_io_manager": RayIOManager(store=shared_store, ray=ray),
-    }
     return dg.Definitions(
-        assets=[*read, *built, *on_request],
-        asset_checks=[episode_checks(names), *of_the_store],
+        assets=assets,
+        asset_checks=[episode_checks(graph), *checks_of_the_store],
         jobs=[build_snapshot, read_source],
         schedules=[
-            daily_refresh(names, opened, location, settings.schedule),
-            recommendations.fresh_recommendations(names, opened),
+            daily_refresh(graph, opened, location, settings.schedule),
+            fresh_recommendations(graph, opened),
         ],
         sensors=[
-            source_changes(names, opened, location, settings.quiet_seconds, [read_source, build_snapshot]),
-            abandoned_runs(names),
+            source_changes(graph, opened, location, settings.quiet_seconds, [read_source, build_snapshot]),
+            abandoned_runs(graph),
         ],
-        resources={names.resource(name): resource for name, resource in resources.items()},
+        resources=_resources(graph, opened, location, unit_of(first_month) if first_month else None),
     )
 
 
 def definitions_from_settings() -> dg.Definitions:
-    """With no settings: the only store in the default folder, or else the demo."""
+    """Define the graph of the source and store that the environment names.
+
+    With no settings, that is the only store in the default folder, or else the demo.
+    """
     settings = Settings.read()
     if settings.source or settings.store:
         return build_definitions(settings.source, settings.store)
@@ -124,20 +123,41 @@ def definitions_from_settings() -> dg.Definitions:
     return build_definitions(store=stores[0]) if len(stores) == 1 else build_definitions("demo")
 
 
-def _namespace(
-    store: Store, source: str | None, key_prefix: str | Sequence[str] | None, first_month: str | None
-) -> Namespace:
-    prefix = (key_prefix,) if isinstance(key_prefix, str) and key_prefix else tuple(key_prefix or ())
-    known = source and known_first_month(source)
-    with suppress(StoreError):  # a run will say what is wrong, which beats a UI that doesn't load
-        info = store.info()
-        source, known = source or info.source, info.first_month
-    if not known or (prefix and unit_of(known) == "month"):
-        known = min(known or _FIRST_MOVIELENS_MONTH, _FIRST_MOVIELENS_MONTH)
-    partitions, form = _PARTITIONS[unit_of(first_month or known)]
-    return Namespace(
-        prefix,
-        # Through the current month or day, which is still open.
-        partitions(first_month or known, fmt=form, timezone="UTC", end_offset=1),
-        "Synthetic demo data. " if source == "demo" else "",
-    )
+def _resources(graph: Graph, store: Store, location: str | None, unit: PeriodUnit | None) -> dict[str, Any]:
+    # A resource that is configured at launch keeps these values as defaults, and all that hold it share it.
+    shared_store: Any = StoreResource.configure_at_launch(location=store.url)
+    ray = RayResource.configure_at_launch()
+    resources = {
+        "store": shared_store,
+        "source": SourceResource.configure_at_launch(location=location, period=unit),
+        "ray": ray,
+        "io_manager": StoreIOManager(store=shared_store),
+        "ray_io_manager": RayIOManager(store=shared_store, ray=ray),
+    }
+    return {graph.resource_key(name): resource for name, resource in resources.items()}
+
+
+def _as_prefix(key_prefix: str | Sequence[str] | None) -> tuple[str, ...]:
+    if not key_prefix:
+        return ()
+    return (key_prefix,) if isinstance(key_prefix, str) else tuple(key_prefix)
+
+
+def _first_period(source: str | None, info: StoreInfo | None, prefix: tuple[str, ...]) -> str:
+    known = info.first_period if info else source and known_first_month(source)
+    if not known:
+        return _FIRST_MOVIELENS_MONTH
+    if prefix and unit_of(known) == "month":
+        return min(known, _FIRST_MOVIELENS_MONTH)
+    return known
+
+
+def _snapshots(first_period: str) -> dg.PartitionsDefinition[str]:
+    """Define a partition for each period, through the current one, which is still open."""
+    if unit_of(first_period) == "day":
+        return dg.DailyPartitionsDefinition(first_period, fmt="%Y-%m-%d", timezone="UTC", end_offset=1)
+    return dg.MonthlyPartitionsDefinition(first_period, fmt="%Y-%m", timezone="UTC", end_offset=1)
+
+
+def _marked_as_demo(spec: dg.AssetSpec) -> dg.AssetSpec:
+    return spec.replace_attributes(description=f"Synthetic demo data. {spec.description}")

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import dagster as dg
 
-from movielens_assets.defs.quick_sqlite import quick_sqlite
 from movielens_assets.store import Store, digest
 from movielens_assets.store.choice import DEFAULT_PARENT
 from movielens_assets.store.prune import DRAFT_PREFIX
@@ -26,12 +25,14 @@ _OVERRIDES = {
 
 @contextmanager
 def dagster_home(store: Store) -> Iterator[Path]:
-    """Inside a local store. Dagster's databases can't live on S3, so there they stay on this machine."""
-    home = (
-        store.folder / "dagster-runs"
-        if store.folder
-        else (DEFAULT_PARENT / f".dagster-{digest(store.url)}").resolve()
-    )
+    """Yield the folder of a store's run history, after making it if need be.
+
+    It is inside a local store. Dagster's databases can't live on S3, so there it stays on this machine.
+    """
+    if store.folder:
+        home = store.folder / "dagster-runs"
+    else:
+        home = (DEFAULT_PARENT / f".dagster-{digest(store.url)}").resolve()
     home.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         if set("%?#") & set(str(home)):  # Dagster puts the path into a URL as it is
@@ -45,18 +46,19 @@ def dagster_home(store: Store) -> Iterator[Path]:
 
 @contextmanager
 def open_instance(store: Store) -> Iterator[dg.DagsterInstance]:
+    """Open the Dagster instance that keeps a store's runs."""
     with dagster_home(store) as home, _open(home) as instance:
         yield instance
 
 
 @contextmanager
 def _open(home: Path) -> Iterator[dg.DagsterInstance]:
-    with quick_sqlite(), dg.DagsterInstance.local_temp(str(home), overrides=_OVERRIDES) as instance:
+    with dg.DagsterInstance.local_temp(str(home), overrides=_OVERRIDES) as instance:
         yield instance
 
 
 def _create(home: Path) -> None:
-    """Made aside and renamed, so that neither a kill nor a rival leaves half a database."""
+    """Make the folder aside and rename it, so that neither a kill nor a rival leaves half a database."""
     with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=home.parent) as parent:
         draft = Path(parent, "home")
         draft.mkdir()

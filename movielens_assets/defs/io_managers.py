@@ -1,93 +1,190 @@
-"""How values pass between assets: through the store, by version."""
+"""The IO managers, which pass values between assets through the store, by version."""
 
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, get_args, get_origin
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
+from movielens_assets.cluster.tasks import in_tasks
+from movielens_assets.common.errors import StoreError
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.episode_metadata import episode_metadata
 from movielens_assets.defs.failures import explained
-from movielens_assets.defs.metadata import with_prefix
+from movielens_assets.defs.namespace import Namespace
 from movielens_assets.defs.resources import RayResource
-from movielens_assets.episodes.plan import EpisodePlan
-from movielens_assets.episodes.publish import commit_episodes, publish_episodes
-from movielens_assets.episodes.reader import EpisodeReader, find_episodes
-from movielens_assets.store import Artifact, Pointer, Store
+from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
+from movielens_assets.encoders.vectors import MovieVectors
+from movielens_assets.episodes.inputs import ScaledRatings
+from movielens_assets.episodes.publish import Build, publish_episodes
+from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.episodes.records import find_episodes
+from movielens_assets.evaluation.result import Evaluation
+from movielens_assets.exports.options import Export
+from movielens_assets.observations.saved import SavedPreprocessor
+from movielens_assets.policies.catalog import Policies
+from movielens_assets.policies.recommendations import Recommendations
+from movielens_assets.ratings.raw import RawRatings
+from movielens_assets.ratings.raw_tables import RAW_ASSETS, last_read_tables, store_recipe
+from movielens_assets.ratings.snapshot import Snapshot
+from movielens_assets.simulator.model import UserModel
+from movielens_assets.store import Artifact, Committed, Manifest, Pointer, Store, TableArtifact
+from movielens_assets.store.store import version_key
 
-_Slot = tuple[str, str | None]
-
-
-def _slot(context: dg.InputContext | dg.OutputContext) -> _Slot:
-    return context.asset_key.path[-1], context.asset_partition_key if context.has_asset_partitions else None
+# The class that opens each asset's stored versions.
+_VALUE_CLASSES: dict[str, type[Artifact]] = {
+    "recipe": Recipe,
+    "raw_users": TableArtifact,
+    "raw_movies": TableArtifact,
+    "raw_ratings": RawRatings,
+    "ratings_as_of": Snapshot,
+    "user_encoder": UserEncoder,
+    "movie_encoder": MovieEncoder,
+    "rating_scaler": RatingScaler,
+    "encoded_users": TableArtifact,
+    "encoded_movies": TableArtifact,
+    "scaled_ratings": ScaledRatings,
+    "movie_vectors": MovieVectors,
+    "obs_preprocessor": SavedPreprocessor,
+    "rllib_transitions": Export,
+    "minari_dataset": Export,
+    "holdout_episodes": EpisodeDataset,
+    "policies": Policies,
+    "training_report": Committed,
+    "simulator": UserModel,
+    "evaluation": Evaluation,
+    "recommendations": Recommendations,
+}
+# Of an asset that has several files, the one that a person would open.
+_MAIN_FILES = {"training_report": "report.html", "evaluation": "table.csv"}
 
 
 class _VersionedIOManager(dg.ConfigurableIOManager):
-    """A run reads the versions that it made, whatever other runs publish meanwhile."""
+    """This base class picks the partitions and versions that an input loads.
+
+    A run reads the versions that it made itself, whatever other runs publish meanwhile.
+    """
 
     store: dg.ResourceDependency[Store]
     versions: dict[str, str] = Field(
-        default={}, description="Versions to load in place of the current ones, by the asset's name."
+        default={},
+        description="Versions to load for the run's own partition in place of the current ones, by asset name.",
     )
-    _held: dict[_Slot, Any] = PrivateAttr(default_factory=dict)
+    _held: dict[tuple[str, str | None], Any] = PrivateAttr(default_factory=dict)
 
-    def _version_to_load(self, context: dg.InputContext) -> str | None:
-        """Under a multiprocess executor, only the run's events tell what its other steps made."""
-        made = context.instance.get_records_for_run(
+    def load_input(self, context: dg.InputContext) -> Any:
+        """Load the partitions that the input is mapped to.
+
+        One partition gives its value, and none gives None. Several give a dict by partition, as does any
+        number if the input is annotated as a dict.
+        """
+        with explained(context):
+            if not context.has_asset_partitions:
+                return self._load(context, None)
+            values = {period: self._load(context, period) for period in context.asset_partition_keys}
+        annotation = context.dagster_type.typing_type
+        if len(values) > 1 or dict in (annotation, get_origin(annotation)):
+            return values
+        return next(iter(values.values()), None)
+
+    def _load(self, context: dg.InputContext, partition: str | None) -> Any:
+        asset = context.asset_key.path[-1]
+        if (asset, partition) not in self._held:
+            self._held[asset, partition] = self._open(asset, partition, self._version(context, partition))
+        return self._held[asset, partition]
+
+    def _version(self, context: dg.InputContext, partition: str | None) -> str | None:
+        """Return the version that this run made or was told to load, or None for the current one."""
+        # Under a multiprocess executor, only the run's events tell what its other steps made.
+        events = context.instance.get_records_for_run(
             context.step_context.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION
         )
-        for event in (record.asset_materialization for record in made.records):
-            if event and event.asset_key == context.asset_key and event.tags:
-                return event.tags.get("dagster/data_version")
-        return self.versions.get(_slot(context)[0])
+        for made in (record.asset_materialization for record in events.records):
+            if made and made.tags and (made.asset_key, made.partition) == (context.asset_key, partition):
+                return made.tags.get("dagster/data_version")
+        if context.has_partition_key and partition not in (None, context.partition_key):
+            return None
+        return self.versions.get(context.asset_key.path[-1])
+
+    @abstractmethod
+    def _open(self, asset: str, partition: str | None, version: str | None) -> Any:
+        """Open this version of a partition, or its current one."""
 
 
 class StoreIOManager(_VersionedIOManager):
-    """Saves any artifact in the store, and makes it the current version. The UI shows its `folder`."""
+    """This IO manager saves any artifact in the store, and makes it its asset's current version."""
 
     def handle_output(self, context: dg.OutputContext, obj: Artifact) -> None:
-        asset, partition = _slot(context)
+        """Save the value, and tell the UI its version and where to open it."""
+        asset = context.asset_key.path[-1]
+        partition = context.asset_partition_key if context.has_asset_partitions else None
         with explained(context):
             obj.save(self.store, asset)
             self.store.publish(Pointer(asset=asset, partition=partition, version=obj.version))
+            context.add_output_metadata({"version": obj.version, "path": self._path_to_open(asset, obj)})
         self._held[asset, partition] = obj
-        path = getattr(obj, "folder", None) or self.store.version_url(asset, obj.version)
-        context.add_output_metadata({"version": obj.version, "path": path})
 
-    def load_input(self, context: dg.InputContext) -> Any:
-        """The input's annotation says which class opens it."""
-        asset, partition = slot = _slot(context)
-        if slot not in self._held:
-            kind: type[Artifact] = context.dagster_type.typing_type
-            if not hasattr(kind, "open"):
-                raise dg.Failure(f"Annotate the input {asset} with the class that its asset returns.")
-            with explained(context):
-                version = self._version_to_load(context) or self.store.current_version(asset, partition)
-                self._held[slot] = kind.open(self.store, asset, version)
-        return self._held[slot]
+    def _open(self, asset: str, partition: str | None, version: str | None) -> Any:
+        # A run that failed may have been the last to make these, so what the store stands by decides.
+        if version is None and asset == "recipe":
+            recipe = store_recipe(self.store)
+            if recipe is None:
+                raise StoreError(f"{self.store.url} has no recipe. Materialize it first.")
+            return recipe
+        if version is None and asset in RAW_ASSETS:
+            version = last_read_tables(self.store).versions[asset]
+        version = version or self.store.current_version(asset, partition)
+        return _VALUE_CLASSES[asset].open(self.store, asset, version)
+
+    def _path_to_open(self, asset: str, value: Artifact) -> str:
+        if folder := getattr(value, "folder", None):
+            return str(folder)
+        manifest = self.store.manifest(asset, value.version, Manifest)
+        if asset in _MAIN_FILES:
+            return self.store.file_url(manifest.file(_MAIN_FILES[asset]))
+        if len(manifest.files) == 1 and asset != "policies":  # `signals` opens the policies' folder
+            return self.store.file_url(manifest.files[0])
+        if not manifest.files:
+            return f"{self.store.url}/{version_key(asset, value.version)}"
+        return self.store.version_url(asset, value.version)
 
 
 class RayIOManager(_VersionedIOManager):
-    """Runs a lazy plan's joins on Ray, validates the result, and publishes it."""
+    """This IO manager runs a lazy plan's joins on Ray, validates the result, and publishes it.
+
+    An input gets a lazy `ray.data.Dataset` or, if it is annotated so, an `EpisodeDataset`.
+    """
 
     ray: dg.ResourceDependency[RayResource]
 
-    def handle_output(self, context: dg.OutputContext, obj: EpisodePlan) -> None:
+    def handle_output(self, context: dg.OutputContext, obj: Build) -> None:
+        """Join and publish the episodes, and tell the UI what they hold."""
         with explained(context):
-            is_new = commit_episodes(self.store, obj, lambda: self.ray.start(self.store))
-            pointer = publish_episodes(self.store, obj, context.asset_partition_key)
-            dataset = self._held[_slot(context)] = EpisodeDataset(self.store, pointer)
-            metadata = episode_metadata(dataset) | {"reused": not is_new}
-        context.add_output_metadata(with_prefix(metadata, context.asset_key.path[:-1]))
+            episodes = EpisodeDataset(self.store, publish_episodes(self.store, obj, self._run_on_ray))
+            context.add_output_metadata(episode_metadata(episodes, Namespace.of(context)))
+        self._held["episodes", obj.period] = episodes
 
-    def load_input(self, context: dg.InputContext) -> Any:
-        """A lazy `ray.data.Dataset` or, for an input annotated so, an `EpisodeDataset`."""
-        slot = _slot(context)
-        with explained(context):
-            if slot not in self._held:
-                pointer = find_episodes(self.store, slot[1], self._version_to_load(context))
-                self._held[slot] = EpisodeDataset(self.store, pointer)
-            if context.dagster_type.typing_type in (EpisodeDataset, EpisodeReader):
-                return self._held[slot]
-            self.ray.start(self.store)
-            return self._held[slot].to_ray()
+    def _run_on_ray(
+        self, label: str, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]
+    ) -> Iterator[Any]:
+        self.ray.start(self.store)
+        return in_tasks(label, function, shared, items)
+
+    def _load(self, context: dg.InputContext, partition: str | None) -> Any:
+        episodes = super()._load(context, partition)
+        if _mentions(context.dagster_type.typing_type, EpisodeReader):
+            return episodes
+        self.ray.start(self.store)
+        return episodes.to_ray()
+
+    def _open(self, asset: str, partition: str | None, version: str | None) -> EpisodeDataset:
+        return EpisodeDataset(self.store, find_episodes(self.store, partition, version))
+
+
+def _mentions(annotation: Any, wanted: type) -> bool:
+    """Tell whether an annotation is this class or a subclass, or holds one as a dict's or an optional value."""
+    if isinstance(annotation, type) and issubclass(annotation, wanted):
+        return True
+    return any(_mentions(argument, wanted) for argument in get_args(annotation))

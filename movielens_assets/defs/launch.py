@@ -1,4 +1,4 @@
-"""Runs of the graph's jobs in this process, recorded where the UI finds them."""
+"""Runs the graph's jobs in this process, and records the runs where the UI finds them."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,96 +14,79 @@ from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.factory import build_definitions
 from movielens_assets.defs.failures import StepError
 from movielens_assets.defs.instance import open_instance
-from movielens_assets.episodes.checks import CHECKS
-from movielens_assets.episodes.reader import find_episodes
-from movielens_assets.ratings.description import TOPICS
-from movielens_assets.store import Store
+from movielens_assets.defs.namespace import SNAPSHOT_ASSETS
+from movielens_assets.episodes.checks import CHECKS, Finding
+from movielens_assets.store import BuildLog, Store
 
 _Configs = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
-class Built:
-    """What one run of `build_snapshot` gave."""
+class BuildResult:
+    """A build gives episodes, whose `record` tells the rest, and the findings of their checks that failed."""
 
     episodes: EpisodeDataset
-    reused: bool
-    warnings: list[str]  # from the episodes' checks
-    reading: dict[
-        str, str
-    ]  # what reading the source found and what changed in the recipe, if this run read them
+    warnings: list[Finding]
 
 
 class Launcher:
-    """Raises our errors, not Dagster's wrappers."""
+    """A launcher runs jobs on one store. It raises our own errors, and not Dagster's wrappers of them."""
 
     def __init__(
-        self, store: Store, instance: dg.DagsterInstance, source: Mapping[str, Any], first_month: str | None
+        self, store: Store, instance: dg.DagsterInstance, source: Mapping[str, Any], first_period: str | None
     ) -> None:
         self._store = store
         self._instance = instance
         self._source = source
-        self._defs = build_definitions(store=store.url, first_month=first_month)
-        self._read: dict[str, str] = {}
+        self._definitions = build_definitions(store=store.url, first_month=first_period)
+        self._input_versions: dict[str, str] = {}
 
     def read_source(self, recipe: Recipe | None = None) -> None:
-        self._run(self._defs.resolve_job_def("read_source"), None, None, _recipe_config(recipe), {})
+        """Read the source with this recipe, or with the store's. The store's recipe stays as it is."""
+        self._run(self._definitions.resolve_job_def("read_source"), ops=_recipe_config(recipe))
 
-    def build(self, month: str, recipe: Recipe | None = None, *, shrank: bool = False) -> Built:
-        """Without a recipe, the store's. Later calls go on with the first one's recipe and reading."""
-        job = self._defs.resolve_job_def("build_snapshot")
-        graph = job.asset_layer.asset_graph
-        keys = job.asset_layer.selected_asset_keys
-        per_snapshot = [key.path[-1] for key in keys if graph.get(key).is_partitioned]
-        resources: _Configs = {"io_manager": {"versions": self._read}, "ray": {"lean": True}}
-        if self._read:
-            result = self._run(job, month, per_snapshot, {}, resources)
+    def build(self, period: str, recipe: Recipe | None = None, *, source_shrank: bool = False) -> BuildResult:
+        """Build a snapshot with this recipe, or with the store's.
+
+        Later calls go on with the recipe and the raw tables of the first that succeeded, so a backfill reads
+        the source once.
+        """
+        job = self._definitions.resolve_job_def("build_snapshot")
+        resources: _Configs = {"io_manager": {"versions": self._input_versions}, "ray": {"lean": True}}
+        if self._input_versions:
+            run = self._run(job, period, only=SNAPSHOT_ASSETS, resources=resources)
         else:
-            result = self._run(
-                job,
-                month,
-                None,
-                {**_recipe_config(recipe), "raw_ratings": {"source_shrank": shrank}},
-                resources,
-            )
-        made = {
-            event.materialization.asset_key.path[-1]: event.materialization.metadata
-            for event in result.get_asset_materialization_events()
-        }
-        self._read |= {name: str(made[name]["version"].value) for name in made if name not in per_snapshot}
-        episodes = EpisodeDataset(
-            self._store, find_episodes(self._store, month, str(made["episodes"]["version"].value))
-        )
-        failed = {check.check_name for check in result.get_asset_check_evaluations() if not check.passed}
-        told = {**made.get("raw_ratings", {}), **made.get("recipe", {})}
-        return Built(
-            episodes,
-            bool(made["episodes"]["reused"].value),
-            # Again, since the run's own results are in the UI's terms.
-            [str(check(episodes).problem) for check in CHECKS if check.__name__ in failed],
-            {topic: str(text.value) for topic, text in told.items() if topic in (*TOPICS, "changed")},
-        )
+            ops = {**_recipe_config(recipe), "raw_ratings": {"source_shrank": source_shrank}}
+            run = self._run(job, period, ops=ops, resources=resources)
+
+        records = BuildLog(self._store).newest_first()
+        episodes = EpisodeDataset(self._store, next(each for each in records if each.run_id == run.run_id))
+        self._input_versions = {"recipe": episodes.recipe.version, **episodes.record.raw}
+        # Failed checks are run again, since the run holds their hints in the UI's words.
+        failed = {check.check_name for check in run.get_asset_check_evaluations() if not check.passed}
+        return BuildResult(episodes, [check(episodes) for check in CHECKS if check.__name__ in failed])
 
     def materialize(
         self, episodes: EpisodeDataset, assets: Sequence[str], config: _Configs
     ) -> dict[str, Any]:
-        """One run over these very episodes. Returns each asset's value."""
-        job = self._defs.resolve_implicit_global_asset_job_def()
+        """Make these assets from these very episodes in one run, and return each one's value."""
+        job = self._definitions.resolve_implicit_global_asset_job_def()
         resources = {"ray_io_manager": {"versions": {"episodes": episodes.version}}}
-        result = self._run(job, episodes.as_of, assets, config, resources)
-        return {asset: result.output_for_node(asset) for asset in assets}
+        run = self._run(job, episodes.as_of, only=assets, ops=config, resources=resources)
+        return {asset: run.output_for_node(asset) for asset in assets}
 
     def _run(
         self,
         job: dg.JobDefinition,
-        month: str | None,
-        only: Sequence[str] | None,
-        ops: _Configs,
-        resources: _Configs,
+        period: str | None = None,
+        *,
+        only: Sequence[str] | None = None,
+        ops: _Configs | None = None,
+        resources: _Configs | None = None,
     ) -> dg.ExecuteInProcessResult:
-        resources = {"source": self._source, **resources}
+        resources = {"source": self._source, **(resources or {})}
         config = {
-            "ops": {name: {"config": dict(values)} for name, values in ops.items()},
+            "ops": {name: {"config": dict(values)} for name, values in (ops or {}).items()},
             "resources": {
                 f"movielens_{name}": {"config": dict(values)} for name, values in resources.items()
             },
@@ -112,31 +95,39 @@ class Launcher:
         }
         selection = [dg.AssetKey(name) for name in only] if only else None
         with _our_errors():
-            return job.execute_in_process(config, self._instance, month, asset_selection=selection)
+            return job.execute_in_process(config, self._instance, period, asset_selection=selection)
 
 
 @contextmanager
 def open_launcher(
     store: Store,
     source: Mapping[str, Any] | None = None,
-    first_month: str | None = None,
+    first_period: str | None = None,
     instance: dg.DagsterInstance | None = None,
 ) -> Iterator[Launcher]:
-    """`source` holds fields of `SourceResource`. Runs go to the store's own instance unless one is given."""
+    """Open a launcher for the length of a `with` block.
+
+    Args:
+        store: The store to run on.
+        source: Fields of `SourceResource`. By default the store's own source is read.
+        first_period: The first partition, for a store that doesn't know it yet.
+        instance: Where to record the runs. By default that is in the store.
+    """
     with ExitStack() as stack:
         with _our_errors():
             instance = instance or stack.enter_context(open_instance(store))
-        yield Launcher(store, instance, source or {}, first_month)
+        yield Launcher(store, instance, source or {}, first_period)
 
 
 def _recipe_config(recipe: Recipe | None) -> _Configs:
-    """Only a build that succeeds changes the store's recipe."""
-    given: dict[str, Any] = {"base": "defaults", "set": recipe.assignments()} if recipe else {"base": "store"}
-    return {"recipe": given | {"keep": False}}
+    if recipe is None:
+        return {"recipe": {"base": "store", "keep": False}}
+    return {"recipe": {"base": "defaults", "set": recipe.assignments(), "keep": False}}
 
 
 @contextmanager
 def _our_errors() -> Iterator[None]:
+    """Raise the cause of a failed run, if it is one that the user can act on."""
     try:
         yield
     except dg.DagsterExecutionInterruptedError:
@@ -156,7 +147,7 @@ def _our_errors() -> Iterator[None]:
 
 
 def _causes(error: BaseException) -> list[BaseException]:
-    """Dagster raises an error again from its own wrapper, so the chain can be a loop."""
+    """List an error and its causes. Dagster raises an error again from its wrapper, so they can loop."""
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)

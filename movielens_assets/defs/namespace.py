@@ -1,34 +1,113 @@
 """The names under which one source's definitions stand in a Dagster project."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import dagster as dg
+
+from movielens_assets.store import CODE_VERSIONS, Store
+
+# These assets have a partition for each snapshot, and together they make its episodes.
+SNAPSHOT_ASSETS = (
+    "ratings_as_of",
+    "user_encoder",
+    "movie_encoder",
+    "rating_scaler",
+    "encoded_users",
+    "encoded_movies",
+    "scaled_ratings",
+    "episodes",
+)
 
 
 @dataclass(frozen=True)
 class Namespace:
-    """A key prefix, and the snapshots that its assets are partitioned by."""
+    """A namespace puts a key prefix before every name, so that several sources can share a project."""
 
     prefix: tuple[str, ...]
-    snapshots: dg.PartitionsDefinition[str]
-    note: str = ""  # opens each asset's description
+
+    @classmethod
+    def of(cls, context: dg.AssetExecutionContext | dg.InputContext | dg.OutputContext) -> Self:
+        """Return the namespace of the asset that a step makes, stores or loads."""
+        if isinstance(context, dg.AssetExecutionContext):
+            return cls(tuple(next(iter(context.selected_asset_keys)).path[:-1]))
+        return cls(tuple(context.asset_key.path[:-1]))
 
     def key(self, asset: str) -> dg.AssetKey:
+        """Return an asset's key."""
         return dg.AssetKey([*self.prefix, asset])
 
     def name(self, name: str) -> str:
-        """Of a job, a schedule or a sensor."""
+        """Return the name of a job, a schedule or a sensor."""
         return "_".join([*self.prefix, name])
 
     def op(self, asset: str) -> str:
-        """The asset's name in run config."""
+        """Return an asset's name in run config."""
         return self.key(asset).to_python_identifier()
 
-    def resource(self, name: str) -> str:
+    def resource_key(self, name: str) -> str:
+        """Return the key of the resource `store`, `source`, `ray`, `io_manager` or `ray_io_manager`."""
         return self.name(f"movielens_{name}")
 
+    def resource(self, context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext, name: str) -> Any:
+        """Return a running step's resource. Its key has the prefix, so no parameter can be named after it."""
+        return getattr(context.resources, self.resource_key(name))
 
-def is_selected(context: dg.AssetExecutionContext, asset: str) -> bool:
-    """Whether the run also makes that asset of the same source."""
-    key = dg.AssetKey([*context.asset_key.path[:-1], asset])
-    return key in context.job_def.asset_layer.selected_asset_keys
+    def store(self, context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext) -> Store:
+        """Return a running step's store."""
+        store: Store = self.resource(context, "store")
+        return store
+
+    def selected(self, context: dg.AssetExecutionContext) -> set[str]:
+        """Name the assets of this namespace that the whole run makes."""
+        keys = context.job_def.asset_layer.selected_asset_keys
+        return {key.path[-1] for key in keys if tuple(key.path[:-1]) == self.prefix}
+
+    def lineage(self, columns: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+        """Make the metadata of column lineage, from each column to the `asset.column` names of its sources."""
+        sources: dict[str, list[dg.TableColumnDep]] = {}
+        for column, names in columns.items():
+            parts = (name.split(".", 1) for name in names)
+            sources[column] = [dg.TableColumnDep(self.key(asset), source) for asset, source in parts]
+        return {"dagster/column_lineage": dg.TableColumnLineage(sources)}
+
+
+@dataclass(frozen=True)
+class Graph(Namespace):
+    """A graph is a namespace together with the snapshots that its assets are partitioned by."""
+
+    snapshots: dg.PartitionsDefinition[str]
+
+    def asset(
+        self,
+        name: str,
+        *,
+        group: str,
+        inputs: Sequence[str] = (),
+        deps: Sequence[str] = (),
+        resources: Sequence[str] = (),
+        io_manager: str = "io_manager",
+        per_snapshot: bool = True,
+    ) -> dict[str, Any]:
+        """Return the arguments of `dagster.asset` that place an asset in this graph.
+
+        Args:
+            name: The asset's name, without the prefix.
+            group: Its group in the UI.
+            inputs: The upstream assets whose values it takes, as parameters of the same names.
+            deps: Further upstream assets, which it comes after but doesn't take.
+            resources: The resources that it needs, besides the store.
+            io_manager: The IO manager that stores its value.
+            per_snapshot: Whether it has a partition for each snapshot.
+        """
+        return {
+            "key": self.key(name),
+            "group_name": group,
+            "ins": {upstream: dg.AssetIn(self.key(upstream)) for upstream in inputs},
+            "deps": [self.key(upstream) for upstream in deps],
+            "required_resource_keys": {self.resource_key(each) for each in ("store", *resources)},
+            "io_manager_key": self.resource_key(io_manager),
+            "partitions_def": self.snapshots if per_snapshot else None,
+            "code_version": CODE_VERSIONS[name],
+        }

@@ -22,6 +22,7 @@ _NEW_VALUES_SHOWN = 20
 
 
 def first_ratings(bucket: Bucket) -> pa.Table:
+    """Return a bucket's first few ratings as a table."""
     first = np.arange(min(PREVIEW_ROWS, len(bucket)))
     users = bucket.user_ids[np.searchsorted(bucket.starts, first, side="right") - 1]
     return table_of(
@@ -33,6 +34,7 @@ def first_ratings(bucket: Bucket) -> pa.Table:
 
 
 def first_scaled_ratings(scaled: ScaledRatings) -> pa.Table:
+    """Return the first few ratings that meet the minimum counts, with their rewards."""
     snapshot, kept = scaled.snapshot, scaled.selection
     buckets = (
         without(snapshot.read(place), kept.dropped_users, kept.dropped_movies) for place in snapshot.buckets
@@ -43,9 +45,9 @@ def first_scaled_ratings(scaled: ScaledRatings) -> pa.Table:
 
 
 def encoder_metadata(
-    encoder: UserEncoder | MovieEncoder, store: Store, asset: str, month: str
+    encoder: UserEncoder | MovieEncoder, store: Store, asset: str, period: str
 ) -> dict[str, Any]:
-    """Each vocabulary's size, and what it has gained since the nearest earlier snapshot in the store."""
+    """Describe an encoder's vocabularies, and what they have gained since the previous snapshot."""
     vocabularies = encoder.vocabularies
     rows = [
         (name, code, str(value))
@@ -61,12 +63,15 @@ def encoder_metadata(
         "preview": preview(table.to_pylist())
     }
     metadata |= {f"{name}_values": len(values) for name, values in vocabularies.items()}
-    with suppress(DamagedFileError):  # another month's damage is no reason to fail this one
-        if earlier_month := store.partition_before(asset, month):
-            earlier = type(encoder).open(store, asset, store.current_version(asset, earlier_month))
+    with suppress(DamagedFileError):  # another snapshot's damage is no reason to fail this one
+        if earlier_period := store.partition_before(asset, period):
+            earlier = type(encoder).open(store, asset, store.current_version(asset, earlier_period))
             new = {
                 change.name: {"count": len(change.added), "first": change.added[:_NEW_VALUES_SHOWN]}
                 for change in compare(earlier.vocabularies, vocabularies)
             }
-            metadata |= {"previous_snapshot": earlier_month, "new_since_previous": dg.MetadataValue.json(new)}
+            metadata |= {
+                "previous_snapshot": earlier_period,
+                "new_since_previous": dg.MetadataValue.json(new),
+            }
     return metadata

@@ -13,17 +13,16 @@ from movielens_assets.common.errors import StoreError
 from movielens_assets.common.periods import PeriodUnit
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.defs.run_owner import claim_run
-from movielens_assets.episodes.accepted import accepted_records, upgrade
 from movielens_assets.ratings.ingest import BUCKET_ROWS
-from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.sources import source_location
-from movielens_assets.store import Store
+from movielens_assets.store import BuildLog, Store
 from movielens_assets.store.leases import StoreBusyError, lease
-from movielens_assets.store.prune import last_publications, plan_removals, remove
+from movielens_assets.store.prune import plan_removals, remove
 
 
 class StoreResource(dg.ConfigurableResource[Store]):
-    """The store that holds every version. `prune` waits while a run has it open."""
+    """The store holds every version. `prune` waits while a run has it open."""
 
     location: str = Field(description="A folder, or an s3:// prefix.")
     keep_versions: int | None = Field(
@@ -32,21 +31,21 @@ class StoreResource(dg.ConfigurableResource[Store]):
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Store]:
+        """Hold the store for the length of the run, and prune it afterwards if that was asked for."""
         if context.instance and context.run:
             claim_run(context.instance, context.run)
         store = Store(self.location)
         with lease(store):
-            upgrade(store)
+            BuildLog(store).upgrade()
             yield store
         if self.keep_versions:
             # If the store is in use, the next run catches up, which beats holding up the queue.
             with suppress(StoreBusyError), lease(store, alone=True, wait=False):
-                kept = [*accepted_records(store), *last_publications(store, self.keep_versions)]
-                remove(store, plan_removals(store, superseded=True, kept=kept))
+                remove(store, plan_removals(store, superseded=True, keep_versions=self.keep_versions))
 
 
 class SourceResource(dg.ConfigurableResource["SourceResource"]):
-    """The rating log, with its users and movies."""
+    """The source is the rating log, with its users and movies."""
 
     location: str | None = Field(
         default=None,
@@ -59,28 +58,29 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
         description="A snapshot for each month or day. Unset: as the store has, or month.",
     )
     bucket_rows: int = Field(default=BUCKET_ROWS, gt=0, description="Ratings for each Ray task, roughly.")
-    _reading: SourceReading | None = PrivateAttr(None)
 
-    def reading(self, store: Store, recipe: Recipe, ray: "RayResource") -> SourceReading:
-        """The same for all steps of a process, so that they see the files in one state."""
-        if self._reading is None or self._reading.recipe != recipe:
-            if self.location is None and store.find_info() is None:
-                raise StoreError(f"{store.url} has no source yet. Set MOVIELENS_SOURCE.")
-            location = source_location(self.location) if self.location else store.info().source
-            self._reading = SourceReading(
-                store,
-                location,
-                recipe,
-                period=cast(PeriodUnit | None, self.period),
-                has_moved=self.moved,
-                bucket_rows=self.bucket_rows,
-                join_cluster=lambda: ray.join_cluster(store),
-            )
-        return self._reading
+    @property
+    def given_location(self) -> str | None:
+        """Return the location that the run was given, in full, or None if it reads the store's source."""
+        return source_location(self.location) if self.location else None
+
+    def reader(self, store: Store, recipe: Recipe, ray: "RayResource") -> SourceReader:
+        """Open the source's files, to be read with this recipe."""
+        if self.location is None and store.find_info() is None:
+            raise StoreError(f"{store.url} has no source yet. Set MOVIELENS_SOURCE.")
+        return SourceReader(
+            store,
+            self.given_location or store.info().source,
+            recipe,
+            period_unit=cast(PeriodUnit | None, self.period),
+            has_moved=self.moved,
+            bucket_rows=self.bucket_rows,
+            join_cluster=lambda: ray.join_cluster(store),
+        )
 
 
 class RayResource(dg.ConfigurableResource["RayResource"]):
-    """Ray, started when a step first needs it. A Ray that the process already has is used as it is."""
+    """Ray is started when a step first needs it. A Ray that the process already has is used as it is."""
 
     address: str | None = Field(
         default=None, description="A cluster's address. Unset: RAY_ADDRESS, or else an embedded Ray."
@@ -92,15 +92,20 @@ class RayResource(dg.ConfigurableResource["RayResource"]):
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        """Stop any Ray that the run started, once its process is done with its resources."""
         with self._sessions:
             yield self
 
     def start(self, store: Store) -> None:
-        """Ray stays until the run's process is done with its resources."""
+        """Start Ray or join the cluster, unless that has been done."""
         self._sessions.enter_context(ray_session(store, lean=self.lean, address=self.address))
 
     def join_cluster(self, store: Store) -> bool:
-        """Whether there is one. One machine does better to read with threads, so no Ray starts for that."""
-        if found := has_cluster(self.address):
-            self.start(store)
-        return found
+        """Join the cluster if there is one, and tell whether there is.
+
+        One machine reads a source faster with threads, so no embedded Ray starts for that.
+        """
+        if not has_cluster(self.address):
+            return False
+        self.start(store)
+        return True

@@ -17,7 +17,7 @@ from movielens_assets.encoders.users import UserEncoder
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.first_seen import FirstSeen
 from movielens_assets.ratings.snapshot import Snapshot
-from movielens_assets.store import Manifest, Pointer, Store
+from movielens_assets.store import BuildLog, Manifest, Store
 
 _MOST_SHOWN_IDS = 5
 
@@ -64,7 +64,7 @@ def _extended_encoders(store: Store, recipe: Recipe) -> Encoders | None:
     """Load the encoders whose codes the recipe asks to keep, if any."""
     if recipe.extend_encoders is None:
         return None
-    if all(pointer.version != recipe.extend_encoders for pointer in store.history("episodes", Pointer)):
+    if all(entry.episodes != recipe.extend_encoders for entry in BuildLog(store).versions()):
         raise RecipeError(
             f"extend_encoders names the version {recipe.extend_encoders}, which {store.url} doesn't have. "
             "`movielens-assets list` shows its versions."

@@ -92,10 +92,11 @@ def reward_scale_kept(episodes: EpisodeReader) -> Finding:
         was = encoders.rating_scaler
         if was != now:
             problem = (
-                f"The rewards were scaled by the ratings {was.lowest:g} and {was.highest:g} in "
-                f"{_title(earlier)}, and by {now.lowest:g} and {now.highest:g} in {episodes.as_of}."
+                f"The rewards were {was.describe()} in {_title(earlier)}. "
+                f"In {episodes.as_of} they are {now.describe()}."
             )
-            both = f"rating_range={min(was.lowest, now.lowest):g},{max(was.highest, now.highest):g}"
+            ends = [*was.rating_range, *now.rating_range]
+            both = f"rating_range={min(ends):g},{max(ends):g}"
             return Finding(now.to_dict(), problem, (set_keys("To keep one scale, build", both),))
     return Finding(now.to_dict())
 
@@ -168,7 +169,10 @@ def _overview(store: Store, outdated: dict[str, str], cause: str) -> Finding:
     for period, record in reversed(current_records(store).items()):
         row = {"snapshot": period, "outdated": outdated.get(period, "no"), "recipe": "", "version": ""}
         if record:
-            row |= {"recipe": Recipe(**record.recipe).changes() or "defaults", "version": str(record.episodes)}
+            row |= {
+                "recipe": Recipe(**record.recipe).changes() or "defaults",
+                "version": str(record.episodes),
+            }
         rows.append(row)
     facts = {"outdated": len(outdated), "snapshots": rows}
     if not outdated:

@@ -87,7 +87,9 @@ class JoinedParts:
         # In a log without users, the ranges are of times and not of the episodes' own keys.
         if not self.recipe.log_schema().has_users:
             return range(len(places))
-        return [n for n, place in enumerate(places) if place.range.users[0] <= user_key <= place.range.users[1]]
+        return [
+            n for n, place in enumerate(places) if place.range.users[0] <= user_key <= place.range.users[1]
+        ]
 
 
 def _arrow_column(batch: EpisodeBatch, field: pa.Field) -> pa.Array:

@@ -15,7 +15,7 @@ from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.inputs import ScaledRatings
 from movielens_assets.episodes.join import JoinTables
 from movielens_assets.episodes.part import JoinContext, WrittenPart
-from movielens_assets.episodes.records import ASSET, EpisodesManifest, EpisodesPointer
+from movielens_assets.episodes.records import ASSET, EpisodesManifest
 from movielens_assets.ratings.raw import BucketPlace
 from movielens_assets.store import TableArtifact, table_digest, version_of
 
@@ -46,9 +46,6 @@ class EpisodePlan:
     movies: TableArtifact
     ratings: ScaledRatings
     recipe: Recipe
-    # Of the run, so that publishing can tell what rival runs have changed meanwhile.
-    source: str | None = None
-    run_started: str | None = None
 
     @cached_property
     def _named(self) -> tuple[pa.Table, pa.Table]:
@@ -146,25 +143,6 @@ class EpisodePlan:
             allows_repeats=self.allows_repeats,
             has_propensities=any("propensity" in file.roles for file in raw.columns),
             rewards=_histogram([part.rewards for part in parts]),
-        )
-
-    def pointer(self, month: str, ratings_lost: int) -> EpisodesPointer:
-        snapshot = self.ratings.snapshot
-        users, movies = self._named
-        has_movies_file = to_numpy(self.movies.table["listed"]).any()
-        return EpisodesPointer(
-            partition=month,
-            version=self.version,
-            uses={"raw_users": self.users.uses["raw_users"], "raw_movies": self.movies.uses["raw_movies"]},
-            recipe=self.recipe.to_dict(),
-            ratings_as_of=snapshot.version,
-            raw_ratings=snapshot.raw.version,
-            ratings_lost=ratings_lost,
-            ratings_read=snapshot.count + snapshot.duplicates,
-            duplicates=snapshot.duplicates,
-            ratings_per_month={name: totals.ratings for name, totals in snapshot.periods.items()},
-            unknown_users=len(snapshot.users.ids) - len(users) if len(self.users.table) else 0,
-            unknown_movies=int((~to_numpy(movies["listed"])).sum()) if has_movies_file else 0,
         )
 
 

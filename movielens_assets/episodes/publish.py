@@ -59,7 +59,9 @@ def publish_episodes(store: Store, build: Build, run_tasks: TaskRunner) -> Build
         reading = None
     log = BuildLog(store)
     earlier_recipe = _readable_recipe(log)
-    is_overtaken = earlier_recipe not in (None, plan.recipe) and _kept_the_stores_recipe(log, build)
+    is_overtaken = earlier_recipe not in (None, plan.recipe) and _was_the_stores(
+        plan.recipe, log, build.started
+    )
     record = BuildRecord(
         period=build.period,
         episodes=plan.version,
@@ -77,10 +79,10 @@ def publish_episodes(store: Store, build: Build, run_tasks: TaskRunner) -> Build
     return record
 
 
-def publish_recipe(store: Store, recipe: Recipe) -> None:
+def publish_recipe(store: Store, recipe: Recipe, run_started: str | None = None) -> None:
     """Make a recipe the store's own, without building anything."""
     log = BuildLog(store)
-    if _readable_recipe(log) != recipe:
+    if _readable_recipe(log) != recipe and not _was_the_stores(recipe, log, run_started):
         raw = next((record.raw for record in log.newest_first()), {})
         log.append(BuildRecord(recipe=recipe.to_dict(), raw=raw))
 
@@ -102,15 +104,15 @@ def _readable_recipe(log: BuildLog) -> Recipe | None:
     return None
 
 
-def _kept_the_stores_recipe(log: BuildLog, build: Build) -> bool:
-    """Tell whether the run went on with the recipe that the store had when it began.
+def _was_the_stores(recipe: Recipe, log: BuildLog, run_started: str | None) -> bool:
+    """Tell whether a run merely went on with the recipe that the store had when it began.
 
     Such a run, as the schedule makes, must not undo a recipe that someone chose in the meantime.
     """
-    if build.started is not None:
+    if run_started is not None:
         for record in log.newest_first():
-            if record.published <= build.started:
-                return Recipe(**record.store_recipe) == build.plan.recipe
+            if record.published <= run_started:
+                return Recipe(**record.store_recipe) == recipe
     return False
 
 

@@ -229,7 +229,9 @@ class EpisodeReader:
         """Count the parts that the rows come in."""
         return len(self._histories)
 
-    def read_part(self, number: int, columns: list[str] | None = None, *, stored_obs: bool = True) -> pa.Table:
+    def read_part(
+        self, number: int, columns: list[str] | None = None, *, stored_obs: bool = True
+    ) -> pa.Table:
         """Read the window's episodes in one part, which may have none.
 
         Args:
@@ -356,7 +358,9 @@ class EpisodeReader:
         """Open a stored holdout. One that the store's ratings would no longer give is refused."""
         try:
             stored = store.manifest(asset, version, HoldoutManifest)
-            opened = cls(store, find_episodes(store, stored.as_of, stored.episodes_version)).holdout(stored.until)
+            opened = cls(store, find_episodes(store, stored.as_of, stored.episodes_version)).holdout(
+                stored.until
+            )
         except DamagedFileError:
             opened = None
         if opened is None or opened.version != version:

@@ -62,7 +62,9 @@ def read_parquet(data: bytes | pa.Buffer, columns: list[str]) -> pa.Table:
         # Files of format 1 have whole seconds only.
         lengths = list_lengths(file.read(["actions"])["actions"])
         zeros = lists_of(np.zeros(lengths.sum(), np.int32), lengths).cast(_list_of(pa.int32()))
-        table = table.append_column(pa.field("nanoseconds", zeros.type, nullable=False), zeros).select(columns)
+        table = table.append_column(pa.field("nanoseconds", zeros.type, nullable=False), zeros).select(
+            columns
+        )
     return table
 
 
@@ -108,7 +110,9 @@ def split_episodes(table: pa.Table) -> Iterator[Episode]:
         if len(batch) == 0:
             continue
         lengths = to_numpy(batch["actions"].value_lengths()).tolist()
-        steps = {name: to_numpy(batch[name].flatten()) for name in _STEP_COLUMNS if name in batch.schema.names}
+        steps = {
+            name: to_numpy(batch[name].flatten()) for name in _STEP_COLUMNS if name in batch.schema.names
+        }
         obs = to_numpy(batch["obs"].flatten().flatten()).reshape(sum(lengths) + len(lengths), -1)
         episode_ids = to_numpy(batch["episode_id"])
         user_ids = to_numpy(batch["user_id"])
@@ -130,7 +134,9 @@ def episode_row(episode: Episode) -> pa.Table:
     for name, value in vars(episode).items():
         if name != "obs" and value is not None:
             array = np.asarray(value)
-            columns[name] = lists_of(array, np.array([len(array)])) if array.ndim else pa.array([array.item()])
+            columns[name] = (
+                lists_of(array, np.array([len(array)])) if array.ndim else pa.array([array.item()])
+            )
     return table_of(**columns)
 
 

@@ -138,4 +138,6 @@ def _were_read_with(tables: RawTables, recipe: Recipe) -> bool:
     if reading and reading.versions == tables.versions and reading.reading_keys == keys:
         return True
     built = built_tables(store)
-    return bool(built and built.versions == tables.versions and reading_keys(store_recipe(store) or recipe) == keys)
+    return bool(
+        built and built.versions == tables.versions and reading_keys(store_recipe(store) or recipe) == keys
+    )

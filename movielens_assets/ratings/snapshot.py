@@ -15,6 +15,7 @@ from movielens_assets.ratings.first_seen import FirstSeen
 from movielens_assets.ratings.legacy import upgraded_fields
 from movielens_assets.ratings.raw import BucketPlace, RawRatings
 from movielens_assets.ratings.totals import PeriodTotals
+from movielens_assets.ratings.raw_tables import last_read_tables
 from movielens_assets.store import Manifest, Store, version_of
 
 Result = TypeVar("Result")
@@ -131,7 +132,7 @@ class Snapshot:
         A snapshot names no version of the raw ratings, so that old ones don't each keep a copy of the log.
         """
         manifest = store.manifest(asset, version, SnapshotManifest)
-        raw = RawRatings.open(store, "raw_ratings", store.current_version("raw_ratings"))
+        raw = last_read_tables(store).ratings
         snapshot = cls(raw, manifest.last_period, manifest.keeps_file_order)
         if snapshot.version != version:
             raise StoreError(

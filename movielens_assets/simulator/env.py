@@ -17,7 +17,8 @@ from numpy.typing import ArrayLike
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.encoders.vocabulary import checked_codes
-from movielens_assets.episodes.reader import EpisodeReader, find_episodes
+from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.episodes.records import find_episodes
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.layout import Layout
 from movielens_assets.observations.state import StateSpace

@@ -1,7 +1,6 @@
 """Which store a command means, and which source a store may hold."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from movielens_assets.common.errors import DamagedFileError, StoreError

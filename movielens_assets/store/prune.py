@@ -42,7 +42,10 @@ def plan_removals(store: Store, *, superseded: bool, keep_versions: int = 1) -> 
     """
     inventory = _Inventory(store)
     needed = inventory.needed_versions(keep_versions if superseded else None)
-    removals = [*_damaged_pointers(store, inventory.pointed_assets, superseded), *_old_pointers(inventory.log)]
+    removals = [
+        *_damaged_pointers(store, inventory.pointed_assets, superseded),
+        *_old_pointers(inventory.log),
+    ]
     if superseded:
         # Records go before their files, so that an interrupted prune leaves nothing listed but gone.
         removals += _superseded_records(inventory.log, needed)

@@ -8,10 +8,10 @@ from contextlib import suppress
 import psutil
 import pytest
 from click.testing import CliRunner
+from movielens_assets.episodes.accepted import accepted_recipe
 
 from movielens_assets import load_episodes
 from movielens_assets.cli.main import main
-from movielens_assets.episodes.accepted import accepted_recipe
 from movielens_assets.store import Store
 from movielens_assets_tests.building import (
     COMMAND,

@@ -6,13 +6,13 @@ import sys
 
 import dagster as dg
 import pytest
+from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe
 
 from movielens_assets import MovieLensError, load_episodes
 from movielens_assets.common.periods import current_period, period_range
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.definitions import build_definitions
 from movielens_assets.defs.factory import definitions_from_settings
-from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log

@@ -1,8 +1,8 @@
 import shutil
 
 import pytest
-
 from movielens_assets.episodes.accepted import Reading
+
 from movielens_assets.episodes.staleness import outdated_snapshots
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, read_source, write_log

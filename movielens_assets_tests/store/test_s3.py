@@ -9,11 +9,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
 import pytest
+from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe
 
 from movielens_assets import load_episodes
 from movielens_assets.common.errors import StoreError
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe
 from movielens_assets.store import Pointer, Store
 from movielens_assets.store.leases import lease
 from movielens_assets.store.records import StoreInfo

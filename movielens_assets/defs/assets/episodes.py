@@ -1,91 +1,121 @@
 """The encoded tables, and the episodes that join them."""
 
-from datetime import UTC, datetime
+from collections.abc import Iterator
 
 import dagster as dg
 
 from movielens_assets.common.errors import NothingLeftError
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.defs.declare import Made, asset
-from movielens_assets.defs.metadata import lineage, table_metadata
-from movielens_assets.defs.namespace import is_selected
+from movielens_assets.defs.failures import explained
+from movielens_assets.defs.metadata import result, table_metadata
+from movielens_assets.defs.namespace import SNAPSHOT_ASSETS, Graph
 from movielens_assets.defs.previews import first_scaled_ratings
 from movielens_assets.defs.resources import SourceResource
-from movielens_assets.defs.skipping import SkippedError, is_backfill
+from movielens_assets.defs.run_owner import run_start_time
+from movielens_assets.defs.skipping import is_backfill, skip
 from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
-from movielens_assets.encoders.bundle import ENCODER_ASSETS
 from movielens_assets.episodes.inputs import ScaledRatings, encode_movies, encode_users, scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan
+from movielens_assets.episodes.publish import Build
 from movielens_assets.episodes.staleness import require_fresh_inputs
+from movielens_assets.ratings.raw_tables import RAW_ASSETS
 from movielens_assets.ratings.snapshot import Snapshot
-from movielens_assets.sources import source_location
 from movielens_assets.store import TableArtifact
 
-_FROM_THE_RECIPE = ("ratings_as_of", *ENCODER_ASSETS, "encoded_users", "encoded_movies", "scaled_ratings")
 
+def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
+    """Define `encoded_users`, `encoded_movies`, `scaled_ratings` and `episodes`."""
 
-@asset("encoded")
-def encoded_users(raw_users: TableArtifact, user_encoder: UserEncoder) -> Made[TableArtifact]:
-    """Each user's codes."""
-    users = encode_users(raw_users, user_encoder)
-    sources = {name: [f"raw_users.{name}", "user_encoder.code"] for name in user_encoder.vocabularies}
-    return Made(users, table_metadata(users.table) | lineage({"user_id": ["raw_users.user_id"]} | sources))
+    @dg.asset(**graph.asset("encoded_users", group="encoded", inputs=["raw_users", "user_encoder"]))
+    def encoded_users(
+        raw_users: TableArtifact, user_encoder: UserEncoder
+    ) -> dg.MaterializeResult[TableArtifact]:
+        """This table has each user's codes."""
+        users = encode_users(raw_users, user_encoder)
+        sources = {"user_id": ["raw_users.user_id"]}
+        sources |= {name: [f"raw_users.{name}", "user_encoder.code"] for name in user_encoder.vocabularies}
+        return result(users, table_metadata(users.table) | graph.lineage(sources))
 
+    @dg.asset(**graph.asset("encoded_movies", group="encoded", inputs=["raw_movies", "movie_encoder"]))
+    def encoded_movies(
+        raw_movies: TableArtifact, movie_encoder: MovieEncoder
+    ) -> dg.MaterializeResult[TableArtifact]:
+        """This table has each movie's action and its vector of genres."""
+        movies = encode_movies(raw_movies, movie_encoder)
+        sources = {
+            "movie_id": ["raw_movies.movie_id"],
+            "action": ["movie_encoder.code"],
+            "listed": ["raw_movies.movie_id"],
+        }
+        sources |= {f"genre:{genre}": ["raw_movies.genres"] for genre in movie_encoder.genres}
+        return result(movies, table_metadata(movies.table) | graph.lineage(sources))
 
-@asset("encoded")
-def encoded_movies(raw_movies: TableArtifact, movie_encoder: MovieEncoder) -> Made[TableArtifact]:
-    """Each movie's action and genre vector."""
-    movies = encode_movies(raw_movies, movie_encoder)
-    sources = {
-        "movie_id": ["raw_movies.movie_id"],
-        "action": ["movie_encoder.code"],
-        "listed": ["raw_movies.movie_id"],
-    }
-    sources |= {f"genre:{genre}": ["raw_movies.genres"] for genre in movie_encoder.genres}
-    return Made(movies, table_metadata(movies.table) | lineage(sources))
-
-
-@asset("encoded", output_required=False)
-def scaled_ratings(
-    context: dg.AssetExecutionContext, ratings_as_of: Snapshot, rating_scaler: RatingScaler, recipe: Recipe
-) -> Made[ScaledRatings]:
-    """The ratings that meet the minimum counts, with their rewards. A view: no rating is copied."""
-    try:
-        scaled = scale_ratings(ratings_as_of, rating_scaler, recipe)
-    except NothingLeftError as reason:
-        if not is_backfill(context):
-            raise
-        raise SkippedError(str(reason)) from None  # a log's first months are often this thin
-    first, kept = first_scaled_ratings(scaled), scaled.selection
-    sources = {name: [f"ratings_as_of.{name}"] for name in first.column_names}
-    sources["reward"] = ["ratings_as_of.rating", "rating_scaler.lowest", "rating_scaler.highest"]
-    dropped = {f"dropped_by_{key}": count for key, count in kept.dropped.items()}
-    return Made(scaled, table_metadata(first, kept.ratings) | dropped | lineage(sources))
-
-
-@asset("episodes", io_manager="ray_io_manager", kinds={"ray", "parquet"})
-def episodes(
-    context: dg.AssetExecutionContext,
-    source: SourceResource,
-    encoded_users: TableArtifact,
-    encoded_movies: TableArtifact,
-    scaled_ratings: ScaledRatings,
-    recipe: Recipe,
-) -> Made[EpisodePlan]:
-    """Each user's ratings in time order, as observations, actions and rewards."""
-    run = context.instance.get_run_record_by_id(context.run.run_id)
-    started = datetime.fromtimestamp(run.start_time, UTC).isoformat() if run and run.start_time else None
-    plan = EpisodePlan(
-        encoded_users,
-        encoded_movies,
-        scaled_ratings,
-        recipe,
-        source.location and source_location(source.location),
-        started,
+    @dg.asset(
+        **graph.asset("scaled_ratings", group="encoded", inputs=["ratings_as_of", "rating_scaler", "recipe"]),
+        output_required=False,
     )
-    if not all(is_selected(context, name) for name in _FROM_THE_RECIPE):
-        require_fresh_inputs(plan)
-    return Made(plan, {})
+    def scaled_ratings(
+        context: dg.AssetExecutionContext,
+        ratings_as_of: Snapshot,
+        rating_scaler: RatingScaler,
+        recipe: Recipe,
+    ) -> Iterator[dg.MaterializeResult[ScaledRatings]]:
+        """This view has the ratings that meet the minimum counts, with their rewards. It copies no rating."""
+        with explained(context):
+            try:
+                scaled = scale_ratings(ratings_as_of, rating_scaler, recipe)
+            except NothingLeftError as reason:
+                if not is_backfill(context):
+                    raise
+                skip(context, str(reason))  # a log's first periods are often this thin
+                return
+            first = first_scaled_ratings(scaled)
+        sources = {name: [f"ratings_as_of.{name}"] for name in first.column_names}
+        sources["reward"] = ["ratings_as_of.rating", "rating_scaler.lowest", "rating_scaler.highest"]
+        dropped = {f"dropped_by_{key}": count for key, count in scaled.selection.dropped.items()}
+        yield result(
+            scaled, table_metadata(first, scaled.selection.ratings) | dropped | graph.lineage(sources)
+        )
+
+    @dg.asset(
+        **graph.asset(
+            "episodes",
+            group="episodes",
+            inputs=["encoded_users", "encoded_movies", "scaled_ratings", "recipe"],
+            resources=["source"],
+            io_manager="ray_io_manager",
+        ),
+        kinds={"ray", "parquet"},
+    )
+    def episodes(
+        context: dg.AssetExecutionContext,
+        encoded_users: TableArtifact,
+        encoded_movies: TableArtifact,
+        scaled_ratings: ScaledRatings,
+        recipe: Recipe,
+    ) -> dg.MaterializeResult[Build]:
+        """The episodes are each user's ratings in order of time, as observations, actions and rewards."""
+        # This is only a plan. The IO manager runs its joins on Ray, and adds the metadata.
+        plan = EpisodePlan(encoded_users, encoded_movies, scaled_ratings, recipe)
+        source: SourceResource = graph.resource(context, "source")
+        with explained(context):
+            if _may_mix_runs(graph.selected(context)):
+                require_fresh_inputs(plan, context.partition_key)
+            build = Build(
+                plan,
+                context.partition_key,
+                source=source.given_location,
+                source_has_moved=source.moved,
+                run_id=context.run.run_id,
+                started=run_start_time(context),
+            )
+        return dg.MaterializeResult(value=build, data_version=dg.DataVersion(plan.version))
+
+    return [encoded_users, encoded_movies, scaled_ratings, episodes]
 
 
-ASSETS = [encoded_users, encoded_movies, scaled_ratings, episodes]
+def _may_mix_runs(selected: set[str]) -> bool:
+    """Tell whether a run of these assets takes inputs that an earlier run made with another recipe."""
+    if not selected.issuperset(SNAPSHOT_ASSETS):
+        return True
+    return "recipe" in selected and not selected.issuperset(RAW_ASSETS)

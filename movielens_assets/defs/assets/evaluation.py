@@ -1,5 +1,7 @@
 """The holdout, and policies' scores on it."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
@@ -7,17 +9,31 @@ import pyarrow as pa
 from pydantic import Field
 
 from movielens_assets.common.errors import PolicyError
-from movielens_assets.dataset import EpisodeDataset, HoldoutDataset
-from movielens_assets.defs.declare import Made, asset
-from movielens_assets.defs.interval_chart import interval_chart
-from movielens_assets.defs.metadata import PREVIEW_ROWS, column_schema, lineage, preview
-from movielens_assets.defs.skipping import skipped_in_a_whole_run
-from movielens_assets.episodes.accepted import RAW_ASSETS
+from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.defs.charts import Axis, Chart, show
+from movielens_assets.defs.episode_metadata import first_episodes
+from movielens_assets.defs.failures import explained
+from movielens_assets.defs.metadata import column_schema, preview, result
+from movielens_assets.defs.namespace import Graph
+from movielens_assets.defs.skipping import skip_unless_asked_for
 from movielens_assets.evaluation.options import BASELINES, HOLDOUT, PROTOCOL_NAMES
-from movielens_assets.evaluation.result import Evaluation
+from movielens_assets.evaluation.result import SHOWN_SLICES, Evaluation, metric_title
+from movielens_assets.ratings.raw_tables import RAW_ASSETS
+
+_HOLDOUT_SOURCES = {
+    "user_id": ["raw_ratings.user_id"],
+    "obs": ["raw_users.user_id", "raw_movies.genres"],
+    "movie_ids": ["raw_ratings.movie_id"],
+    "actions": ["raw_ratings.movie_id", "episodes.actions"],
+    "ratings": ["raw_ratings.rating"],
+    "rewards": ["raw_ratings.rating", "episodes.rewards"],
+    "timestamps": ["raw_ratings.timestamp"],
+}
 
 
 class HoldoutConfig(dg.Config):
+    """This run config says where the holdout ends."""
+
     until: str | None = Field(default=None, description="The holdout's last period. By default, the log's.")
 
 
@@ -44,56 +60,70 @@ class EvaluationConfig(dg.Config):
     max_steps: int | None = None
 
 
-# The raw assets are no inputs, because it takes the ones that a build accepted, and not the last ones read.
-@asset("policies", kinds={"parquet"}, deps=RAW_ASSETS)
-def holdout_episodes(config: HoldoutConfig, episodes: EpisodeDataset) -> Made[HoldoutDataset]:
-    """The ratings after the snapshot, encoded by its own fits, with states that carry the earlier history."""
-    holdout = episodes.holdout(config.until)
-    manifest = holdout.manifest
-    metadata: dict[str, Any] = {
-        "dagster/row_count": len(holdout),
-        "steps": holdout.steps,
-        "span": holdout.span,
-    }
+def evaluation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
+    """Define `holdout_episodes` and `evaluation`."""
+
+    # The raw assets are no inputs, because it takes those of the last build, and not the last ones read.
+    @dg.asset(
+        **graph.asset("holdout_episodes", group="policies", inputs=["episodes"], deps=RAW_ASSETS),
+        kinds={"parquet"},
+    )
+    def holdout_episodes(
+        context: dg.AssetExecutionContext, config: HoldoutConfig, episodes: EpisodeDataset
+    ) -> dg.MaterializeResult[EpisodeDataset]:
+        """The holdout has the ratings after the snapshot, in its codes. Their states know what came before."""
+        with explained(context):
+            holdout = episodes.holdout(config.until)
+            holdout.save(holdout.store, "holdout_episodes")  # so that describing it needs no second join
+            return result(holdout, _holdout_metadata(holdout, graph))
+
+    # These two are no inputs, because the baselines are scored whether or not a policy or a simulator exists.
+    @dg.asset(
+        **graph.asset(
+            "evaluation",
+            group="policies",
+            inputs=["episodes", "holdout_episodes"],
+            deps=["policies", "simulator"],
+        ),
+        output_required=False,
+    )
+    def evaluation(
+        context: dg.AssetExecutionContext,
+        config: EvaluationConfig,
+        episodes: EpisodeDataset,
+        holdout_episodes: EpisodeDataset,
+    ) -> Iterator[dg.MaterializeResult[Evaluation]]:
+        """The evaluation scores policies and baselines, with 95% intervals over users."""
+        from movielens_assets.scoring import evaluate_as_configured
+
+        with explained(context):
+            try:
+                scores = evaluate_as_configured(episodes, holdout_episodes.until, **config.model_dump())
+            except PolicyError as reason:
+                skip_unless_asked_for(context, reason)
+                return
+        yield result(scores, _evaluation_metadata(scores, graph))
+
+    return [holdout_episodes, evaluation]
+
+
+def _holdout_metadata(holdout: EpisodeDataset, graph: Graph) -> dict[str, Any]:
+    metadata = {"dagster/row_count": len(holdout), "steps": holdout.steps, "span": holdout.span}
     if holdout.steps == 0:
-        return Made(holdout, metadata | {"advice": holdout.advice})
-    table = holdout.read_table(manifest.files[0])
-    first = [
-        {name: row[name] for name in ("episode_id", "user_id")}
-        | {"steps": len(row["actions"]), "first actions": row["actions"][:PREVIEW_ROWS]}
-        for row in table.slice(0, PREVIEW_ROWS).drop_columns("obs").to_pylist()
-    ]
-    sources = {
-        "user_id": ["raw_ratings.user_id"],
-        "obs": ["raw_users.user_id", "raw_movies.genres"],
-        "movie_ids": ["raw_ratings.movie_id"],
-        "actions": ["raw_ratings.movie_id", "episodes.actions"],
-        "ratings": ["raw_ratings.rating"],
-        "rewards": ["raw_ratings.rating", "episodes.rewards"],
-        "timestamps": ["raw_ratings.timestamp"],
+        return metadata | {"advice": holdout.advice}
+    counts = holdout.holdout_counts
+    return {
+        **metadata,
+        "users": counts.users,
+        "new_users": counts.new_users,
+        "unseen_movie_share": counts.unseen_steps / holdout.steps,
+        "preview": preview(first_episodes(holdout)),
+        "dagster/column_schema": column_schema(holdout.schema),
+        **graph.lineage(_HOLDOUT_SOURCES),
     }
-    metadata |= {"users": manifest.users, "new_users": manifest.new_users}
-    metadata |= {"unseen_movie_share": manifest.unseen_steps / holdout.steps, "preview": preview(first)}
-    return Made(holdout, metadata | {"dagster/column_schema": column_schema(table.schema)} | lineage(sources))
 
 
-# Not inputs, because the baselines are scored whether or not a policy or a simulator exists.
-@asset("policies", deps=["policies", "simulator"], output_required=False)
-def evaluation(
-    context: dg.AssetExecutionContext,
-    config: EvaluationConfig,
-    episodes: EpisodeDataset,
-    holdout_episodes: HoldoutDataset,
-) -> Made[Evaluation]:
-    """The scores of policies and baselines, with 95% intervals, overall and at the start of a visit."""
-    from movielens_assets.scoring import evaluate_as_configured
-
-    with skipped_in_a_whole_run(context, PolicyError):
-        result = evaluate_as_configured(episodes, holdout_episodes.until, **config.model_dump())
-        return Made(result, _evaluation_metadata(result))
-
-
-def _evaluation_metadata(result: Evaluation) -> dict[str, Any]:
+def _evaluation_metadata(scores: Evaluation, graph: Graph) -> dict[str, Any]:
     shown = [
         {
             "metric": header[0],
@@ -101,21 +131,38 @@ def _evaluation_metadata(result: Evaluation) -> dict[str, Any]:
             "seeds": row[1],
             **dict(zip(header[2:], row[2:], strict=True)),
         }
-        for header, *rows in map(result.rows, result.metrics)
+        for header, *rows in map(scores.rows, scores.metrics)
         for row in rows
     ]
-    table, headline = pa.Table.from_pandas(result.table), result.metrics[0]
+    table, headline = pa.Table.from_pandas(scores.table), scores.metrics[0]
     metadata = {
-        "test": " ".join([result.description, *result.warnings]),
-        "chart": interval_chart(result, headline),
+        "test": " ".join([scores.description, *scores.warnings]),
+        "chart": show(*_interval_charts(scores, headline)),
         "preview": preview(shown),
         "dagster/row_count": len(table),
         "dagster/column_schema": column_schema(table.schema),
-        **lineage({"value": ["holdout_episodes.actions", "policies.policy"]}),
+        **graph.lineage({"value": ["holdout_episodes.actions", "policies.policy"]}),
     }
-    # The UI plots numbers over time, where protocols must not mix.
-    plotted = {f"{name}_{headline}": scores[headline] for name, scores in result.scores.items()}
-    return metadata | (plotted if result.protocol == HOLDOUT else {})
+    if scores.protocol == HOLDOUT:  # the UI plots numbers over time, where protocols must not mix
+        metadata |= {f"{name}_{headline}": values[headline] for name, values in scores.scores.items()}
+    return metadata
 
 
-ASSETS = [holdout_episodes, evaluation]
+def _interval_charts(scores: Evaluation, metric: str) -> Iterator[Chart]:
+    """Draw a chart for each shown slice, all on one scale, with a row for each policy."""
+    slices = [name for name in SHOWN_SLICES if name in scores.steps]
+    policies = list(reversed(scores.estimates))  # the first row is at the bottom
+    shown = {
+        (name, row): estimate
+        for name in slices
+        for row, policy in enumerate(policies)
+        if (estimate := scores.estimates[policy].get((name, metric))) and not math.isnan(estimate.value)
+    }
+    scale = Axis.of_numbers([0, *(end for each in shown.values() for end in (each.value, *each.interval))])
+    for name in slices:
+        title = f"{metric_title(metric)} ({scores.protocol}), {name}: {scores.steps[name]:,} {scores.unit}"
+        chart = Chart(title, scale, Axis.of_labels(policies), plot_height=32 * len(policies))
+        for (of_slice, row), estimate in shown.items():
+            if of_slice == name:
+                chart.estimate(row, estimate.value, estimate.interval)
+        yield chart

@@ -1,6 +1,7 @@
-"""The unpartitioned assets: the recipe, and the source's three files."""
+"""The unpartitioned assets: the recipe, and the source's three tables."""
 
 import json
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import dagster as dg
@@ -10,19 +11,27 @@ from movielens_assets.common.arrays import strings, table_of
 from movielens_assets.common.errors import DamagedFileError
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.config.settings import Settings
-from movielens_assets.defs.declare import Made, asset
-from movielens_assets.defs.metadata import preview, table_metadata
-from movielens_assets.defs.namespace import is_selected
+from movielens_assets.defs.failures import explained
+from movielens_assets.defs.metadata import preview, result, table_metadata
+from movielens_assets.defs.namespace import SNAPSHOT_ASSETS, Graph
 from movielens_assets.defs.previews import first_ratings
-from movielens_assets.defs.resources import RayResource, SourceResource
-from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe, tolerated_loss
-from movielens_assets.ratings.description import describe_reading
-from movielens_assets.ratings.raw import RawRatings
+from movielens_assets.defs.run_owner import run_start_time
+from movielens_assets.episodes.publish import publish_recipe
+from movielens_assets.ratings.raw_tables import RAW_ASSETS, LastReading, reading_keys, store_recipe
+from movielens_assets.ratings.reading import SourceReader, claim_store
 from movielens_assets.sources import Source, SourceFile
-from movielens_assets.store import Store, TableArtifact
+from movielens_assets.store import CODE_VERSIONS, Store
+
+_RAW_DESCRIPTIONS = {
+    "raw_users": "The users table, validated. It has no rows if the source has none.",
+    "raw_movies": "The movies table, validated. It has no rows if the source has none.",
+    "raw_ratings": "Every rating, validated and sorted by user and time, without duplicates.",
+}
 
 
 class RecipeConfig(dg.Config):
+    """This run config chooses the recipe."""
+
     set: list[str] = Field(
         default=[], description="KEY=VALUE changes to the recipe, such as history_length=20."
     )
@@ -31,78 +40,142 @@ class RecipeConfig(dg.Config):
         description="The recipe that `set` changes. `file` is MOVIELENS_RECIPE's, or else the store's.",
     )
     keep: bool = Field(
-        default=True, description="Whether a run without episodes makes it the store's recipe."
+        default=True,
+        description="Whether a run that builds no snapshot makes this the store's recipe, if it succeeds.",
     )
 
 
 class RatingsConfig(dg.Config):
+    """This run config says what reading the source may accept."""
+
     source_shrank: bool = Field(
         default=False, description="Accept a log that has lost over 5% of its ratings."
     )
 
 
-@asset("inputs", per_snapshot=False)
-def recipe(context: dg.AssetExecutionContext, config: RecipeConfig, store: Store) -> Made[Recipe]:
-    """Every setting that changes the episodes. Materialized without them, it becomes the store's at once."""
+def input_assets(graph: Graph) -> list[dg.AssetsDefinition]:
+    """Define `recipe`, `raw_users`, `raw_movies` and `raw_ratings`."""
+
+    def source_reader(context: dg.AssetExecutionContext, recipe: Recipe) -> SourceReader:
+        source, ray = graph.resource(context, "source"), graph.resource(context, "ray")
+        reader: SourceReader = source.reader(graph.store(context), recipe, ray)
+        return reader
+
+    @dg.asset(**graph.asset("recipe", group="inputs", resources=["source", "ray"], per_snapshot=False))
+    def recipe(context: dg.AssetExecutionContext, config: RecipeConfig) -> dg.MaterializeResult[Recipe]:
+        """The recipe holds every setting that changes the episodes.
+
+        It becomes the store's own recipe when the run that makes it succeeds.
+        """
+        with explained(context):
+            store = graph.store(context)
+            stored = _stored_recipe(store, config)
+            chosen = _base_recipe(stored, config).with_assignments(config.set)
+            # With other assets in the run, the last of them records the recipe.
+            if config.keep and graph.selected(context).isdisjoint([*RAW_ASSETS, *SNAPSHOT_ASSETS]):
+                if stored and reading_keys(chosen) != reading_keys(stored):
+                    source_reader(context, chosen).read()  # keys that can't read the source are refused
+                publish_recipe(store, chosen, run_start_time(context))
+        return result(chosen, _recipe_metadata(chosen, stored))
+
+    # One step reads all three tables, so that they come from one state of the source's files.
+    @dg.multi_asset(
+        name=graph.op("raw_ratings"),
+        outs={
+            name: dg.AssetOut(
+                key=graph.key(name),
+                description=description,
+                code_version=CODE_VERSIONS[name],
+                io_manager_key=graph.resource_key("io_manager"),
+                is_required=False,
+            )
+            for name, description in _RAW_DESCRIPTIONS.items()
+        },
+        ins={"recipe": dg.AssetIn(graph.key("recipe"))},
+        group_name="inputs",
+        required_resource_keys={graph.resource_key(name) for name in ("store", "source", "ray")},
+        can_subset=True,
+    )
+    def raw_tables(
+        context: dg.AssetExecutionContext, config: RatingsConfig, recipe: Recipe
+    ) -> Iterator[dg.MaterializeResult[Any]]:
+        """Read and validate the source's users, movies and ratings."""
+        with explained(context):
+            reader = source_reader(context, recipe)
+            reading = reader.read(source_shrank=config.source_shrank)
+            source = reader.source
+            tables = {
+                "raw_users": (
+                    reader.users,
+                    table_metadata(reader.users.table) | _origin(source, source.users),
+                ),
+                "raw_movies": (
+                    reader.movies,
+                    table_metadata(reader.movies.table) | _origin(source, source.movies),
+                ),
+                "raw_ratings": (reader.ratings, _ratings_metadata(reader, reading)),
+            }
+        for name, (table, metadata) in tables.items():
+            if graph.key(name) in context.selected_asset_keys:
+                yield result(table, metadata, graph.key(name))
+
+        # A run that goes on to build a snapshot changes the store only with its episodes.
+        if graph.selected(context).isdisjoint(SNAPSHOT_ASSETS):
+            with explained(context):
+                claim_store(source, reader.ratings)
+                if _keeps_its_recipe(context, graph):
+                    publish_recipe(graph.store(context), recipe, run_start_time(context))
+
+    return [recipe, raw_tables]
+
+
+def _stored_recipe(store: Store, config: RecipeConfig) -> Recipe | None:
     try:
-        stored = accepted_recipe(store)
-    except DamagedFileError:
-        if config.base != "defaults":
-            raise
-        stored = None
-    file = Settings.read().recipe if config.base == "file" else None
-    base = stored if stored and config.base != "defaults" and not file else Recipe.given(file, ())
-    chosen = base.with_assignments(config.set)
-    if config.keep and not is_selected(context, "episodes"):
-        accept_recipe(store, chosen)
-    changed = {"changed": change} if stored and (change := stored.changes_to(chosen)) else {}
-    values = chosen.to_dict()
-    table = table_of(
-        key=strings(list(values)), value=strings([json.dumps(value) for value in values.values()])
-    )
-    return Made(chosen, changed | table_metadata(table) | {"preview": preview(table.to_pylist())})
+        return store_recipe(store)
+    except DamagedFileError as error:
+        if config.base == "defaults":  # this run doesn't need it, and will write a sound record
+            return None
+        raise DamagedFileError(
+            f"{error.problem} It held the store's recipe, so give that again, or start from the defaults: "
+            "with --recipe defaults in the command, or with the base `defaults` in the recipe's run config."
+        ) from None
 
 
-@asset("inputs", per_snapshot=False)
-def raw_users(store: Store, source: SourceResource, ray: RayResource, recipe: Recipe) -> Made[TableArtifact]:
-    """The users file, validated. It has no rows if the source has no such file."""
-    reading = source.reading(store, recipe, ray)
-    users = reading.users
-    reading.note("raw_users", users.version)
-    return Made(users, table_metadata(users.table) | _origin(reading.source, reading.source.users))
+def _base_recipe(stored: Recipe | None, config: RecipeConfig) -> Recipe:
+    if config.base == "defaults":
+        return Recipe()
+    if config.base == "file" and (file := Settings.read().recipe):
+        return Recipe.from_file(file)
+    return stored or Recipe()
 
 
-@asset("inputs", per_snapshot=False)
-def raw_movies(store: Store, source: SourceResource, ray: RayResource, recipe: Recipe) -> Made[TableArtifact]:
-    """The movies file, validated. It has no rows if the source has no such file."""
-    reading = source.reading(store, recipe, ray)
-    movies = reading.movies
-    reading.note("raw_movies", movies.version)
-    return Made(movies, table_metadata(movies.table) | _origin(reading.source, reading.source.movies))
+def _keeps_its_recipe(context: dg.AssetExecutionContext, graph: Graph) -> bool:
+    """Tell whether the run made a recipe, and left its `keep` on."""
+    given = context.run.run_config.get("ops", {}).get(graph.op("recipe"), {})
+    return "recipe" in graph.selected(context) and RecipeConfig(**given.get("config", {})).keep
 
 
-@asset("inputs", per_snapshot=False)
-def raw_ratings(
-    config: RatingsConfig, store: Store, source: SourceResource, ray: RayResource, recipe: Recipe
-) -> Made[RawRatings]:
-    """Every rating, validated, in sorted runs that read as buckets of whole histories, without duplicates."""
-    reading = source.reading(store, recipe, ray)
-    raw = reading.ratings
-    loss = tolerated_loss(raw, is_meant=config.source_shrank)
-    reading.claim_store()
-    reading.note("raw_ratings", raw.version, loss)
-    duplicates = sum(month.duplicates for month in raw.periods.values())
-    first = first_ratings(raw.buckets[0].read(store))
-    facts = {"duplicates_dropped": duplicates, "first_month": raw.first_period, "last_month": raw.last_period}
-    facts["ratings_lost"] = loss.lost if loss else 0
-    facts |= describe_reading(reading.source, raw)
-    return Made(
-        raw, table_metadata(first, raw.count) | _origin(reading.source, *reading.source.ratings) | facts
-    )
+def _recipe_metadata(recipe: Recipe, stored: Recipe | None) -> dict[str, Any]:
+    values = recipe.to_dict()
+    table = table_of(key=strings(list(values)), value=strings([json.dumps(each) for each in values.values()]))
+    metadata = table_metadata(table) | {"preview": preview(table.to_pylist())}
+    if stored and (changes := stored.changes_to(recipe)):
+        return {"changed": changes} | metadata
+    return metadata
+
+
+def _ratings_metadata(reader: SourceReader, reading: LastReading) -> dict[str, Any]:
+    raw = reader.ratings
+    return {
+        **table_metadata(first_ratings(raw.buckets[0].read(raw.store)), raw.count),
+        **_origin(reader.source, *reader.source.ratings),
+        "duplicates_dropped": sum(totals.duplicates for totals in raw.periods.values()),
+        "first_period": raw.first_period,
+        "last_period": raw.last_period,
+        "ratings_lost": reading.loss.lost if reading.loss else 0,
+        **reading.description,
+    }
 
 
 def _origin(source: Source, *files: SourceFile | None) -> dict[str, Any]:
     return {"source": source.label, "files": dg.MetadataValue.json([file.name for file in files if file])}
-
-
-ASSETS = [recipe, raw_users, raw_movies, raw_ratings]

@@ -1,16 +1,19 @@
 """Every user's list, and the schedule that keeps it fresh."""
 
+from collections.abc import Iterator
+
 import dagster as dg
 from pydantic import Field
 
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.extras import MissingExtraError
 from movielens_assets.dataset import EpisodeDataset
-from movielens_assets.defs.declare import Made, asset
-from movielens_assets.defs.metadata import lineage, table_metadata
-from movielens_assets.defs.namespace import Namespace
-from movielens_assets.defs.skipping import skipped_in_a_whole_run
-from movielens_assets.episodes.reader import EpisodeReader, find_episodes
+from movielens_assets.defs.failures import explained
+from movielens_assets.defs.metadata import result, table_metadata
+from movielens_assets.defs.namespace import Graph, Namespace
+from movielens_assets.defs.skipping import skip_unless_asked_for
+from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.episodes.records import find_episodes
 from movielens_assets.evaluation.options import require_movie_actions
 from movielens_assets.policies.catalog import NoPolicyError
 from movielens_assets.policies.recommendations import (
@@ -19,7 +22,7 @@ from movielens_assets.policies.recommendations import (
     Recommendations,
     recommend_to_everyone,
 )
-from movielens_assets.store import Store
+from movielens_assets.store import BuildLog, Store
 
 
 class RecommendationsConfig(dg.Config):
@@ -31,27 +34,46 @@ class RecommendationsConfig(dg.Config):
     k: int = Field(10, description="How many movies each user gets.")
 
 
-# Not an input, because the policy may be that of an earlier snapshot.
-@asset("policies", deps=["policies"], kinds={"parquet"}, output_required=False)
-def recommendations(
-    context: dg.AssetExecutionContext, config: RecommendationsConfig, episodes: EpisodeDataset
-) -> Made[Recommendations]:
-    """A trained policy's best movies for every user of the snapshot."""
-    with skipped_in_a_whole_run(context, PolicyError):
-        require_movie_actions(episodes)
-    with skipped_in_a_whole_run(context, MissingExtraError, *[NoPolicyError] * (config.policy is None)):
-        lists = recommend_to_everyone(episodes, ListRequest(**config.model_dump()))
-    manifest, ranked = lists.manifest, ["policies.policy", "episodes.actions"]
-    sources = {"user_id": ["episodes.user_id"], "title": ["raw_movies.title"]}
-    metadata = {
-        "policy": manifest.policy,
-        "policy_version": manifest.uses["policies"],
-        "episodes_version": episodes.version,
-        "file": dg.MetadataValue.path(lists.store.file_url(manifest.files[0])),
-        **table_metadata(lists.table()),
-        **lineage(sources | dict.fromkeys(("rank", "movie_id", "score"), ranked)),
-    }
-    return Made(lists, metadata)
+def recommendation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
+    """Define `recommendations`."""
+
+    # `policies` is no input, because the policy may be that of an earlier snapshot.
+    @dg.asset(
+        **graph.asset("recommendations", group="policies", inputs=["episodes"], deps=["policies"]),
+        kinds={"parquet"},
+        output_required=False,
+    )
+    def recommendations(
+        context: dg.AssetExecutionContext, config: RecommendationsConfig, episodes: EpisodeDataset
+    ) -> Iterator[dg.MaterializeResult[Recommendations]]:
+        """The recommendations are a trained policy's best movies for every user of the snapshot."""
+        with explained(context):
+            try:
+                require_movie_actions(episodes)
+            except PolicyError as reason:
+                skip_unless_asked_for(context, reason)
+                return
+            try:
+                lists = recommend_to_everyone(episodes, ListRequest(**config.model_dump()))
+            except (MissingExtraError, NoPolicyError) as reason:
+                if isinstance(reason, NoPolicyError) and config.policy:  # a wrong name is a mistake
+                    raise
+                skip_unless_asked_for(context, reason)
+                return
+        sources = {"user_id": ["episodes.user_id"], "title": ["raw_movies.title"]}
+        sources |= {
+            column: ["policies.policy", "episodes.actions"] for column in ("rank", "movie_id", "score")
+        }
+        metadata = {
+            "policy": lists.manifest.policy,
+            "policy_version": lists.manifest.uses["policies"],
+            "episodes_version": episodes.version,
+            **table_metadata(lists.table()),
+            **graph.lineage(sources),
+        }
+        yield result(lists, metadata)
+
+    return [recommendations]
 
 
 def fresh_recommendations(names: Namespace, store: Store) -> dg.ScheduleDefinition:
@@ -70,7 +92,7 @@ def fresh_recommendations(names: Namespace, store: Store) -> dg.ScheduleDefiniti
     )
     def refresh() -> dg.RunRequest | dg.SkipReason:
         """Makes the newest snapshot's lists, as last configured, if its episodes or the policy changed."""
-        if not store.partitions("episodes"):
+        if not BuildLog(store).periods:
             return dg.SkipReason("No snapshot has been built yet.")
         episodes, request = EpisodeReader(store, find_episodes(store, None, None)), ListRequest()
         last = None
@@ -87,6 +109,3 @@ def fresh_recommendations(names: Namespace, store: Store) -> dg.ScheduleDefiniti
         return dg.RunRequest(run_config=config, partition_key=episodes.as_of)
 
     return refresh
-
-
-ASSETS = [recommendations]
