@@ -15,7 +15,7 @@ from generate import generate
 from measure import fingerprints, run
 
 from movielens_assets import MovieLensError, load_episodes
-from movielens_assets.store import Store
+from movielens_assets.store import BuildLog, Store
 
 COMMAND = Path(sys.executable).with_name("movielens-assets")
 
@@ -53,7 +53,7 @@ def main():
                 continue
             done += 1
             try:
-                is_whole = (is_first_build and not Store(store).partitions("episodes")) or stored(store) in (
+                is_whole = (is_first_build and not BuildLog(Store(store)).periods) or stored(store) in (
                     old,
                     new,
                 )

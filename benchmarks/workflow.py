@@ -44,7 +44,7 @@ def timed(function, *arguments):
 
 
 def month_with(share, episodes):
-    counts = episodes.pointer.ratings_per_month
+    counts = episodes.record.counts.ratings_per_period
     shares = np.cumsum([counts[month] for month in sorted(counts)]) / sum(counts.values())
     return sorted(counts)[np.abs(shares - share).argmin()]
 

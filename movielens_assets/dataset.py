@@ -47,7 +47,7 @@ def load_episodes(
 
 
 class EpisodeDataset(EpisodeReader):
-    """A dataset is one version of a snapshot's episodes, or its holdout. `build` and `load_episodes` give one.
+    """A dataset is one version of a snapshot's episodes, or its holdout.
 
     `EpisodeReader` has the members that read rows. This class adds what is made from them. Gymnasium and the
     trainers are imported only when they are used.

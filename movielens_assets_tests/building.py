@@ -3,17 +3,26 @@
 import os
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
-import dagster as dg
 import numpy as np
 import pandas as pd
 
-from movielens_assets.builds import BuildRequest, build_snapshot
+from movielens_assets.builds import BuildRequest, build_snapshot, last_begun_period
 from movielens_assets.cluster import ensure_ray
+from movielens_assets.common.threads import in_threads
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.defs.factory import build_definitions
+from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.encoders.fitting import fit_movies, fit_users
+from movielens_assets.episodes.publish import Build, publish_episodes
+from movielens_assets.episodes.staleness import plan_from_raw_tables
 from movielens_assets.ratings.ingest import BUCKET_ROWS
+from movielens_assets.ratings.raw_tables import RawTables, store_recipe
+from movielens_assets.ratings.reading import SourceReader
+from movielens_assets.sources import source_location
+from movielens_assets.store import Store
+from movielens_assets.store.leases import lease
 
 COMMAND = str(Path(sys.executable).with_name("movielens-assets"))
 JANUARY_2001 = 978_307_200
@@ -22,32 +31,55 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def build_plain(store, source, month=None, bucket_rows=BUCKET_ROWS, period=None, shrank=False, **keys):
+    """A build through the core functions, without Dagster or Ray. A test holds it equal to the job's."""
+    store, recipe = Store(store), Recipe().updated(keys)
+    with lease(store):
+        tables = read_source(store.url, source, recipe, shrank, period_unit=period, bucket_rows=bucket_rows)
+        month = month or last_begun_period(tables.ratings)
+        plan = plan_from_raw_tables(tables, month, recipe)
+        save_encoders(plan, tables)
+        return EpisodeDataset(store, publish_episodes(store, Build(plan, month), in_threads))
+
+
+def save_encoders(plan, tables):
+    snapshot, store = plan.ratings.snapshot, tables.store
+    fit_users(tables.users.table, snapshot, plan.recipe).save(store, "user_encoder")
+    fit_movies(tables.movies.table, snapshot, plan.recipe).save(store, "movie_encoder")
+    plan.ratings.scaler.save(store, "rating_scaler")
+
+
+def build_with_dagster(store, source, month=None, bucket_rows=BUCKET_ROWS, period=None, shrank=False, **keys):
     """The command's run, but on one Ray for all tests, and with no history of runs on disk."""
+    import dagster as dg
+
     ensure_ray()
     with dg.DagsterInstance.ephemeral() as instance:
-        request = BuildRequest.of(
-            source,
-            store,
-            Recipe().updated(keys),
-            period=period,
-            bucket_rows=bucket_rows,
-            shrank=shrank,
-            instance=instance,
-        )
+        options = {"period_unit": period, "bucket_rows": bucket_rows, "source_shrank": shrank}
+        request = BuildRequest.of(source, store, Recipe().updated(keys), instance=instance, **options)
         return build_snapshot(request, month).episodes
 
 
-def read_source(store, source=None):
-    job = build_definitions(source, store).resolve_job_def("read_source")
-    job.execute_in_process(QUIET)
+def read_source(store, source=None, recipe=None, shrank=False, **options):
+    """What the job `read_source` does, through the core functions."""
+    store = Store(store)
+    location = source_location(os.fspath(source)) if source else store.info().source
+    reader = SourceReader(store, location, recipe or store_recipe(store) or Recipe(), **options)
+    return RawTables(store, reader.read(source_shrank=shrank).versions)
 
 
 def plan_for(store, source, month, bucket_rows=BUCKET_ROWS):
-    """The value that the asset `episodes` hands to its IO manager."""
-    ensure_ray()
-    config = QUIET | {"resources": {"movielens_source": {"config": {"bucket_rows": bucket_rows}}}}
-    job = build_definitions(source, store).resolve_job_def("build_snapshot")
-    return job.execute_in_process(config, partition_key=month).output_for_node("episodes")
+    """The plan of a snapshot that has been built."""
+    episodes = build_plain(store, source, month, bucket_rows)
+    return plan_from_raw_tables(RawTables(episodes.store, episodes.record.raw), month, episodes.recipe)
+
+
+def tick_of(definitions, schedule, instance=None, at=None):
+    """What a schedule asks for at this time, or now."""
+    import dagster as dg
+
+    at = at or datetime.now(UTC)
+    with dg.build_schedule_context(instance, at, repository_def=definitions.get_repository_def()) as context:
+        return definitions.resolve_schedule_def(schedule).evaluate_tick(context)
 
 
 def run_command(*arguments, cwd=None, env=None, expect=0, **options):

@@ -45,7 +45,7 @@ def print_findings(findings: list[Finding]) -> None:
 
 
 def print_outdated(store: Store) -> None:
-    """Warn of the snapshots that a change of the source has outdated, since a build leaves the others alone."""
+    """Warn of the snapshots that a change of the source has outdated and no build has mended."""
     tables = built_tables(store)
     outdated = list(outdated_snapshots(tables)) if tables else []
     if outdated:

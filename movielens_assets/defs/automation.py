@@ -155,7 +155,7 @@ def _was_read(store: Store, signature: str) -> bool:
 
 
 def _complete_snapshot(store: Store) -> str | None:
-    """Return the newest snapshot if it is up to date, has the store's recipe, and no rating comes after it."""
+    """Return the newest snapshot if it holds all of the source as it is, with the store's recipe."""
     tables = last_read_tables(store)
     newest = max(BuildLog(store).periods, default="")
     if newest < tables.ratings.last_period or newest in outdated_snapshots(tables):

@@ -70,7 +70,7 @@ class _VersionedIOManager(dg.ConfigurableIOManager):
     store: dg.ResourceDependency[Store]
     versions: dict[str, str] = Field(
         default={},
-        description="Versions to load for the run's own partition in place of the current ones, by asset name.",
+        description="By asset name, versions to load for the run's partition in place of current ones.",
     )
     _held: dict[tuple[str, str | None], Any] = PrivateAttr(default_factory=dict)
 
@@ -184,7 +184,7 @@ class RayIOManager(_VersionedIOManager):
 
 
 def _mentions(annotation: Any, wanted: type) -> bool:
-    """Tell whether an annotation is this class or a subclass, or holds one as a dict's or an optional value."""
+    """Tell whether an annotation is a subclass of `wanted`, or a dict or an optional value of one."""
     if isinstance(annotation, type) and issubclass(annotation, wanted):
         return True
     return any(_mentions(argument, wanted) for argument in get_args(annotation))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import dagster as dg
 
@@ -65,12 +65,25 @@ class Namespace:
         return {key.path[-1] for key in keys if tuple(key.path[:-1]) == self.prefix}
 
     def lineage(self, columns: Mapping[str, Sequence[str]]) -> dict[str, Any]:
-        """Make the metadata of column lineage, from each column to the `asset.column` names of its sources."""
+        """Make the metadata that links each column to its sources, which are named `asset.column`."""
         sources: dict[str, list[dg.TableColumnDep]] = {}
         for column, names in columns.items():
             parts = (name.split(".", 1) for name in names)
             sources[column] = [dg.TableColumnDep(self.key(asset), source) for asset, source in parts]
         return {"dagster/column_lineage": dg.TableColumnLineage(sources)}
+
+
+class AssetArguments(TypedDict):
+    """These are the arguments of `dagster.asset` that depend on the graph."""
+
+    key: dg.AssetKey
+    group_name: str
+    ins: dict[str, dg.AssetIn]
+    deps: list[dg.AssetKey]
+    required_resource_keys: set[str]
+    io_manager_key: str
+    partitions_def: dg.PartitionsDefinition[str] | None
+    code_version: str
 
 
 @dataclass(frozen=True)
@@ -89,7 +102,7 @@ class Graph(Namespace):
         resources: Sequence[str] = (),
         io_manager: str = "io_manager",
         per_snapshot: bool = True,
-    ) -> dict[str, Any]:
+    ) -> AssetArguments:
         """Return the arguments of `dagster.asset` that place an asset in this graph.
 
         Args:

@@ -161,7 +161,8 @@ class HoldoutPlan:
         best = int(np.abs(shares - _TRAINING_SHARE).argmin())
         return (
             f"No rating comes after {as_of}, so nothing is held out. Train and evaluate on an earlier "
-            f"snapshot. The nearest to a 90/10 split is {list(counts)[best]} ({shares[best]:.0%} before its end)."
+            f"snapshot. The nearest to a 90/10 split is {list(counts)[best]} "
+            f"({shares[best]:.0%} before its end)."
         )
 
     def find_stored(self) -> HoldoutManifest | None:

@@ -113,15 +113,14 @@ def require_fresh_inputs(plan: EpisodePlan, period: str) -> None:
     """Refuse inputs from earlier runs that the plan's recipe and the source would not give today."""
     store = plan.ratings.snapshot.raw.store
     tables = RawTables(store, raw_versions(plan))
-    stale = []
     if _were_read_with(tables, plan.recipe):
         fresh = plan_from_raw_tables(tables, period, plan.recipe)
-        pairs = {
-            "encoded_users": (plan.users, fresh.users),
-            "encoded_movies": (plan.movies, fresh.movies),
-            "scaled_ratings": (plan.ratings, fresh.ratings),
+        is_fresh = {
+            "encoded_users": plan.users.version == fresh.users.version,
+            "encoded_movies": plan.movies.version == fresh.movies.version,
+            "scaled_ratings": plan.ratings.version == fresh.ratings.version,
         }
-        stale = [asset for asset, (given, expected) in pairs.items() if given.version != expected.version]
+        stale = [asset for asset in is_fresh if not is_fresh[asset]]
     else:
         stale = ["raw_users, raw_movies or raw_ratings"]
     if stale:

@@ -57,7 +57,7 @@ class LastReading(Record):
     reading_keys: dict[str, Any]
     versions: dict[str, str]
     loss: Loss | None = None
-    description: dict[str, str] = {}
+    description: dict[str, str]
 
 
 def reading_keys(recipe: Recipe) -> dict[str, Any]:

@@ -77,11 +77,14 @@ class SourceReader:
 
         A source that has lost over 5% of its ratings is refused, unless `source_shrank` accepts that.
         """
-        tables = {"raw_users": self.users, "raw_movies": self.movies, "raw_ratings": self.ratings}
         reading = LastReading(
             signature=self.signature,
             reading_keys=reading_keys(self.recipe),
-            versions={asset: table.version for asset, table in tables.items()},
+            versions={
+                "raw_users": self.users.version,
+                "raw_movies": self.movies.version,
+                "raw_ratings": self.ratings.version,
+            },
             loss=self._tolerated_loss(source_shrank),
             description=describe_reading(self.source, self.ratings),
         )

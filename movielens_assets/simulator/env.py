@@ -54,7 +54,7 @@ class VisitVectorEnv(VectorEnv[Any, Any, Any]):
         self.assumptions, self.num_envs, self._newcomers = Assumptions(**assumptions), num_envs, newcomers
         opened = existing_store(store)
         pointer = find_episodes(opened, as_of, version)
-        self.simulator = _simulator(opened.url, pointer.partition, pointer.version, simulator_seed)
+        self.simulator = _simulator(opened.url, pointer.period, pointer.episodes, simulator_seed)
         space = self.simulator.space
         self._layout = Layout.of(space.snapshot, zipcode=zipcode)
         self._flatten = space.preprocessor_of(self._layout) if flat else None

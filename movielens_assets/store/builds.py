@@ -38,7 +38,7 @@ class SourceCounts(Record):
     ratings_lost: int = 0  # since the build before
     unknown_users: int = 0
     unknown_movies: int = 0
-    ratings_per_period: dict[str, int] = {}
+    ratings_per_period: dict[str, int] = Field(default_factory=dict)
 
 
 class BuildRecord(Record):
@@ -66,7 +66,7 @@ class BuildRecord(Record):
     counts: SourceCounts = Field(default_factory=SourceCounts)
     reused: bool = False
     recipe_changes: str = ""
-    reading: dict[str, str] = {}
+    reading: dict[str, str] = Field(default_factory=dict)
     run_id: str | None = None
     published: str = Field(default_factory=now)
 

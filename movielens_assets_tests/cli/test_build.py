@@ -8,11 +8,11 @@ from contextlib import suppress
 import psutil
 import pytest
 from click.testing import CliRunner
-from movielens_assets.episodes.accepted import accepted_recipe
 
 from movielens_assets import load_episodes
 from movielens_assets.cli.main import main
-from movielens_assets.store import Store
+from movielens_assets.ratings.raw_tables import store_recipe
+from movielens_assets.store import BuildLog, Store
 from movielens_assets_tests.building import (
     COMMAND,
     DAY,
@@ -67,7 +67,7 @@ def test_first_build_is_quiet_and_the_second_does_nothing(tmp_path, demo_folder)
     episodes = load_episodes(store)
     assert_matches_reference(episodes, demo_folder)
     assert all(text in output for text in ("synthetic", episodes.version, f"{episodes.steps:,}", "Next:"))
-    assert not re.sub(r"(?m)^[\w ]+: \d+%\n", "", errors)  # nothing but progress
+    assert not re.sub(r"(?m)^[\w ]+: [1-9]\d?%\n", "", errors)  # nothing but progress
     assert "raylet" in commands
     assert "dashboard.py" not in commands  # the process that asks the metadata addresses
     assert addresses
@@ -112,7 +112,7 @@ def test_backfilled_snapshots_equal_builds_from_cut_files(tmp_path, real_data):
     assert re.search("1998-04 +built.*\n1998-05 +reused", late.stdout)
     assert re.search("Skipped the months before 1997-09(.|\n)*1998-01 +reused", early.stdout)
     ratings = read_folder(folder)[0]
-    for month in Store(store).partitions("episodes"):
+    for month in BuildLog(Store(store)).periods:
         cut = tmp_path / month
         cut.mkdir()
         for name in ("u.item", "u.user", "u.genre"):
@@ -121,7 +121,7 @@ def test_backfilled_snapshots_equal_builds_from_cut_files(tmp_path, real_data):
         ratings[in_month].to_csv(cut / "u.data", sep="\t", header=False, index=False)
         expected, backfilled = build_plain(tmp_path / f"store-{month}", cut), load_episodes(store, month)
         assert (backfilled.version, as_lists(backfilled)) == (expected.version, as_lists(expected))
-    assert len(Store(store).partitions("episodes")) == 9
+    assert len(BuildLog(Store(store)).periods) == 9
 
 
 @pytest.mark.slow
@@ -150,7 +150,7 @@ def test_a_refusal_inside_the_run_is_a_short_message_and_keeps_the_recorded_reci
     build_plain(tmp_path, "demo")
     done = run_command("build", "demo", "--store", tmp_path, "--set", "min_user_ratings=99999", expect=1)
     assert done.stderr.splitlines()[-1].startswith("Error: min_user_ratings=99999")
-    assert accepted_recipe(Store(tmp_path)).min_user_ratings == 1
+    assert store_recipe(Store(tmp_path)).min_user_ratings == 1
 
 
 @pytest.mark.slow
@@ -192,7 +192,6 @@ def test_mistakes_give_a_short_message_and_leave_nothing(tmp_path, monkeypatch, 
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.slow
 def test_list_and_show(tmp_path, monkeypatch):
     def command(*arguments):
         return CliRunner().invoke(main, arguments, catch_exceptions=False)
@@ -212,3 +211,37 @@ def test_list_and_show(tmp_path, monkeypatch):
     assert "User 8 has no episode" in command("show", "8").stderr
     build_plain("movielens-store/other", log)
     assert "movielens-store/log\n  movielens-store/other" in command("list").stderr
+
+
+def test_show_prints_a_screenful_unless_asked_for_all(tmp_path):
+    build_plain(
+        tmp_path / "store", write_log(tmp_path / "log", [(7, n, 4, JANUARY_2001 + n) for n in range(100)])
+    )
+
+    def lines(*flags):
+        return (
+            CliRunner()
+            .invoke(main, ["show", "7", "--store", str(tmp_path / "store"), *flags])
+            .stdout.splitlines()
+        )
+
+    assert len(lines()) <= 24 < 100 < len(lines("--all"))
+    assert lines()[-1] == lines("--all")[-1]
+    assert "83 earlier step(s)" in lines()[1]
+
+
+def test_show_prints_a_screenful_unless_asked_for_all(tmp_path):
+    build_plain(
+        tmp_path / "store", write_log(tmp_path / "log", [(7, n, 4, JANUARY_2001 + n) for n in range(100)])
+    )
+
+    def lines(*flags):
+        return (
+            CliRunner()
+            .invoke(main, ["show", "7", "--store", str(tmp_path / "store"), *flags])
+            .stdout.splitlines()
+        )
+
+    assert len(lines()) <= 24 < 100 < len(lines("--all"))
+    assert lines()[-1] == lines("--all")[-1]
+    assert "83 earlier step(s)" in lines()[1]

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from movielens_assets import MovieLensError, evaluate, load_episodes
-from movielens_assets_tests.building import DAY, build_plain, read_source, run_command, write_log
+from movielens_assets.definitions import build_definitions
+from movielens_assets_tests.building import DAY, QUIET, build_plain, run_command, write_log
 from movielens_assets_tests.reference import read_folder
 
 pytestmark = pytest.mark.slow
@@ -36,7 +37,7 @@ def test_a_snapshot_that_corrected_times_outdate(scene, tmp_path):
     for command in ("evaluate", "train"):
         assert "outdated" in run_command(command, "--as-of", "2023-10", "--store", store, expect=1).stderr
     assert "outdated" in run_command("show", 1, "--as-of", "2023-10", "--store", store).stderr
-    with pytest.raises(MovieLensError, match=r"outdated.*--as-of 2023-10"):
+    with pytest.raises(MovieLensError, match=r"outdated.*as_of='2023-10'"):
         load_episodes(store, "2023-10").holdout()
     build_plain(store, log, "2023-10")
     pd.testing.assert_frame_equal(
@@ -59,7 +60,7 @@ def test_a_log_that_shrank(scene):
     assert "(40.0%)" in (errors := run_command("build", log, "--store", store, expect=1).stderr)
     assert "--source-shrank" in errors
     with pytest.raises(MovieLensError, match=r"ops\.raw_ratings\.config\.source_shrank"):
-        read_source(store)  # as the sensor and the schedule do
+        build_definitions(store=store).resolve_job_def("read_source").execute_in_process(QUIET)
     assert load_episodes(store).version == version
     accepted = run_command("build", log, "--store", store, "--source-shrank", "--set", "history_length=3")
     assert f"lost {len(ratings) - len(ratings) * 6 // 10:,} rating(s)" in accepted.stderr

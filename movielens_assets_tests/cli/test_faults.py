@@ -16,7 +16,7 @@ from movielens_assets.common import progress
 from movielens_assets.common.errors import DamagedFileError, SourceError
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.ingest import READING
-from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.store import Store
 from movielens_assets_tests.building import (
     COMMAND,
@@ -170,7 +170,7 @@ def test_a_source_that_changes_while_it_is_read(tmp_path):
 
     append()
     with progress.listening(append), pytest.raises(SourceError, match="changed while it was being read"):
-        _ = SourceReading(Store(tmp_path / "store"), str(log), Recipe()).ratings
+        _ = SourceReader(Store(tmp_path / "store"), str(log), Recipe()).ratings
     assert len(list(tmp_path.glob("store/assets/raw_ratings/*"))) == 1
     assert load_episodes(tmp_path / "store").version == old
     assert build_plain(tmp_path / "store", log).steps == 2
@@ -195,7 +195,8 @@ def test_every_damaged_file_is_named_and_rebuilt(tmp_path):
             and "dagster-runs" not in path.relative_to(tmp_path).parts
         ):
             damage(path)
-    run_command("build", "demo", "--store", tmp_path)
+    assert "--recipe defaults" in run_command("build", "demo", "--store", tmp_path, expect=1).stderr
+    run_command("build", "demo", "--store", tmp_path, "--recipe", "defaults")
     rebuilt = load_episodes(tmp_path)
     assert (as_lists(rebuilt), len(rebuilt.movies)) == (expected, 300)
 

@@ -106,7 +106,7 @@ def test_backfill_sensor_staleness_and_schedule_on_s3(tmp_path, bucket):
     log, store = write_log(tmp_path / "log", ratings), Store(f"{bucket}/served")
     build_plain(store.url, log, "2001-01", history_length=3)
     # So that the UI offers a month before the first rating.
-    store.put("store.json", store.info().model_copy(update={"first_month": "2000-12"}))
+    store.put("store.json", store.info().model_copy(update={"first_period": "2000-12"}))
 
     with serving(
         "--store",

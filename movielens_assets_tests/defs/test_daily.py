@@ -2,14 +2,13 @@
 
 import time
 
-import dagster as dg
 import pandas as pd
 import pytest
 
 from movielens_assets import load_episodes
 from movielens_assets.common.periods import period_at
 from movielens_assets.defs.factory import build_definitions
-from movielens_assets_tests.building import DAY, QUIET, run_command
+from movielens_assets_tests.building import DAY, QUIET, run_command, tick_of
 
 pytestmark = pytest.mark.slow
 
@@ -35,8 +34,7 @@ def test_a_shops_log_is_backfilled_shown_and_scheduled_by_day(tmp_path):
 
     log_day(2)
     definitions = build_definitions(store=store, key_prefix="shop")
-    context = dg.build_schedule_context(repository_def=definitions.get_repository_def())
-    requests = definitions.resolve_schedule_def("shop_daily_refresh").evaluate_tick(context).run_requests
+    requests = tick_of(definitions, "shop_daily_refresh").run_requests
     # The days since the newest snapshot, through today. Midnight may have passed since the test began.
     assert [request.partition_key for request in requests][:3] == days[1:]
     job = definitions.resolve_job_def("shop_build_snapshot")

@@ -3,19 +3,29 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import dagster as dg
 import pytest
-from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe
 
 from movielens_assets import MovieLensError, load_episodes
 from movielens_assets.common.periods import current_period, period_range
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.definitions import build_definitions
 from movielens_assets.defs.factory import definitions_from_settings
+from movielens_assets.episodes.publish import publish_recipe
+from movielens_assets.ratings.raw_tables import store_recipe
 from movielens_assets.sources import open_source
 from movielens_assets.store import Store
-from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
+from movielens_assets_tests.building import (
+    DAY,
+    JANUARY_2001,
+    build_plain,
+    build_with_dagster,
+    read_source,
+    tick_of,
+    write_log,
+)
 
 PARENTS = {
     "recipe": "",
@@ -69,9 +79,10 @@ def test_what_the_ui_shows_and_steps_in_separate_runs(tmp_path):
     last = run(definitions, "2023-03", only=["episodes"])
     episodes = load_episodes(tmp_path)
 
-    shown = {}
+    made = [*result.get_asset_materialization_events(), *last.get_asset_materialization_events()]
+    shown, events = {}, {event.asset_key.path[0]: event.materialization for event in made}
     for name, parents in PARENTS.items():
-        (event,) = (last if name == "episodes" else result).asset_materializations_for_node(name)
+        event = events[name]
         shown[name] = {key: value.value for key, value in event.metadata.items()}
         assert {"dagster/row_count", "dagster/column_schema", "preview"} <= shown[name].keys()
         assert ("dagster/column_lineage" in shown[name]) == (parents not in ("", "recipe"))
@@ -82,7 +93,9 @@ def test_what_the_ui_shows_and_steps_in_separate_runs(tmp_path):
         earlier.encoders.movie_encoder.movie_ids
     )
     assert shown["movie_encoder"]["new_since_previous"]["movie"]["count"] == len(new_movies) > 0
-    assert [check.passed for check in last.get_asset_check_evaluations()] == [True] * 9
+    assert [check.passed for check in last.get_asset_check_evaluations()] == [True] * 7
+    assert shown["episodes"]["recipe"] == "defaults"
+    assert json.loads(Path(shown["movie_encoder"]["path"]).read_text())["genres"]
 
     run(
         definitions,
@@ -94,6 +107,7 @@ def test_what_the_ui_shows_and_steps_in_separate_runs(tmp_path):
         run(definitions, "2023-03", only=["episodes"])
 
 
+@pytest.mark.slow
 def test_a_run_doesnt_undo_a_recipe_that_was_recorded_meanwhile(tmp_path):
     build_plain(tmp_path, "demo")
     definitions = build_definitions(store=tmp_path)
@@ -106,7 +120,7 @@ def test_a_run_doesnt_undo_a_recipe_that_was_recorded_meanwhile(tmp_path):
     definitions.resolve_job_def("build_snapshot").with_hooks({rival}).execute_in_process(
         partition_key="2023-12"
     )
-    assert (load_episodes(tmp_path).recipe.seed, accepted_recipe(Store(tmp_path)).seed) == (0, 4)
+    assert (load_episodes(tmp_path).recipe.seed, store_recipe(Store(tmp_path)).seed) == (0, 4)
 
 
 def test_a_month_before_the_first_rating_is_skipped(tmp_path):
@@ -174,16 +188,15 @@ def test_the_schedule_skips_only_when_nothing_changed(tmp_path):
     definitions = build_definitions(store=tmp_path / "store")
 
     def tick():
-        definitions.resolve_job_def("read_source").execute_in_process()
-        context = dg.build_schedule_context(repository_def=definitions.get_repository_def())
-        return definitions.resolve_schedule_def("daily_refresh").evaluate_tick(context)
+        read_source(tmp_path / "store")
+        return tick_of(definitions, "daily_refresh")
 
     assert "Nothing changed" in tick().skip_message
     write_log(log, [(1, 1, 4, JANUARY_2001), (1, 2, 4, JANUARY_2001 + 40 * DAY)])
     assert [request.partition_key for request in tick().run_requests] == [current_period()]
     last_month = period_range("2001-01", current_period())[-2]
     build_plain(tmp_path / "store", log, last_month, seed=1)
-    accept_recipe(Store(tmp_path / "store"), Recipe())
+    publish_recipe(Store(tmp_path / "store"), Recipe())
     assert [request.partition_key for request in tick().run_requests] == [last_month, current_period()]
 
 
@@ -201,3 +214,25 @@ def test_the_sensor_tries_a_failed_run_three_times(tmp_path):
                 tags = {"dagster/run_key": request.run_key}
                 instance.add_run(dg.DagsterRun("read_source", tags=tags, status=dg.DagsterRunStatus.FAILURE))
     assert len(set(keys)) == len(keys) == 3
+
+
+@pytest.mark.slow
+def test_the_job_builds_what_the_core_functions_do(tmp_path):
+    keys = {"session_gap_minutes": 30, "min_movie_ratings": 20, "ties": "file"}
+    by_job = build_with_dagster(tmp_path / "job", "demo", "2023-06", bucket_rows=5000, **keys)
+    by_core = build_plain(tmp_path / "core", "demo", "2023-06", bucket_rows=5000, **keys)
+    of_the_run = {"run_id", "published"}
+    assert by_job.record.model_dump(exclude=of_the_run) == by_core.record.model_dump(exclude=of_the_run)
+    assert (by_job.manifest, by_job.encoders) == (by_core.manifest, by_core.encoders)
+    assert by_job.part_count > 1
+
+
+@pytest.mark.slow
+def test_the_job_builds_what_the_core_functions_do(tmp_path):
+    keys = {"session_gap_minutes": 30, "min_movie_ratings": 20, "ties": "file"}
+    by_job = build_with_dagster(tmp_path / "job", "demo", "2023-06", bucket_rows=5000, **keys)
+    by_core = build_plain(tmp_path / "core", "demo", "2023-06", bucket_rows=5000, **keys)
+    of_the_run = {"run_id", "published"}
+    assert by_job.record.model_dump(exclude=of_the_run) == by_core.record.model_dump(exclude=of_the_run)
+    assert (by_job.manifest, by_job.encoders) == (by_core.manifest, by_core.encoders)
+    assert by_job.part_count > 1

@@ -10,7 +10,7 @@ from movielens_assets import MovieLensError, load_episodes
 from movielens_assets.cli.main import main
 from movielens_assets.common.periods import current_period
 from movielens_assets.definitions import build_definitions
-from movielens_assets.episodes.checks import CHECKS
+from movielens_assets.episodes.checks import CHECKS, STORE_CHECKS
 from movielens_assets.sources import open_source
 from movielens_assets_tests.building import (
     DAY,
@@ -19,6 +19,7 @@ from movielens_assets_tests.building import (
     build_plain,
     read_source,
     run_command,
+    tick_of,
     write_log,
 )
 from movielens_assets_tests.processes import free_port
@@ -53,16 +54,20 @@ def run(definitions, instance, month=None, only=None, tags=None, **ops):
     )
 
 
-def checks_of(result):
-    return {check.check_name: check.passed for check in result.get_asset_check_evaluations()}
+def checks_of(instance, asset):
+    """Whether each check's latest result, which the UI shows, is a pass."""
+    names = [each.__name__ for each in CHECKS] if asset == "episodes" else [STORE_CHECKS[asset].__name__]
+    keys = {name: dg.AssetCheckKey(dg.AssetKey(asset), name) for name in names}
+    latest = {name: instance.get_latest_asset_check_evaluation_record(key) for name, key in keys.items()}
+    return {name: record.status.value == "SUCCEEDED" for name, record in latest.items()}
 
 
 def test_a_materialized_recipe_is_the_next_builds(definitions, instance, tmp_path):
-    changed = run(definitions, instance, only=["recipe"], recipe={"set": ["history_length=20"]})
-    assert checks_of(changed) == {"snapshots_use_the_recipe": False}
-    rebuilt = run(definitions, instance, "2001-01")
+    run(definitions, instance, only=["recipe"], recipe={"set": ["history_length=20"]})
+    assert checks_of(instance, "recipe") == {"snapshots_use_the_recipe": False}
+    run(definitions, instance, "2001-01")
     assert load_episodes(tmp_path / "store").recipe.history_length == 20
-    assert checks_of(rebuilt)["snapshots_use_the_recipe"]
+    assert checks_of(instance, "recipe")["snapshots_use_the_recipe"]
 
 
 def test_a_backfill_that_leaves_a_built_month_empty(definitions, instance, tmp_path):
@@ -92,7 +97,7 @@ def test_a_mistake_heads_the_run_and_leaves_the_checks_alone(definitions, instan
     assert {"key": "Did you mean history_length?", "line": "line 4"}[mistake] in instance.get_run_by_id(
         result.run_id
     ).tags["error"]
-    assert all(checks_of(result)[check.__name__] for check in CHECKS)
+    assert all(checks_of(instance, "episodes").values())
 
 
 def test_the_commands_refused_file_is_a_failed_run(tmp_path):
@@ -121,8 +126,7 @@ def test_the_sensor_says_what_is_outdated_and_tries_a_cancelled_run_again(defini
 
 def test_the_schedule_asks_once_while_its_run_waits(definitions, instance):
     def tick():
-        with dg.build_schedule_context(instance, repository_def=definitions.get_repository_def()) as context:
-            return definitions.resolve_schedule_def("daily_refresh").evaluate_tick(context)
+        return tick_of(definitions, "daily_refresh", instance)
 
     (request,) = tick().run_requests
     instance.add_run(dg.DagsterRun("build_snapshot", tags=request.tags))
@@ -137,8 +141,7 @@ def test_scheduled_runs_remove_old_versions_only_if_asked(
     store, month = tmp_path / "store", current_period()
     made = [build_plain(store, tmp_path / "log", month, seed=seed).version for seed in range(3)]
     write_log(tmp_path / "log", [*RATINGS, (2, 1, 4, JANUARY_2001 + 50 * DAY)])
-    context = dg.build_schedule_context(repository_def=definitions.get_repository_def())
-    (request,) = definitions.resolve_schedule_def("daily_refresh").evaluate_tick(context).run_requests
+    (request,) = tick_of(definitions, "daily_refresh").run_requests
     definitions.resolve_job_def("build_snapshot").execute_in_process(
         request.run_config | QUIET, partition_key=month
     )

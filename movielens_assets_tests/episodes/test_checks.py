@@ -7,6 +7,7 @@ import pytest
 from movielens_assets.episodes import checks
 from movielens_assets.episodes.parquet import parquet_file
 from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.episodes.records import find_episodes
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, plan_for, read_source, write_log
 
 T = JANUARY_2001
@@ -14,7 +15,12 @@ JANUARY = [(1, 1 + step % 25, 2 + step % 3, T + step) for step in range(30)]
 
 
 def failing(episodes):
-    return {check.__name__: problem for check in checks.CHECKS if (problem := check(episodes).problem)}
+    findings = {check.__name__: check(episodes) for check in checks.CHECKS}
+    return {
+        name: " ".join([found.problem, *map(str, found.hints)])
+        for name, found in findings.items()
+        if found.problem
+    }
 
 
 @pytest.fixture
@@ -25,7 +31,6 @@ def build(tmp_path):
     return build
 
 
-@pytest.mark.slow
 def test_those_that_data_can_fail(build):
     assert failing(build(JANUARY)) == {}
     assert list(failing(build(JANUARY[:-1]))) == ["no_ratings_lost"]
@@ -39,21 +44,21 @@ def test_those_that_data_can_fail(build):
 
 def test_those_that_only_a_fault_can_fail(tmp_path):
     plan = plan_for(tmp_path / "store", write_log(tmp_path / "log", JANUARY), "2001-01")
-    (job, [(_, bucket)]), pointer = plan.tasks(), plan.pointer("2001-01", 0)
+    job, [(_, bucket)] = plan.tasks()
+    record = find_episodes(job.store)
     store, batch = job.store, job.join(bucket)
-    sound = EpisodeReader(store, pointer).manifest
+    sound = EpisodeReader(store, record).manifest
     backwards = parquet_file(replace(batch, timestamps=batch.timestamps[::-1].copy()))
     file = sound.files[0].model_copy(
         update=vars(store.put_file("episodes", sound.version, "part.parquet", backwards))
     )
     store.commit(sound.model_copy(update={"files": (file,), "steps": 29}))
-    assert failing(EpisodeReader(store, pointer)) == {
+    assert failing(EpisodeReader(store, record)) == {
         "ratings_accounted_for": "1 ratings are not accounted for.",
         "time_runs_forward": "29 steps go back in time.",
     }
 
 
-@pytest.mark.slow
 def test_those_of_the_whole_store(build, tmp_path):
     ratings = [*JANUARY, (1, 31, 3, T + 40 * DAY)]
     store = build(ratings, month="2001-01").store

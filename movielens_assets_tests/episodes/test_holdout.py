@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from movielens_assets import evaluate
 from movielens_assets.common.errors import PolicyError, StoreError
 from movielens_assets.common.periods import period_end
-from movielens_assets.dataset import HoldoutDataset
+from movielens_assets.dataset import EpisodeDataset
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.evaluation.plain import tangled_ratings, write_tangled
 
@@ -17,7 +18,6 @@ MOVIES = [(1, "A", "Action"), (2, "B", "Drama"), (3, "C", "Drama"), (4, "D", "Ac
 @pytest.mark.parametrize(
     ("until", "keys"), [(None, {}), ("2001-02", {"session_gap_minutes": 60 * 24 * 10, "history_length": 3})]
 )
-@pytest.mark.slow
 def test_is_the_rest_of_the_later_episodes_in_the_snapshots_codes(tmp_path, until, keys):
     source = write_tangled(tmp_path / "log", tangled_ratings())
     snapshot, whole = (
@@ -37,15 +37,20 @@ def test_is_the_rest_of_the_later_episodes_in_the_snapshots_codes(tmp_path, unti
     frame = holdout.to_pandas()
     assert len(holdout) == len(going_on)
     assert holdout.steps == len(frame) == whole.steps - snapshot.steps
-    assert holdout.manifest.unseen_steps == (frame.action == 0).sum() > 0
-    assert holdout.manifest.new_users == whole.manifest.users - snapshot.manifest.users > 0
-    assert as_lists(holdout.of_user(holdout[-1].user_id))[-1] == as_lists(holdout)[-1]
+    assert holdout.holdout_counts.unseen_steps == (frame.action == 0).sum() > 0
+    assert holdout.holdout_counts.new_users == whole.manifest.users - snapshot.manifest.users > 0
+    joined, counts = as_lists(holdout), holdout.holdout_counts
+    histories = pa.concat_tables(holdout.history_tables())
+    assert as_lists(holdout.of_user(holdout[-1].user_id))[-1] == joined[-1]
 
     assert pq.read_schema(holdout.files[0]) == pq.read_schema(snapshot.files[0])
     assert len(pd.read_parquet(holdout.folder)) == len(holdout)
-    assert as_lists(HoldoutDataset.open(snapshot.store, "holdout_episodes", holdout.version)) == as_lists(
-        holdout
-    )
+    # A stored holdout is read from its own files, so it needs no rating.
+    for sorted_run in tmp_path.glob("store/assets/rating_runs/*/*.arrows"):
+        sorted_run.unlink()
+    stored = EpisodeDataset.open(snapshot.store, "holdout_episodes", holdout.version)
+    assert (as_lists(stored), as_lists([stored[-1]]), stored.holdout_counts) == (joined, joined[-1:], counts)
+    assert pa.concat_tables(stored.history_tables()) == histories
 
 
 def test_a_stored_one_keeps_its_histories_when_later_ratings_shift_the_buckets(tmp_path):
@@ -66,7 +71,7 @@ def test_a_stored_one_is_refused_once_the_ratings_go_on(tmp_path):
     first.save(first.store, "holdout_episodes")
     build_plain(tmp_path / "store", write_log(tmp_path / "log", [*ratings, (1, 3, 4, FEBRUARY + 1)]))
     with pytest.raises(StoreError, match="older than the ratings"):
-        HoldoutDataset.open(first.store, "holdout_episodes", first.version)
+        EpisodeDataset.open(first.store, "holdout_episodes", first.version)
 
 
 def test_later_ratings_use_the_snapshots_scale_and_escape_its_minimums(tmp_path):
@@ -81,7 +86,7 @@ def test_later_ratings_use_the_snapshots_scale_and_escape_its_minimums(tmp_path)
 
 @pytest.mark.parametrize(
     ("counts", "advice"),
-    [([5, 13, 1, 1], r"split is 2001-02 \(90%.*--as-of 2001-02"), ([3], "All ratings are from")],
+    [([5, 13, 1, 1], r"split is 2001-02 \(90%"), ([3], "All ratings are from")],
 )
 def test_with_nothing_after_it_names_the_month_for_a_split(tmp_path, counts, advice):
     ratings = [

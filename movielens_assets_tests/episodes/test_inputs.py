@@ -7,7 +7,7 @@ import pytest
 from movielens_assets import load_episodes
 from movielens_assets.common.errors import RecipeError, SourceError
 from movielens_assets.episodes import checks
-from movielens_assets.store import Store
+from movielens_assets.store import BuildLog, Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference
 
@@ -79,7 +79,7 @@ def test_the_very_same_rating_twice_is_one_step_and_counted(build, tmp_path):
 def test_contradicting_ratings_are_refused(build, tmp_path):
     with pytest.raises(SourceError, match=f"User 7 gave movie 5 two different ratings, 4 and 2.*{T}"):
         build([(7, 5, 4, T), (7, 1, 3, T), (7, 5, 2, T)])
-    assert Store(tmp_path / "store").partitions("episodes") == []
+    assert BuildLog(Store(tmp_path / "store")).periods == []
 
 
 @pytest.mark.parametrize(

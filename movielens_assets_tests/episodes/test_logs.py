@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from movielens_assets.common.errors import MovieLensError, SourceError, StoreError
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.description import describe_reading
-from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.ratings.strays import stray_ratings
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, write_log
@@ -113,7 +113,7 @@ def test_a_view_and_a_purchase_in_one_second_are_two_steps(tmp_path, keys, view)
     log = write_csv(tmp_path / "log", user="ann", item="hat", event=["purchase", "view", "view"], ts=NOON)
     episodes = build_plain(tmp_path / "store", log, **keys)
     assert episodes.of_user("ann")[0].rewards.tolist() == [view, 1]
-    assert episodes.pointer.duplicates == 1 and episodes.allows_repeats
+    assert episodes.record.counts.duplicates == 1 and episodes.allows_repeats
     assert episodes.to_pandas()[["user_id", "movie_id"]].to_numpy().tolist() == [["ann", "hat"]] * 2
     assert (
         episodes.movies.movie_id.tolist() == ["hat"] == episodes.encoders.movie_encoder.decode([1]).tolist()
@@ -194,7 +194,7 @@ def test_a_store_keeps_its_period(tmp_path):
 
 
 def reading(tmp_path, **keys):
-    return SourceReading(
+    return SourceReader(
         Store(tmp_path / "store"), str(tmp_path / "log"), Recipe().updated(keys), bucket_rows=500
     )
 

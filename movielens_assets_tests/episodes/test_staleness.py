@@ -1,9 +1,9 @@
 import shutil
 
 import pytest
-from movielens_assets.episodes.accepted import Reading
 
 from movielens_assets.episodes.staleness import outdated_snapshots
+from movielens_assets.ratings.raw_tables import last_read_tables
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, read_source, write_log
 
@@ -32,8 +32,7 @@ def built(tmp_path_factory):
         ({"users": [USERS[0], (2, "M", 25, 1, "02460"), USERS[2]]}, ["2001-02", "2001-03"]),
     ],
 )
-@pytest.mark.slow
 def test_only_snapshots_whose_rows_changed_are_outdated(built, tmp_path, change, months):
     shutil.copytree(built / "store", tmp_path / "store")
     read_source(tmp_path / "store", write_log(built / "log", **FILES | change))
-    assert list(outdated_snapshots(Reading.latest(Store(tmp_path / "store")))) == months
+    assert list(outdated_snapshots(last_read_tables(Store(tmp_path / "store")))) == months

@@ -14,7 +14,7 @@ from movielens_assets.common.errors import DamagedFileError, SourceError
 from movielens_assets.common.ids import id_column
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings import ingest
-from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.sources import pieces
 from movielens_assets.store import CODE_VERSIONS, Pointer, Store
 from movielens_assets.store.files import LocalFiles
@@ -83,7 +83,7 @@ def states_of(log, kind, steps):
 
 
 def ingested(store, log, bucket_rows=40, **keys):
-    raw = SourceReading(Store(store), str(log), Recipe().updated(keys), bucket_rows=bucket_rows).ratings
+    raw = SourceReader(Store(store), str(log), Recipe().updated(keys), bucket_rows=bucket_rows).ratings
     raw.store.publish(Pointer(asset="raw_ratings", version=raw.version))
     return raw
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.loss import loss_between
-from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, write_log
 
@@ -24,7 +24,7 @@ logs = st.lists(rating, min_size=1, max_size=30, unique=True)
 def test_the_loss_is_that_of_users_and_movies(before, after, rows_before, rows_after):
     with tempfile.TemporaryDirectory() as folder:
         old, new = (
-            SourceReading(
+            SourceReader(
                 Store(folder), str(write_log(Path(folder, name), log)), Recipe(), bucket_rows=rows
             ).ratings
             for name, log, rows in (("before", before, rows_before), ("after", after, rows_after))

@@ -1,4 +1,4 @@
-"""A damaged or missing pointer is named, and following its advice mends the store."""
+"""A damaged record is named, and following its advice mends the store."""
 
 import os
 import shutil
@@ -13,7 +13,6 @@ from movielens_assets.cli.main import main
 from movielens_assets.common.errors import DamagedFileError
 from movielens_assets_tests.building import COMMAND, DAY, JANUARY_2001, build_plain, run_command, write_log
 
-pytestmark = pytest.mark.slow
 RATINGS = [(1, 1, 4, JANUARY_2001), (1, 2, 3, JANUARY_2001 + 40 * DAY)]
 
 
@@ -36,22 +35,24 @@ def command(store, *arguments):
     return CliRunner().invoke(main, [*arguments, "--store", str(store)], catch_exceptions=False)
 
 
-@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("{")], ids=["missing", "damaged"])
-def test_the_newest_pointer(built, store, harm):
+def test_the_newest_build_record(built, store):
     version = load_episodes(store).version
-    harm(store / "current/episodes/2001-02.json")
-    with pytest.raises(DamagedFileError, match=r"2001-02\.json is .*--as-of 2001-02"):
+    record = max(store.glob("builds/*"))
+    record.write_text("{")
+    with pytest.raises(DamagedFileError, match=f"{record.name} is damaged.*2001-02"):
         load_episodes(store)
-    assert "2001-02.json is" in command(store, "list").output
+    assert f"--store {store} --as-of 2001-02" in command(store, "list").output
     assert command(store, "prune", "--superseded", "--yes").exit_code == 0
-    assert load_episodes(store, version=version).steps == 2
+    assert record.exists() and (store / "assets/episodes" / version).exists()
+    assert load_episodes(store, "2001-01").steps == 1
     build_plain(store, built[0], "2001-02")
     assert load_episodes(store).version == version
 
 
-def test_a_superseded_versions_listing(built, store):
+def test_a_superseded_versions_record(built, store):
     version = built[1].version
-    (store / f"history/episodes/2001-02/{version}.json").write_text("{")
+    (record,) = store.glob(f"builds/*{version}.json")
+    record.write_text("{")
     with pytest.raises(DamagedFileError, match="prune --superseded"):
         load_episodes(store, version=version)
     assert f"{version}.json is damaged" in command(store, "list").output
@@ -67,6 +68,7 @@ def test_a_pointer_that_no_build_rewrites_is_pruned(store):
     assert not pointer.exists()
 
 
+@pytest.mark.slow
 def test_a_dry_run_on_a_read_only_store(store):
     if os.geteuid():
         pytest.skip("a read-only mount needs root")
@@ -87,6 +89,7 @@ def test_a_dry_run_on_a_read_only_store(store):
     assert "superseded episodes" in subprocess.check_output(arguments, text=True)
 
 
+@pytest.mark.slow
 def test_a_path_with_the_characters_of_an_address(built, tmp_path):
     store = tmp_path / "a%20b?c#d"
     run_command("build", built[0], "--store", store)

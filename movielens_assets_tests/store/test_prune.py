@@ -37,7 +37,6 @@ def test_only_leftovers_go_by_default(tmp_path):
     assert prune(tmp_path).stdout == "Nothing to remove.\n"
 
 
-@pytest.mark.slow
 def test_superseded_versions_go_when_asked_unless_something_uses_them(tmp_path):
     unused, trained_on, extended = (build_plain(tmp_path, "demo", seed=seed) for seed in (1, 2, 3))
     earlier_month = build_plain(tmp_path, "demo", "2023-02")

@@ -11,8 +11,11 @@ from pathlib import Path
 import pytest
 
 from movielens_assets import load_episodes
-from movielens_assets.store.prune import plan_removals
-from movielens_assets_tests.building import run_command
+from movielens_assets.ratings.raw_tables import built_tables, store_recipe
+from movielens_assets.store import BuildLog, Store
+from movielens_assets.store.prune import plan_removals, remove
+from movielens_assets.store.records import FORMAT_VERSION
+from movielens_assets_tests.building import as_lists, run_command
 from movielens_assets_tests.reference import assert_matches_reference
 
 CANDIDATE_VERSION = "32618ae5e9f558e7"
@@ -80,3 +83,22 @@ def test_format_2_recommends_as_it_did_and_is_built_on(format_2):
     assert lists.score.tolist() == pytest.approx(before["score"], abs=0.001)
     run_command("build", log, "--store", store, "--source-moved", "--set", "history_length=2")
     assert_matches_reference(load_episodes(store), log, history_length=2, ids="text")
+
+
+@pytest.mark.parametrize("archive", ["format-1.zip", "format-2.zip"])
+def test_an_upgrade_and_a_prune_change_nothing_that_is_read(tmp_path, archive):
+    shutil.unpack_archive(Path(__file__).with_name(archive), tmp_path)
+    store = Store(tmp_path / "store")
+
+    def contents():
+        log = BuildLog(store)
+        opened = [load_episodes(store.url, entry.period, entry.episodes) for entry in log.versions()]
+        described = [(each.as_of, each.recipe, each.record.counts, as_lists(each)) for each in opened]
+        return described, log.current, store_recipe(store), built_tables(store).versions
+
+    before = contents()
+    BuildLog(store).upgrade()
+    assert store.fields("store.json")["format_version"] == FORMAT_VERSION
+    remove(store, plan_removals(store, superseded=False))
+    assert not (tmp_path / "store/current/episodes").exists()
+    assert contents() == before

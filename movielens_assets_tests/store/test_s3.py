@@ -9,11 +9,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
 import pytest
-from movielens_assets.episodes.accepted import accept_recipe, accepted_recipe
 
 from movielens_assets import load_episodes
 from movielens_assets.common.errors import StoreError
 from movielens_assets.config.recipe import Recipe
+from movielens_assets.episodes.publish import publish_recipe
+from movielens_assets.ratings.raw_tables import store_recipe
 from movielens_assets.store import Pointer, Store
 from movielens_assets.store.leases import lease
 from movielens_assets.store.records import StoreInfo
@@ -47,13 +48,13 @@ def test_a_record_that_is_being_rewritten_reads_as_the_old_or_the_new(bucket):
 
 def test_two_writers_lose_no_field(bucket):
     store = Store(f"{bucket}/writers")
-    info = StoreInfo(source="demo", label="demo", synthetic=True, first_month="2023-01")
+    info = StoreInfo(source="demo", label="demo", synthetic=True, first_period="2023-01")
     with ThreadPoolExecutor() as pool:
-        recipes = pool.submit(lambda: [accept_recipe(store, Recipe(seed=seed)) for seed in range(30)])
+        recipes = pool.submit(lambda: [publish_recipe(store, Recipe(seed=seed)) for seed in range(30)])
         for _ in range(30):
             store.put("store.json", info)
         recipes.result()
-    assert (store.info(), accepted_recipe(store)) == (info, Recipe(seed=29))
+    assert (store.info(), store_recipe(store)) == (info, Recipe(seed=29))
 
 
 @pytest.fixture

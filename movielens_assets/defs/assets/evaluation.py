@@ -71,7 +71,7 @@ def evaluation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
     def holdout_episodes(
         context: dg.AssetExecutionContext, config: HoldoutConfig, episodes: EpisodeDataset
     ) -> dg.MaterializeResult[EpisodeDataset]:
-        """The holdout has the ratings after the snapshot, in its codes. Their states know what came before."""
+        """The holdout has the ratings after the snapshot, in its codes and with whole histories."""
         with explained(context):
             holdout = episodes.holdout(config.until)
             holdout.save(holdout.store, "holdout_episodes")  # so that describing it needs no second join

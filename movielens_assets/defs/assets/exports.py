@@ -113,9 +113,10 @@ def export_assets(graph: Graph) -> list[dg.AssetsDefinition]:
             "truncations": ("bool", ["episodes.terminated"]),
         }
         place = "the path" if episodes.store.folder else "the path of a local copy"
+        call = f"minari.load_dataset({manifest.dataset_id!r})"
         usage = {
             "dataset_id": manifest.dataset_id,
-            "load_with": f"minari.load_dataset({manifest.dataset_id!r}), with MINARI_DATASETS_PATH set to {place}",
+            "load_with": f"{call}, with MINARI_DATASETS_PATH set to {place}",
         }
         yield result(Export(episodes.store, manifest), _export_metadata(manifest, columns, graph) | usage)
 

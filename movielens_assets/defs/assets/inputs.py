@@ -151,7 +151,8 @@ def _base_recipe(stored: Recipe | None, config: RecipeConfig) -> Recipe:
 
 def _keeps_its_recipe(context: dg.AssetExecutionContext, graph: Graph) -> bool:
     """Tell whether the run made a recipe, and left its `keep` on."""
-    given = context.run.run_config.get("ops", {}).get(graph.op("recipe"), {})
+    ops: Any = context.run.run_config.get("ops", {})
+    given = ops.get(graph.op("recipe"), {})
     return "recipe" in graph.selected(context) and RecipeConfig(**given.get("config", {})).keep
 
 

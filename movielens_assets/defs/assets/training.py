@@ -75,7 +75,7 @@ def training_assets(graph: Graph) -> list[dg.AssetsDefinition]:
 
     @dg.asset(**graph.asset("training_report", group="policies", inputs=["policies"]))
     def training_report(context: dg.AssetExecutionContext, policies: Policies) -> dg.MaterializeResult[Any]:
-        """The report has the policies' learning curves over seeds, their final scores and a page to explore."""
+        """The report has the policies' learning curves, their final scores and a page to explore."""
         from movielens_assets.policies.curves import build_report
 
         with explained(context):
