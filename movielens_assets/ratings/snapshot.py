@@ -14,8 +14,8 @@ from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.first_seen import FirstSeen
 from movielens_assets.ratings.legacy import upgraded_fields
 from movielens_assets.ratings.raw import BucketPlace, RawRatings
-from movielens_assets.ratings.totals import PeriodTotals
 from movielens_assets.ratings.raw_tables import last_read_tables
+from movielens_assets.ratings.totals import PeriodTotals
 from movielens_assets.store import Manifest, Store, version_of
 
 Result = TypeVar("Result")

@@ -228,20 +228,3 @@ def test_show_prints_a_screenful_unless_asked_for_all(tmp_path):
     assert len(lines()) <= 24 < 100 < len(lines("--all"))
     assert lines()[-1] == lines("--all")[-1]
     assert "83 earlier step(s)" in lines()[1]
-
-
-def test_show_prints_a_screenful_unless_asked_for_all(tmp_path):
-    build_plain(
-        tmp_path / "store", write_log(tmp_path / "log", [(7, n, 4, JANUARY_2001 + n) for n in range(100)])
-    )
-
-    def lines(*flags):
-        return (
-            CliRunner()
-            .invoke(main, ["show", "7", "--store", str(tmp_path / "store"), *flags])
-            .stdout.splitlines()
-        )
-
-    assert len(lines()) <= 24 < 100 < len(lines("--all"))
-    assert lines()[-1] == lines("--all")[-1]
-    assert "83 earlier step(s)" in lines()[1]

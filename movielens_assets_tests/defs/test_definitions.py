@@ -225,14 +225,3 @@ def test_the_job_builds_what_the_core_functions_do(tmp_path):
     assert by_job.record.model_dump(exclude=of_the_run) == by_core.record.model_dump(exclude=of_the_run)
     assert (by_job.manifest, by_job.encoders) == (by_core.manifest, by_core.encoders)
     assert by_job.part_count > 1
-
-
-@pytest.mark.slow
-def test_the_job_builds_what_the_core_functions_do(tmp_path):
-    keys = {"session_gap_minutes": 30, "min_movie_ratings": 20, "ties": "file"}
-    by_job = build_with_dagster(tmp_path / "job", "demo", "2023-06", bucket_rows=5000, **keys)
-    by_core = build_plain(tmp_path / "core", "demo", "2023-06", bucket_rows=5000, **keys)
-    of_the_run = {"run_id", "published"}
-    assert by_job.record.model_dump(exclude=of_the_run) == by_core.record.model_dump(exclude=of_the_run)
-    assert (by_job.manifest, by_job.encoders) == (by_core.manifest, by_core.encoders)
-    assert by_job.part_count > 1

@@ -77,6 +77,6 @@ def test_a_reading_that_succeeds_keeps_its_recipe(store):
 
 def test_a_refused_build_from_another_place_leaves_the_stores_source(store, tmp_path):
     other = write_log(tmp_path / "other", [*RATINGS, (2, 1, 4, JANUARY_2001)], users=USERS)
-    with pytest.raises(MovieLensError, match="unknown_ids=keep under ops.recipe.config.set"):
+    with pytest.raises(MovieLensError, match=r"unknown_ids=keep under ops\.recipe\.config\.set"):
         run(store, period="2001-01", source={"location": str(other), "moved": True})
     assert Store(store).info().source == str(tmp_path / "log")

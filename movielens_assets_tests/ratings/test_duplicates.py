@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from movielens_assets.common.errors import SourceError
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.loss import loss_between
-from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.sources import pieces
 from movielens_assets.store import Pointer, Store
@@ -33,7 +33,7 @@ def write(folder, files, columns=COLUMNS, index=False):
 
 def read(log, bucket_rows=1000, **keys):
     store = Store(log.with_name("store"))
-    raw = SourceReading(store, str(log), Recipe().updated(keys), bucket_rows=bucket_rows).ratings
+    raw = SourceReader(store, str(log), Recipe().updated(keys), bucket_rows=bucket_rows).ratings
     store.publish(Pointer(asset="raw_ratings", version=raw.version))
     return raw
 
