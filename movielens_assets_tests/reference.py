@@ -132,6 +132,8 @@ def reference_episodes(
 
     actions = by_first_rating(ratings, "movie_id")
     lowest, highest = rating_range or (ratings.rating.min(), ratings.rating.max())
+    if lowest < 0 and not rating_range:
+        lowest, highest = 0, ratings.rating.abs().max()
     if lowest == highest:
         lowest = 0
     features = pd.DataFrame(index=ratings.user_id.unique())

@@ -40,7 +40,7 @@ def parse_period(text: str, unit: PeriodUnit | None = None) -> str:
         if unit_of(text) != expected:
             raise MovieLensError(
                 f"{text} is a {unit_of(text)}, but this store has a snapshot for each {expected}. Write "
-                f"{_FORMS[expected]}, or build a new store with --period {unit_of(text)}."
+                f"{_FORMS[expected]}, or build a new store whose period is {unit_of(text)}."
             )
         with suppress(ValueError):
             return str(np.datetime64(text))

@@ -47,7 +47,7 @@ def ingest_ratings(
     store: Store,
     source: Source,
     schema: LogSchema,
-    period: PeriodUnit = "month",
+    period_unit: PeriodUnit = "month",
     *,
     on_cluster: bool = False,
     before_commit: Callable[[], None] = lambda: None,
@@ -60,7 +60,7 @@ def ingest_ratings(
         store: The store to write to.
         source: The source's files.
         schema: How to read them.
-        period: Whether snapshots are by month or by day.
+        period_unit: Whether snapshots are by month or by day.
         on_cluster: Whether to use the Ray that is running, and not threads.
         before_commit: This is called once the files are read. It may raise, to refuse what was read.
         allow_strays: Whether to accept a few ratings that lie far from all others.
@@ -70,10 +70,10 @@ def ingest_ratings(
     parsed = _parse(store, source, schema, on_cluster, bucket_rows)
     before_commit()
     log = _merge_if_many(SortedRunWriter(store, schema, bucket_rows), parsed, runner)
-    version = raw_version(log.pieces, log.to_read, period, source.table_numbers)
+    version = raw_version(log.pieces, log.to_read, period_unit, source.table_numbers)
     manifest = store.find(ASSET, version, RawManifest)
     if manifest is None:
-        collector = StatisticsCollector(store, CleaningRules.of(schema, source.table_numbers), period)
+        collector = StatisticsCollector(store, CleaningRules.of(schema, source.table_numbers), period_unit)
         ranges = user_ranges(log.to_read, bucket_rows)
         statistics = collector.collect(log, ranges, runner)
         manifest = _commit(collector, version, parsed, log, ranges, statistics)

@@ -23,7 +23,7 @@ VALUES = {
     "ties": ["file", "movie_id"],
     "seed": [3],
     "same_time": ["visible"],
-    "min_user_ratings": [4],
+    "min_user_ratings": [3],
     "min_movie_ratings": [4],
     "session_gap_minutes": [10, 60_000],
     "rating_range": [[0, 10]],
@@ -44,8 +44,11 @@ MARCH = JANUARY_2001 + 59 * DAY
 SNAPSHOTS = {"month": "2001-02", "day": "2001-02-28"}
 
 # Later rows bring new ids and labels that sort before the earlier ones, and other spellings of those.
-WHOLE_IDS = [20, 21, 22, 23, 24, 25, 26, 27], [1, 2, 2**40]
-TEXT_IDS = ["u20", "u21", "22", "023", "Zed", "u25", "u26", "u27"], ["U20", "0022", "23", "1", "A"]
+WHOLE_IDS = [20, 21, 22, 23, 24, 25, 26, 27], [*range(1, 20), 2**40]
+TEXT_IDS = (
+    ["u20", "u21", "22", "023", "Zed", "u25", "u26", "u27"],
+    ["U20", "0022", "23", "1", *"ABCDEFGHIJKLMNOP"],
+)
 LABELS = {
     "age": (["35", "25", ""], ["7", "25.0", "100"]),
     "gender": (["m", "X"], ["M", "F", "x"]),
@@ -53,11 +56,12 @@ LABELS = {
 }
 
 
-def random_rows(random, ids, recipe, is_later):
+def random_rows(random, ids, recipe, is_later, has_repeats=True):
     count = 90 if is_later else 45
 
     def choose(earlier, later):
-        return random.choice(np.array([*earlier, *later] if is_later else earlier, object), count)
+        values = [*earlier, *later, *later] if is_later else earlier  # so that later spellings are commonest
+        return random.choice(np.array(values, object), count)
 
     # Both ends of the boundary have rows, and a visit goes on across it.
     seconds = (
@@ -67,8 +71,6 @@ def random_rows(random, ids, recipe, is_later):
     )
     fractions = choose([""], [".5", ".000000001"])
     rows = pd.DataFrame({"user_id": choose(*ids), "movie_id": choose(*ids)})
-    if not is_later and random.random() < 0.5:  # then only later ratings repeat a movie
-        rows = rows.drop_duplicates().reindex(range(count))
     rows["timestamp"] = [
         f"{MARCH + second}{fraction}" for second, fraction in zip(seconds, fractions, strict=True)
     ]
@@ -79,9 +81,12 @@ def random_rows(random, ids, recipe, is_later):
     rows["chance"] = choose([0.5, 0.25], [1, 1e-6])
     for name, labels in LABELS.items():
         rows[name] = choose(*labels)
-    rows = rows.dropna().drop_duplicates(["user_id", "movie_id", "timestamp"])
-    # Some rows come twice, and some again under another order.
-    rows = pd.concat([rows.assign(order_id="a"), rows[:6].assign(order_id=["a", "b"] * 3)])
+    rows = rows.drop_duplicates(["user_id", "movie_id", "timestamp"]).assign(order_id="a")
+    if has_repeats:
+        rows = pd.concat([rows, rows[:3].assign(order_id="b")])
+    else:
+        rows = rows.drop_duplicates(["user_id", "movie_id"])
+    rows = pd.concat([rows, rows[3:6]])
     return rows.sample(frac=1, random_state=random)
 
 
@@ -130,7 +135,7 @@ def assert_later_rows_change_nothing(folder, recipe, seed):
     random = np.random.default_rng(seed)
     ids = [WHOLE_IDS, TEXT_IDS][random.integers(2)]
     unit = ["month", "day"][random.integers(2)]
-    earlier = random_rows(random, ids, recipe, is_later=False)
+    earlier = random_rows(random, ids, recipe, is_later=False, has_repeats=seed % 2 == 0)
     later = random_rows(random, ids, recipe, is_later=True)
     log = Path(folder, "log")
     write_tables(log, ids, recipe, has_users_file=random.random() < 0.3)

@@ -27,7 +27,7 @@ def logs(
 ):
     times = st.sampled_from([start + second for second in seconds])
     rating = st.tuples(
-        st.sampled_from(USER_IDS), st.sampled_from(MOVIE_IDS), st.sampled_from([0.5, 2, 3.5, 5]), times
+        st.sampled_from(USER_IDS), st.sampled_from(MOVIE_IDS), st.sampled_from([-6, 0.5, 2, 3.5, 5]), times
     )
     return st.lists(rating, min_size=1, max_size=40, unique_by=unique_by)
 
