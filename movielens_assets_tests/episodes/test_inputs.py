@@ -11,8 +11,6 @@ from movielens_assets.store import BuildLog, Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference
 
-pytestmark = pytest.mark.slow
-
 T = JANUARY_2001
 MOVIES = [(1, "One", "Drama"), (5, "Five", "Comedy|Drama")]
 USERS = [(1, "F", 25, 3, "02460")]

@@ -20,8 +20,7 @@ from movielens_assets_tests.episodes.test_parquet import assert_readers_agree
 from movielens_assets_tests.episodes.test_properties import GENRES, recipes
 from movielens_assets_tests.reference import assert_matches_reference
 
-slow = pytest.mark.slow
-few = settings(max_examples=5)  # each example is two or three Dagster runs
+few = settings(max_examples=5)  # each example is two or three builds
 USER_IDS = ["0132", "132", "A1B2C3", "Zoë", "7c9e6679-7425-40de-944b-e07fc1f90ae7"]
 MOVIE_IDS = ["B00007", "9", "10", "010", "1" * 21, "a,b", "B00008"]
 MOVIES = [(movie, f"Movie {movie}", genres) for movie, genres in zip(MOVIE_IDS, GENRES, strict=True)]
@@ -50,7 +49,6 @@ def built(ratings, day=None, check=False, bucket_rows=7, **recipe):
         return episodes.version, as_lists(episodes), episodes.encoders
 
 
-@slow
 @settings(max_examples=8)
 @given(logs(), recipes, st.randoms())
 def test_any_log_matches_the_reference_in_any_order_of_rows(ratings, recipe, random):
@@ -59,7 +57,6 @@ def test_any_log_matches_the_reference_in_any_order_of_rows(ratings, recipe, ran
     assert built(random.sample(ratings, len(ratings)), bucket_rows=20, **recipe) == first
 
 
-@slow
 @few
 @given(logs(), logs(NOON + 2 * DAY), recipes)
 def test_later_days_change_no_earlier_snapshot_and_no_code(ratings, later, recipe):
@@ -69,7 +66,6 @@ def test_later_days_change_no_earlier_snapshot_and_no_code(ratings, later, recip
     assert grown[: len(known := before[2].movie_encoder.movie_ids)] == known
 
 
-@slow
 @few
 @given(logs(), st.data())
 def test_a_state_holds_nothing_of_its_own_time_or_later(ratings, data):
@@ -90,7 +86,6 @@ def write_csv(folder, name="ratings.csv", **columns):
     return folder
 
 
-@slow
 def test_fractions_of_a_second_order_the_steps_and_their_states(tmp_path):
     rows = [(1, movie, 1, f"2001-01-01 11:27:43.{movie}00") for movie in (4, 1, 3, 2)]
     episodes = build_plain(
@@ -104,7 +99,6 @@ def test_fractions_of_a_second_order_the_steps_and_their_states(tmp_path):
     assert episode.propensities is None and not episodes.allows_repeats
 
 
-@slow
 @pytest.mark.parametrize(
     ("keys", "view"),
     [({"events": {"view": 0.25, "purchase": 1}}, 0.25), ({"columns": {"rating": "none"}}, 1)],
@@ -120,7 +114,6 @@ def test_a_view_and_a_purchase_in_one_second_are_two_steps(tmp_path, keys, view)
     )
 
 
-@slow
 def test_without_users_each_row_is_an_episode(tmp_path):
     rows = {
         "item": [2, 1, 1, 1],
@@ -140,7 +133,6 @@ def test_without_users_each_row_is_an_episode(tmp_path):
     assert_readers_agree(episodes)
 
 
-@slow
 def test_codes_keep_their_meaning_when_a_log_gains_text_ids(tmp_path):
     log = write_csv(tmp_path / "log", user=1, item=[10, 9, 100], ts=NOON)
     before = build_plain(tmp_path / "store", log).encoders
@@ -153,7 +145,6 @@ def test_codes_keep_their_meaning_when_a_log_gains_text_ids(tmp_path):
     before.check_extended_by(after)
 
 
-@slow
 def test_further_columns_are_features_and_blanks_are_code_0(tmp_path):
     log = write_csv(tmp_path / "log", buyer=["b", "a", "c"], item=["x", "y", "y"], ts=NOON + np.arange(3))
     write_csv(
@@ -170,7 +161,6 @@ def test_further_columns_are_features_and_blanks_are_code_0(tmp_path):
     ]
 
 
-@slow
 def test_repeats_are_allowed_past_one_percent_or_on_request(tmp_path):
     log = write_csv(
         tmp_path / "log", user=1, item=[*range(99), 0, 1], ts=[*range(NOON, NOON + 100), NOON + 40 * DAY]
@@ -182,7 +172,6 @@ def test_repeats_are_allowed_past_one_percent_or_on_request(tmp_path):
     assert excluded.version != two.version
 
 
-@slow
 def test_a_store_keeps_its_period(tmp_path):
     log, store = write_csv(tmp_path / "log", user=1, item=[1, 2], ts=[NOON, NOON + DAY]), tmp_path / "store"
     assert build_plain(store, log, "2001-01-01", period="day").steps == 1
@@ -279,7 +268,6 @@ def test_the_ratings_decide_whether_a_catalogues_digits_are_text(tmp_path):
     assert reading(tmp_path).movies.table["movie_id"].to_pylist() == ["0132"]
 
 
-@slow
 @pytest.mark.realdata
 @pytest.mark.parametrize(
     ("name", "header", "keys", "counts"),

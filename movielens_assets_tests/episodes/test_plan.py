@@ -35,7 +35,6 @@ def test_parts_that_dont_add_up_are_not_published(tmp_path, fault):
         plan.manifest([first, second])
 
 
-@pytest.mark.slow
 def test_only_keys_that_matter_change_the_version(tmp_path):
     def version(**keys):
         return build_plain(tmp_path, "demo", **keys).version
@@ -75,6 +74,7 @@ def test_snapshots_and_versions_open_by_name(tmp_path):
             load_episodes(tmp_path, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "program",
     [

@@ -13,8 +13,7 @@ from movielens_assets.common.errors import RecipeError
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference, reference_episodes
 
-pytestmark = pytest.mark.slow
-few = settings(max_examples=12)  # each example is a Dagster run or three
+few = settings(max_examples=12)  # each example is up to three builds
 USER_IDS = [1, 2, 3, 40, 2**40]
 MOVIE_IDS = [1, 2, 3, 5, 8, 13, 9_000_000_000]
 GENRES = ["Action", "Action|Drama", "Comedy", "Drama|War", "(no genres listed)", "War", "Comedy|Action"]

@@ -30,7 +30,6 @@ EDITIONS = {  # steps, episodes, rated movies, catalogue
     ],
     ids=str,
 )
-@pytest.mark.slow
 def test_demo(tmp_path, demo_folder, recipe):
     assert_matches_reference(
         build_plain(tmp_path, "demo", bucket_rows=9_000, **recipe), demo_folder, **recipe

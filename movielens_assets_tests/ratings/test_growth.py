@@ -124,7 +124,6 @@ def test_any_changes_give_what_one_plain_reading_does(kind, steps):
             assert content(grown) == content(plain)
 
 
-@pytest.mark.slow
 @settings(max_examples=3, phases=[Phase.generate])  # shrinking would take hundreds of builds
 @given(changes, st.sampled_from(["file", "hash"]))
 def test_any_changes_give_the_episodes_and_version_of_one_build(steps, ties):
