@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.periods import PeriodUnit, unit_of
@@ -15,7 +15,6 @@ from movielens_assets.ratings.blocks import UserRange
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.cleaning import CleaningRules, clean_bucket
 from movielens_assets.ratings.first_seen import FirstSeen
-from movielens_assets.ratings.legacy import upgraded_fields
 from movielens_assets.ratings.sorted_runs import BlockSpan, SortedRun, locate_ranges, read_sorted_rows
 from movielens_assets.ratings.totals import PeriodTotals
 from movielens_assets.sources import FileColumns
@@ -90,8 +89,6 @@ class RawManifest(Manifest):
     overlaps: tuple[Overlap, ...] = ()
     overlapping: int = 0
     rating_counts: tuple[tuple[float, int], ...] = ()
-
-    _upgrade = model_validator(mode="before")(upgraded_fields)
 
 
 def raw_version(

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeVar
 
-from pydantic import model_validator
-
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.periods import parse_period, period_end
 from movielens_assets.common.threads import map_in_threads
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.first_seen import FirstSeen
-from movielens_assets.ratings.legacy import upgraded_fields
 from movielens_assets.ratings.raw import BucketPlace, RawRatings
 from movielens_assets.ratings.raw_tables import last_read_tables
 from movielens_assets.ratings.totals import PeriodTotals
@@ -26,8 +23,6 @@ class SnapshotManifest(Manifest):
 
     last_period: str
     keeps_file_order: bool
-
-    _upgrade = model_validator(mode="before")(upgraded_fields)
 
 
 @dataclass(frozen=True)

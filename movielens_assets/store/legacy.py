@@ -23,6 +23,11 @@ REPLACED_FOLDERS = (
 )
 
 _RENAMED_FIELDS = {"first_month": "first_period"}
+_RENAMED_FIELDS_OF_ASSET = {
+    "raw_ratings": {"months": "periods", "runs": "sorted_runs", "scale": "rating_counts"},
+    "ratings_as_of": {"last_month": "last_period"},
+}
+_ALL_USERS = (0, 2**63 - 1)
 _RAW_ASSETS = ("raw_users", "raw_movies", "raw_ratings")
 
 
@@ -30,14 +35,26 @@ def upgraded_fields(fields: Fields, format_version: int) -> Fields:
     """Give a record of an earlier format the fields that it would have today."""
     if format_version == 1:
         fields = _from_format_1(fields)
-    return {_RENAMED_FIELDS.get(name, name): value for name, value in fields.items()}
+    renamed = _RENAMED_FIELDS | _RENAMED_FIELDS_OF_ASSET.get(fields.get("asset", ""), {})
+    return {renamed.get(name, name): value for name, value in fields.items()}
 
 
 def _from_format_1(fields: Fields) -> Fields:
     """Format 1 kept an asset's own facts under `details`, and named files within their version."""
     for file in fields.get("files", ()):
         file |= file["details"] | {"key": f"assets/{fields['asset']}/{fields['version']}/{file['name']}"}
+    if fields.get("asset") == "raw_ratings" and "files" in fields:
+        fields["stored_buckets"] = [_bucket_of_file(file) for file in fields["files"] if "first_time" in file]
     return {**fields.get("details", {}), **fields}
+
+
+def _bucket_of_file(file: Fields) -> Fields:
+    """Describe a bucket of format 1, which had a file of its own, as a sorted run of one block."""
+    block = (*_ALL_USERS, file["size"], file["checksum"])
+    return {
+        "spans": [{"key": file["key"], "offset": 0, "blocks": [block], "file": None}],
+        "range": {"users": _ALL_USERS, "first_time": file["first_time"], "has_duplicates": False},
+    }
 
 
 class OldBuild(NamedTuple):

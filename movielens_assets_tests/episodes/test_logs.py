@@ -178,7 +178,7 @@ def test_a_store_keeps_its_period(tmp_path):
     assert build_plain(store, log).as_of == "2001-01-02"
     with pytest.raises(MovieLensError, match=r"snapshot for each day\. Write YYYY-MM-DD"):
         build_plain(store, log, "2001-01")
-    with pytest.raises(StoreError, match="For --period month, build into a new --store"):
+    with pytest.raises(StoreError, match="For one each month, build into a new store"):
         build_plain(store, log, period="month")
 
 

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from movielens_assets.episodes import parquet, publish
+from movielens_assets.episodes import parquet
 from movielens_assets_tests.building import JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference
 
@@ -25,13 +25,8 @@ def assert_readers_agree(episodes):
 @pytest.mark.parametrize(
     "recipe", [{}, {"observation": "candidate", "ending": "terminated"}, {"history_length": 500}], ids=str
 )
-@pytest.mark.slow
 def test_readers_agree_over_many_pages(tmp_path, monkeypatch, recipe):
     monkeypatch.setattr(parquet, "_PAGE_VALUES", 101)
-    # Ray's workers wouldn't see the small pages.
-    monkeypatch.setattr(
-        publish, "run_tasks", lambda label, task, job, items: [task(job, item) for item in items]
-    )
     assert_readers_agree(build_plain(tmp_path, "demo", "2023-04", bucket_rows=12_000, **recipe))
 
 

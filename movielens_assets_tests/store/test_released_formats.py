@@ -102,3 +102,7 @@ def test_an_upgrade_and_a_prune_change_nothing_that_is_read(tmp_path, archive):
     remove(store, plan_removals(store, superseded=False))
     assert not (tmp_path / "store/current/episodes").exists()
     assert contents() == before
+
+
+def test_the_buckets_of_format_1_hold_the_later_ratings(released):
+    assert len(load_episodes(released[0], "2001-01").holdout().to_pandas()) == 12
