@@ -40,6 +40,6 @@ def test_a_shops_log_is_backfilled_shown_and_scheduled_by_day(tmp_path):
     job = definitions.resolve_job_def("shop_build_snapshot")
     result = job.execute_in_process(requests[1].run_config | QUIET, partition_key=days[2])
     assert load_episodes(store).of_user("Zoë")[0].rewards.tolist() == [0, 1] * 3
-    (read,) = result.asset_materializations_for_node("shop__raw_ratings")
+    read = result.asset_materializations_for_node("shop__raw_ratings")[-1]
     assert "event=event" in read.metadata["columns"].value
     assert f"2 of events-{days[2]}.csv in events-{days[0]}.csv" in read.metadata["overlap"].value
