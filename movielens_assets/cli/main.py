@@ -1,5 +1,6 @@
 """The entry point. A subcommand's module is imported only when it runs, so `--help` is instant."""
 
+import gc
 import logging
 import os
 import signal
@@ -72,6 +73,8 @@ class LazyGroup(click.Group):
 @click.version_option(package_name="movielens-assets")
 def main() -> None:
     """Turn interaction logs, such as MovieLens, into versioned offline-RL episodes."""
+    # Imports make many objects and no garbage, and frequent collections would look through them in vain.
+    gc.set_threshold(100_000, 50, 100)
     # The product's own notices, such as a download's licence, and none of its libraries'.
     notices = logging.getLogger("movielens_assets")
     notices.setLevel(logging.INFO)

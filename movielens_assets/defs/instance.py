@@ -1,20 +1,24 @@
 """The Dagster instance that keeps a store's runs."""
 
 import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
+import yaml
 
 from movielens_assets.store import Store, digest
 from movielens_assets.store.choice import DEFAULT_PARENT
 from movielens_assets.store.prune import DRAFT_PREFIX
 
+_EVENT_LOG = "event_log.db"
 # The command's output goes to its terminal; capturing it as well would start two more processes.
-_OVERRIDES = {
+_COMMAND_SETTINGS = {
     "telemetry": {"enabled": False},
     "compute_logs": {
         "module": "dagster._core.storage.noop_compute_log_manager",
@@ -47,14 +51,23 @@ def dagster_home(store: Store) -> Iterator[Path]:
 @contextmanager
 def open_instance(store: Store) -> Iterator[dg.DagsterInstance]:
     """Open the Dagster instance that keeps a store's runs."""
-    with dagster_home(store) as home, _open(home) as instance:
-        yield instance
+    with ExitStack() as stack:
+        home = stack.enter_context(dagster_home(store))
+        # A history that an earlier release began has a database for each run, and goes on that way.
+        settings = _COMMAND_SETTINGS | (_one_event_log(str(home)) if (home / _EVENT_LOG).exists() else {})
+        # Dagster connects anew for each event, and SQLite flushes a database to disk whenever its last
+        # connection closes. A connection that stays open meanwhile saves those flushes.
+        for database in [*home.glob(_EVENT_LOG), *home.glob("history/runs.db")]:
+            stack.enter_context(closing(sqlite3.connect(database))).execute(
+                "PRAGMA schema_version"
+            ).fetchall()
+        yield stack.enter_context(dg.DagsterInstance.local_temp(str(home), overrides=settings))
 
 
-@contextmanager
-def _open(home: Path) -> Iterator[dg.DagsterInstance]:
-    with dg.DagsterInstance.local_temp(str(home), overrides=_OVERRIDES) as instance:
-        yield instance
+def _one_event_log(folder: object) -> dict[str, Any]:
+    """Return the setting that keeps all events in one database. By default each run makes its own."""
+    storage = {"module": "dagster._core.storage.event_log", "class": "ConsolidatedSqliteEventLogStorage"}
+    return {"event_log_storage": storage | {"config": {"base_dir": folder}}}
 
 
 def _create(home: Path) -> None:
@@ -63,7 +76,9 @@ def _create(home: Path) -> None:
         draft = Path(parent, "home")
         draft.mkdir()
         shutil.copyfile(str(files(__package__) / "dagster.yaml"), draft / "dagster.yaml")
-        with _open(draft):
-            pass
+        with (draft / "dagster.yaml").open("a", encoding="utf-8") as settings:
+            # The file names no path, so that the store can be moved.
+            settings.write("\n" + yaml.safe_dump(_one_event_log({"env": "DAGSTER_HOME"})))
+        dg.DagsterInstance.local_temp(str(draft), _COMMAND_SETTINGS | _one_event_log(str(draft))).dispose()
         with suppress(OSError):  # a rival was first
             draft.rename(home)

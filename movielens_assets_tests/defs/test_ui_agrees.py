@@ -10,8 +10,10 @@ from movielens_assets import MovieLensError, load_episodes
 from movielens_assets.cli.main import main
 from movielens_assets.common.periods import current_period
 from movielens_assets.definitions import build_definitions
+from movielens_assets.defs.instance import open_instance
 from movielens_assets.episodes.checks import CHECKS, STORE_CHECKS
 from movielens_assets.sources import open_source
+from movielens_assets.store import Store
 from movielens_assets_tests.building import (
     DAY,
     JANUARY_2001,
@@ -103,7 +105,7 @@ def test_a_mistake_heads_the_run_and_leaves_the_checks_alone(definitions, instan
 def test_the_commands_refused_file_is_a_failed_run(tmp_path):
     log = write_log(tmp_path / "log", [(1, 3, "five", JANUARY_2001)])
     run_command("build", log, "--store", tmp_path / "store", expect=1)
-    with dg.DagsterInstance.from_config(str(tmp_path / "store" / "dagster-runs")) as instance:
+    with open_instance(Store(tmp_path / "store")) as instance:
         (failed,) = instance.get_runs()
     assert (failed.is_failure, "line 2" in failed.tags["error"]) == (True, True)
 
