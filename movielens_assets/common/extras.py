@@ -4,7 +4,12 @@ from importlib.util import find_spec
 
 from movielens_assets.common.errors import MovieLensError
 
-_MODULES = {"rllib": ("torch", "tree", "lz4"), "minari": ("minari", "h5py", "PIL"), "d3rlpy": ("d3rlpy",)}
+_MODULES = {
+    "rllib": ("torch", "tree", "lz4"),
+    "minari": ("minari", "h5py", "PIL"),
+    "d3rlpy": ("d3rlpy",),
+    "delta": ("deltalake",),
+}
 
 
 class MissingExtraError(MovieLensError, ImportError):

@@ -1,9 +1,10 @@
-"""The log schema: which column of a ratings file plays which role, and how a source's values are read."""
+"""Says which column of a log plays which role, and how a source's values are read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+# As the value of `columns.<role>`, this says that no column plays the role.
 NONE = "none"
 # The recipe's name for each role that it can give a column.
 RECIPE_KEYS = {
@@ -13,41 +14,61 @@ RECIPE_KEYS = {
     "timestamp": "time",
     "propensity": "propensity",
 }
+# The recipe's keys that change how the ratings are read, and those that change how any table is read.
+RATINGS_KEYS = ("columns", "events", "ids", "encoding", "duplicates", "incomplete_rows")
+READING_KEYS = (*RATINGS_KEYS, "user_columns", "movie_columns")
 
 
 @dataclass(frozen=True)
 class LogSchema:
-    """How to read a source. The defaults read MovieLens, and any log whose columns have usual names."""
+    """Says how to read a source. The defaults read MovieLens, and any log whose columns have usual names.
 
-    # The recipe's keys of the same names.
+    Most attributes are the recipe's keys of the same names. The last two are learned from the source.
+
+    Attributes:
+        text_ids: Which of `user_id` and `movie_id` the ratings have shown to be text.
+        profile_columns: Those of `user_columns` that are read from the log. That is all of them if the source
+            has no users file, and otherwise none.
+    """
+
     columns: Mapping[str, str] = field(default_factory=dict)
     events: Mapping[str, float] | None = None
     ids: str = "fitted"
     encoding: str | None = None
     duplicates: str = "drop"
+    incomplete_rows: str = "error"
     user_columns: Sequence[str] = ()
     movie_columns: Sequence[str] = ()
-    # Which of `user_id` and `movie_id` the ratings have shown to be text.
     text_ids: tuple[str, ...] = ()
-    # Those of `user_columns` that the ratings files hold: all, where there is no users file.
     profile_columns: Sequence[str] = ()
 
     def is_text(self, role: str) -> bool:
+        """Say whether the ids of `user_id` or `movie_id` are read as text."""
         return (self.ids == "text" or role in self.text_ids) and self.given(role) != NONE
 
     def given(self, role: str) -> str | None:
+        """Return what the recipe gives for a role: a column's name or position, `NONE`, or None."""
         return self.columns.get(RECIPE_KEYS.get(role, ""))
 
+    def position(self, role: str) -> int | None:
+        """Return the index of a role's column, if the recipe gives its position. Positions count from 1."""
+        given = self.given(role)
+        if given and given.isdecimal() and int(given) > 0:
+            return int(given) - 1
+        return None
+
     def ratings_keys(self) -> dict[str, Any]:
-        """The keys that reading the ratings uses, where they differ from their defaults."""
-        keys, defaults = ("columns", "events", "ids", "encoding", "duplicates"), LogSchema()
-        return {key: getattr(self, key) for key in keys if getattr(self, key) != getattr(defaults, key)}
+        """Return the keys that reading the ratings uses, where they differ from their defaults."""
+        defaults = LogSchema()
+        values = {key: getattr(self, key) for key in RATINGS_KEYS}
+        return {key: value for key, value in values.items() if value != getattr(defaults, key)}
 
     @property
     def has_users(self) -> bool:
+        """Whether the log has users. Without them, each row is an episode."""
         return self.given("user_id") != NONE
 
     @property
     def drops_duplicates(self) -> bool:
-        """Whether rows that agree in every column count once. Without users, every row is an episode."""
+        """Whether rows that agree in every column count once."""
         return self.duplicates == "drop" and self.has_users

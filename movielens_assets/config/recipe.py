@@ -1,8 +1,6 @@
-"""Every setting that changes the episodes."""
+"""Defines the recipe, which holds every setting that changes the episodes."""
 
 import codecs
-import json
-import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import field, fields
@@ -14,13 +12,20 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Strict,
 from pydantic.dataclasses import dataclass
 
 from movielens_assets.common.errors import RecipeError
-from movielens_assets.config.log_schema import LogSchema
+from movielens_assets.config.assignments import parse_assignment, spell_value
+from movielens_assets.config.log_schema import READING_KEYS, LogSchema
 from movielens_assets.store import JsonArtifact
 
 
 def _unset_by(*words: str) -> BeforeValidator:
-    """TOML has no null, so an optional key is cleared by a word."""
-    return BeforeValidator(lambda value: None if isinstance(value, str) and value.lower() in words else value)
+    """Let these words stand for None, because TOML has no null."""
+
+    def unset(value: object) -> object:
+        if isinstance(value, str) and value.lower() in words:
+            return None
+        return value
+
+    return BeforeValidator(unset)
 
 
 def _whole(least: int, most: int) -> Any:
@@ -34,27 +39,39 @@ def _rising(ends: list[float] | None) -> list[float] | None:
 
 
 def _codec(name: str | None) -> str | None:
+    """Give the standard name of a text encoding."""
+    if not name:
+        return name
     try:
-        return name and "".encode(name).decode(name) + codecs.lookup(name).name
+        "".encode(name)  # unlike a lookup, this refuses codecs that aren't for text, such as hex
     except LookupError:
         raise ValueError from None
+    return codecs.lookup(name).name
 
 
 def _as_list(names: object) -> object:
-    """`--set` takes `a,b` for a list of names."""
-    if isinstance(names, str):
-        return [] if names.lower() == "none" else [name.strip() for name in names.strip("[]").split(",")]
-    return names
+    """Read the text `a,b` as a list of names, and `none` as an empty list."""
+    if not isinstance(names, str):
+        return names
+    if names.lower() == "none":
+        return []
+    return [name.strip() for name in names.strip("[]").split(",")]
+
+
+def _position_as_text(column: object) -> object:
+    """Let a column's position be a number, as in `columns.user = 2`."""
+    return str(column) if type(column) is int else column
 
 
 _Number = Annotated[float, Strict()]
 _Name = Annotated[str, Field(min_length=1)]
 _Names = Annotated[list[_Name], Field(description="a list of columns' names"), BeforeValidator(_as_list)]
-_READING_KEYS = ("columns", "events", "ids", "encoding", "duplicates", "user_columns", "movie_columns")
+_Column = Annotated[_Name, BeforeValidator(_position_as_text)]
 _Role = Literal["user", "movie", "time", "rating", "propensity"]
 
 
 def _roles(columns: dict[str, str]) -> dict[str, str]:
+    """Put `columns` in one form, so that recipes which mean the same are equal."""
     given = {role: name for role, name in sorted(columns.items()) if name != "fitted"}
     given |= {role: "none" for role, name in given.items() if name.lower() == "none"}
     if "none" in (given.get("movie"), given.get("time")):
@@ -64,8 +81,17 @@ def _roles(columns: dict[str, str]) -> dict[str, str]:
 
 @dataclass(frozen=True, config=ConfigDict(allow_inf_nan=False, extra="forbid"))
 class Recipe(JsonArtifact):
-    """The settings of one build, which docs/recipe.md explains. A description completes "KEY must be"."""
+    """Holds the settings of one build. docs/reference/recipe.md explains each key.
 
+    A recipe is immutable. `updated` and `with_assignments` make a changed copy, and explain any mistake.
+
+    Example:
+        >>> recipe = Recipe().updated({"history_length": 20, "columns.user": "buyer"})
+        >>> recipe.assignments()
+        ['history_length=20', 'columns.user=buyer']
+    """
+
+    # Each description completes the sentence "Recipe key KEY must be ...".
     observation: Literal["history", "candidate"] = "history"
     history_length: Annotated[int, _whole(1, 1_000_000)] = 10
     ties: Literal["hash", "file", "movie_id"] = "hash"
@@ -91,8 +117,8 @@ class Recipe(JsonArtifact):
     ] = None
     repeats: Literal["fitted", "allow", "exclude"] = "fitted"
     columns: Annotated[
-        dict[_Role, _Name],
-        Field(description="a column's name for user, movie, time, rating or propensity"),
+        dict[_Role, _Column],
+        Field(description="a column's name or position for user, movie, time, rating or propensity"),
         AfterValidator(_roles),
     ] = field(default_factory=dict)
     events: Annotated[
@@ -110,9 +136,18 @@ class Recipe(JsonArtifact):
         AfterValidator(_codec),
     ] = None
     duplicates: Literal["drop", "keep"] = "drop"
+    incomplete_rows: Literal["error", "drop"] = "error"
 
     def updated(self, values: Mapping[str, Any]) -> Self:
-        """A key with a dot, such as `columns.user`, changes one entry of its table."""
+        """Return a copy with these keys changed.
+
+        Args:
+            values: The new value of each key. A key with a dot, such as `columns.user`, changes one entry of
+                its table.
+
+        Raises:
+            RecipeError: A key is unknown, or can't take its value.
+        """
         merged = self.to_dict()
         for key, value in values.items():
             table, dot, entry = key.partition(".")
@@ -124,90 +159,72 @@ class Recipe(JsonArtifact):
             return type(self)(**merged)
         except ValidationError as error:
             key = str(error.errors()[0]["loc"][0])
-            raise RecipeError(_mistake(key, merged[key])) from None
+            raise RecipeError(_describe_mistake(key, merged[key])) from None
 
     def with_assignments(self, assignments: Iterable[str]) -> Self:
-        """Apply KEY=VALUE texts, as typed after `--set`."""
-        return self.updated(dict(map(_parse_assignment, assignments)))
+        """Return a copy that is changed by texts of the form KEY=VALUE."""
+        return self.updated(dict(map(parse_assignment, assignments)))
 
     @classmethod
     def from_file(cls, path: Path) -> Self:
+        """Read a recipe from a TOML file."""
         try:
             return cls().updated(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        except (OSError, ValueError, RecipeError) as error:
+        except RecipeError as error:
+            raise RecipeError(f"Can't use the recipe {path}: {error.problem}", *error.hints) from error
+        except (OSError, ValueError) as error:
             raise RecipeError(f"Can't use the recipe {path}: {error}") from error
 
     @classmethod
     def given(cls, path: Path | None, assignments: Iterable[str]) -> Self:
-        """From `--recipe` and `--set`."""
-        return (cls.from_file(path) if path else cls()).with_assignments(assignments)
+        """Start from a TOML file, or else from the defaults, and apply KEY=VALUE texts."""
+        base = cls.from_file(path) if path else cls()
+        return base.with_assignments(assignments)
 
     def log_schema(self) -> LogSchema:
-        """The keys that say how to read the source."""
-        return LogSchema(**{key: self.to_dict()[key] for key in _READING_KEYS})
+        """Return the keys that say how to read the source."""
+        return LogSchema(**{key: getattr(self, key) for key in READING_KEYS})
 
     def episode_keys(self) -> dict[str, Any]:
-        """The keys that the joins read. The others reach the episodes through their inputs."""
+        """Return the keys that the joins read. The others reach the episodes through their inputs."""
         keys = ["observation", "history_length", "ties", "same_time", "session_gap_minutes", "ending"]
-        return {key: getattr(self, key) for key in keys + ["seed"] * (self.ties == "hash")}
+        if self.ties == "hash":
+            keys.append("seed")
+        return {key: getattr(self, key) for key in keys}
 
     def assignments(self) -> list[str]:
-        """The keys that differ from their defaults, as `--set` takes them."""
+        """List the keys that differ from their defaults, as KEY=VALUE texts."""
         defaults = Recipe().to_dict()
         changed = {key: value for key, value in self.to_dict().items() if value != defaults[key]}
-        changed.update({f"columns.{role}": name for role, name in changed.pop("columns", {}).items()})
-        return [f"{key}={_spelled(value)}" for key, value in changed.items()]
+        for role, name in changed.pop("columns", {}).items():
+            changed[f"columns.{role}"] = name
+        return [f"{key}={spell_value(value)}" for key, value in changed.items()]
 
     def changes_to(self, later: "Recipe") -> str:
-        """The keys in which a later recipe differs, with both values."""
-        old, new = self.to_dict(), later.to_dict()
+        """Describe the keys in which a later recipe differs, with both values."""
+        old = self.to_dict()
+        new = later.to_dict()
         return ", ".join(
-            f"{key} from {_spelled(old[key])} to {_spelled(new[key])}" for key in old if old[key] != new[key]
+            f"{key} from {spell_value(old[key])} to {spell_value(new[key])}"
+            for key in old
+            if old[key] != new[key]
         )
 
     def changes(self) -> str:
+        """Describe the keys that differ from their defaults, on one line."""
         return " ".join(self.assignments())
 
 
-def _spelled(value: object) -> str:
-    if value is None:
-        return "none"
-    if isinstance(value, dict):
-        keys = (key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml(key) for key in value)
-        return (
-            "{"
-            + ",".join(f"{key}={_toml(each)}" for key, each in zip(keys, value.values(), strict=True))
-            + "}"
-        )
-    return value if isinstance(value, str) else _toml(value)
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-
-
-def _mistake(key: str, value: object) -> str:
+def _describe_mistake(key: str, value: object) -> str:
+    """Say why a key or its value was refused."""
     keys = [each.name for each in fields(Recipe)]
     if key not in keys:
         close = get_close_matches(key, keys, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}."
         return f"Unknown recipe key {key!r}. {hint}"
     kind = get_type_hints(Recipe, include_extras=True)[key]
-    expected = (
-        kind.__metadata__[0].description if hasattr(kind, "__metadata__") else " or ".join(kind.__args__)
-    )
+    if hasattr(kind, "__metadata__"):
+        expected = kind.__metadata__[0].description
+    else:
+        expected = " or ".join(kind.__args__)
     return f"Recipe key {key} must be {expected}, not {value!r}."
-
-
-def _parse_assignment(assignment: str) -> tuple[str, object]:
-    key, equals, text = (part.strip() for part in assignment.partition("="))
-    if not equals:
-        raise RecipeError(f"{assignment!r} is not KEY=VALUE.")
-    if key in ("extend_encoders", "encoding") or key.startswith("columns."):  # these may look like numbers
-        return key, text.strip("\"'")
-    if key == "rating_range" and "," in text:
-        text = f"[{text.strip('[]()')}]"
-    try:
-        return key, tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key, text

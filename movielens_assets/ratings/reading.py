@@ -86,7 +86,7 @@ class SourceReader:
                 "raw_ratings": self.ratings.version,
             },
             loss=self._tolerated_loss(source_shrank),
-            description=describe_reading(self.source, self.ratings),
+            description=describe_reading(self.source, self.ratings, self._schema),
         )
         if not self._has_moved:
             check_source(self._store, self.source.location)  # another source's build may have ended meanwhile

@@ -1,4 +1,4 @@
-"""A synthetic year of ratings in the layout of MovieLens 1M, so that a first run needs no network."""
+"""Generates a synthetic year of ratings in the layout of MovieLens 1M, for a first build offline."""
 
 from functools import cache
 from pathlib import Path
@@ -9,7 +9,9 @@ from movielens_assets.common.arrays import Array
 
 FIRST_MONTH = "2023-01"
 
-_USERS, _MOVIES, _MONTHS = 500, 300, 12
+_USERS = 500
+_MOVIES = 300
+_MONTHS = 12
 _MOVIES_AT_START = 135
 _SERIES_LENGTH = 3
 _DAY = 86_400
@@ -24,7 +26,14 @@ _NOUNS = "Harbour Orchard Comet Lantern Glacier Café Labyrinth Meadow Submarine
 
 
 def write_demo(folder: Path) -> None:
-    """Write the demo's `ratings.dat`, `users.dat` and `movies.dat` into `folder`."""
+    """Write the demo's `ratings.dat`, `users.dat` and `movies.dat` into a folder.
+
+    Args:
+        folder: Where to write them. It is made if it is missing, and files of these names are replaced.
+
+    Example:
+        >>> write_demo(Path("demo-files"))  # doctest: +SKIP
+    """
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in demo_files().items():
         (folder / name).write_bytes(content)
@@ -32,6 +41,7 @@ def write_demo(folder: Path) -> None:
 
 @cache
 def demo_files() -> dict[str, bytes]:
+    """Generate the content of the demo's files, by name. It is the same on every machine."""
     # Unlike Generator, RandomState promises the same numbers in every NumPy release.
     random = np.random.RandomState(2023)
     genres = _movie_genres(random)
@@ -51,7 +61,7 @@ def demo_files() -> dict[str, bytes]:
 
 
 def _movie_genres(random: np.random.RandomState) -> Array:
-    """One to three genres for each movie; the parts of a series share the first."""
+    """Give each movie one to three genres. The parts of a series share the first."""
     genres = np.zeros((_MOVIES, _GENRE_COUNT), bool)
     movies = np.arange(_MOVIES)
     genres[movies, movies // _SERIES_LENGTH % _GENRE_COUNT] = True
@@ -62,30 +72,32 @@ def _movie_genres(random: np.random.RandomState) -> Array:
 
 
 def _favourite_genres(random: np.random.RandomState) -> Array:
+    """Give each user up to three favourite genres."""
     favourites = np.zeros((_USERS, _GENRE_COUNT), bool)
     favourites[np.arange(_USERS)[:, None], random.randint(_GENRE_COUNT, size=(_USERS, 3))] = True
     return favourites
 
 
 def _arrival_months(random: np.random.RandomState, count: int, at_start: int) -> Array:
-    """`at_start` arrive in the first month, and the rest in equal shares over the others."""
+    """Draw the month of each arrival. `at_start` come in the first, and the rest evenly over the others."""
     later = 1 + np.arange(count - at_start) % (_MONTHS - 1)
     return random.permutation(np.concatenate([np.zeros(at_start, np.int64), later]))
 
 
 def _visits(random: np.random.RandomState) -> tuple[Array, Array, Array]:
-    """The user, step and time of every rating. Users come back for sittings, and rate in bursts."""
+    """Draw the user, step and time of every rating. Users come back for sittings, and rate in bursts."""
     joined = _arrival_months(random, _USERS, at_start=104)
-    sittings = 3 + (random.random_sample(_USERS) * random.random_sample(_USERS) * (34 - 2 * joined)).astype(
-        int
-    )
+    keenness = random.random_sample(_USERS) * random.random_sample(_USERS)
+    sittings = 3 + (keenness * (34 - 2 * joined)).astype(int)
     owner = np.repeat(np.arange(_USERS), sittings)
     is_first = np.diff(owner, prepend=-1) > 0
     latest = np.where(is_first, _MONTH_STARTS[joined[owner] + 1], _MONTH_STARTS[-1]) - _DAY
     start = random.randint(_MONTH_STARTS[joined[owner]], latest, dtype=np.int64)
     lengths = random.randint(4, 14, size=len(owner))
     users = np.repeat(owner, lengths)
-    elapsed = np.cumsum(random.randint(5, 240, size=len(users)) * (random.random_sample(len(users)) < 0.7))
+    pauses = random.randint(5, 240, size=len(users))
+    is_after_pause = random.random_sample(len(users)) < 0.7
+    elapsed = np.cumsum(np.where(is_after_pause, pauses, 0))
     times = np.repeat(start - elapsed[np.cumsum(lengths) - lengths], lengths) + elapsed
     times = times[np.lexsort((times, users))]
     steps = np.arange(len(users)) - np.searchsorted(users, users)
@@ -103,9 +115,10 @@ def _choices(
     release: Array,
     liking: Array,
 ) -> Array:
-    """Each rating's movie, drawn by popularity, by taste, and by what the user rated last."""
+    """Draw each rating's movie by popularity, by taste, and by what the user rated last."""
     popularity = 1 / (4 + random.permutation(_MOVIES))
     appeal = (popularity * (1 + 14 * liking)).astype(np.float32)
+    # How much likelier each movie is after each other one. The last row is for a user's first step.
     follows = np.ones((_MOVIES + 1, _MOVIES), np.float32)
     follows[:-1] += 5 * (genres[:, None, :] & genres[None, :, :]).any(axis=2)
     has_sequel = np.flatnonzero(np.arange(1, _MOVIES + 1) % _SERIES_LENGTH)
@@ -120,7 +133,8 @@ def _choices(
         active = users[rows]
         odds = (appeal[active] * follows[previous[active]] * is_out[months[rows]]).cumsum(axis=1)
         chosen = (odds > (0.9999 * draws[rows] * odds[:, -1]).astype(np.float32)[:, None]).argmax(axis=1)
-        movies[rows] = previous[active] = chosen
+        movies[rows] = chosen
+        previous[active] = chosen
         appeal[active, chosen] = 0
     return movies
 

@@ -14,8 +14,8 @@ import xxhash
 
 from movielens_assets.common.arrays import Array, spans, strings, to_numpy
 from movielens_assets.common.ids import id_keys, mix
-from movielens_assets.sources import numbers
 from movielens_assets.sources.columns import header_key
+from movielens_assets.sources.values import as_text
 
 # The key of each such column starts with this, among the columns that a reader hands over.
 DETAIL = "detail."
@@ -73,6 +73,8 @@ def _hash_values(column: pa.Array) -> Array:
         if column.null_count < len(column):
             hashes[to_numpy(column.is_valid())] = _hash_values(column.drop_null())
         return hashes
+    if len(column) == 0 or (pa.types.is_struct(kind) and kind.num_fields == 0):
+        return np.zeros(len(column), np.uint64)
     if isinstance(kind, pa.BaseExtensionType):
         return _hash_values(column.storage)
     if pa.types.is_dictionary(kind):
@@ -122,11 +124,11 @@ def _hash_texts(column: pa.Array) -> Array:
         column = column.cast(pa.binary())
     encoded = column.dictionary_encode()
     try:
-        distinct = numbers.as_text(encoded.dictionary)
+        distinct = as_text(encoded.dictionary)
     except pa.ArrowInvalid:
         # These bytes aren't UTF-8. The line-by-line reader spells them in the same way.
         escaped = [data.decode(errors="backslashreplace") for data in encoded.dictionary.to_pylist()]
-        distinct = numbers.as_text(strings(escaped))
+        distinct = as_text(strings(escaped))
     hashes = _hash_integers(id_keys(distinct))
     hashes[to_numpy(pc.binary_length(distinct)) == 0] = 0
     return hashes.take(to_numpy(encoded.indices))

@@ -17,7 +17,10 @@ _LICENCE = (
 
 
 def fetch_edition(name: str) -> Path:
-    """The edition's zip in the cache. A failed download leaves nothing there."""
+    """Return the path of an edition's zip in the cache, after downloading it if need be.
+
+    A failed download leaves nothing in the cache.
+    """
     # Imported here and below, so that a local source doesn't wait for them.
     import platformdirs
 
@@ -41,6 +44,7 @@ def fetch_edition(name: str) -> Path:
 
 
 def _download(name: str, url: str, path: Path) -> None:
+    """Download the archive, and put it in place only if it is whole."""
     import pooch
 
     progress = _Progress(f"Downloading {name}")
@@ -56,6 +60,7 @@ def _download(name: str, url: str, path: Path) -> None:
 
 
 def _cause(error: Exception, path: Path) -> str:
+    """Say in a few words why a download failed."""
     from requests import exceptions
 
     match error:
@@ -80,10 +85,12 @@ def _cause(error: Exception, path: Path) -> str:
 
 
 class _Progress:
-    """The part of tqdm's interface that pooch calls."""
+    """Reports a download's progress, through the part of tqdm's interface that pooch calls."""
 
     def __init__(self, label: str) -> None:
-        self.label, self.done, self.total = label, 0, 0
+        self.label = label
+        self.done = 0
+        self.total = 0
 
     def update(self, size: int) -> None:
         self.done += size
@@ -93,7 +100,7 @@ class _Progress:
             report(self.label, self.done, None)
 
     def reset(self) -> None:
-        """pooch calls this after the last byte, to fill the bar."""
+        """Do nothing. pooch calls this after the last byte, to fill a bar."""
 
     def close(self) -> None:
         size = self.total or self.done

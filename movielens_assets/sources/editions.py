@@ -1,15 +1,24 @@
-"""The editions that GroupLens publishes."""
+"""Lists the editions of MovieLens that GroupLens publishes."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Edition:
+    """Describes one edition.
+
+    Attributes:
+        title: Its name for people.
+        movies: The size of its catalogue.
+        first_month: The month of its first rating.
+        last_month: The month of its last rating.
+        checksum: That of its archive. None where GroupLens replaces the archive from time to time.
+    """
+
     title: str
     movies: int
     first_month: str
     last_month: str
-    # None where GroupLens replaces the archive from time to time.
     checksum: str | None = None
 
 

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from movielens_assets.common.arrays import Array, strings, to_numpy
 from movielens_assets.common.errors import SourceError
-from movielens_assets.sources import limits, numbers
+from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile
+from movielens_assets.sources.values import as_text
 
 # What programs write for a missing value, as `label_key` gives it.
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
@@ -87,7 +88,7 @@ def _first_times(spellings: list[str], indices: Array, times: Array) -> dict[str
 
 def label_text(column: pa.Array) -> pa.Array:
     """Convert a column to text, with null wherever a cell says that its value is missing."""
-    texts = numbers.as_text(column)
+    texts = as_text(column)
     is_missing = pc.is_in(pc.ascii_lower(texts), strings(sorted(MISSING)))
     return pc.if_else(is_missing, pa.nulls(len(texts), pa.string()), texts)
 

@@ -1,4 +1,4 @@
-"""What a source is called. Nothing here reads or downloads."""
+"""Turns what a user typed into a source's identity and name. Nothing here reads or downloads."""
 
 import os
 import re
@@ -13,7 +13,7 @@ S3 = "s3://"
 
 
 def source_location(spec: str) -> str:
-    """The identity of what the user typed: `demo`, an edition's name, an S3 prefix or an absolute path."""
+    """Return a source's identity: `demo`, an edition's name, an S3 prefix or an absolute path."""
     if spec == DEMO:
         return DEMO
     if not spec.strip() or "\0" in spec:
@@ -38,18 +38,22 @@ def source_location(spec: str) -> str:
 
 
 def source_name(location: str) -> str:
-    """A short name that is safe for a folder."""
-    name = re.sub(r"(?i)(\.(zip|gz|csv|tsv|txt|dat|data|parquet|pq))+$", "", Path(location).name)
+    """Make a short name that is safe for a folder."""
+    name = re.sub(
+        r"(?i)(\.(zip|gz|bz2|zst|csv|tsv|txt|dat|data|parquet|pq|jsonl|ndjson))+$", "", Path(location).name
+    )
     return re.sub(r"[^\w.-]+", "-", name)[:60].strip(".-") or "source"
 
 
 def known_first_month(location: str) -> str | None:
+    """Return the month of the first rating, if that is known without reading the source."""
     if location == DEMO:
         return demo.FIRST_MONTH
     return EDITIONS[location].first_month if location in EDITIONS else None
 
 
 def what_a_source_is() -> str:
+    """Write the sentence that lists the kinds of source, for error messages."""
     return (
         f"A source is a folder, a zip or a ratings file, on disk or at {S3}BUCKET/PATH; `demo`; or one of "
         f"{', '.join(EDITIONS)}."

@@ -1,4 +1,4 @@
-"""Reads the movies file."""
+"""Reads the movies table."""
 
 from dataclasses import replace
 
@@ -6,33 +6,44 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.common.arrays import one_array, strings, table_of, to_arrow, to_numpy
+from movielens_assets.common.arrays import lists_of, one_array, strings, table_of, to_arrow, to_numpy
 from movielens_assets.common.errors import SourceError
 from movielens_assets.config.log_schema import LogSchema
-from movielens_assets.sources import limits, numbers
-from movielens_assets.sources.columns import MOVIE_ID, Kind, header_key
+from movielens_assets.sources import limits
+from movielens_assets.sources.columns import (
+    MOVIE_ID_NAMES,
+    OTHER,
+    VAGUE_MOVIE_ID_NAMES,
+    TableKind,
+    header_key,
+)
 from movielens_assets.sources.files import SourceFile, SourceFiles
-from movielens_assets.sources.genres import FLAGS, genre_lists, genre_text, or_empty
+from movielens_assets.sources.genres import ML_100K_FLAGS, flag_columns, genre_lists, genre_text
 from movielens_assets.sources.labels import categories, label_text
-from movielens_assets.sources.tables import id_values, one_row_per_id, read_table
+from movielens_assets.sources.tables import id_values, one_row_per_id, read_table, table_blocks
+from movielens_assets.sources.values import as_text, or_empty
 from movielens_assets.tabular.delimited import Columns
 
 _NAMES = {
-    "movie_id": (*MOVIE_ID[:-4], "id", *MOVIE_ID[-4:]),
+    "movie_id": (*MOVIE_ID_NAMES, "id", *VAGUE_MOVIE_ID_NAMES),
     "title": ("title", "movietitle", "name", "moviename", "productname", "itemname", "movie", "film"),
     "genres": ("genres", "genre", "moviegenres", "moviegenre", "categories", "category", "class"),
 }
-_ML_100K = ("movie_id", "title", "release_date", "video_release_date", "imdb_url", *FLAGS)
-_KIND = Kind(
+_ML_100K_HEADER = ("movie_id", "title", "release_date", "video_release_date", "imdb_url", *ML_100K_FLAGS)
+_KIND = TableKind(
     _NAMES,
     required=("movie_id",),
-    unnamed={3: tuple(_NAMES), len(_ML_100K): _ML_100K},
+    assumed_headers={3: tuple(_NAMES), len(_ML_100K_HEADER): _ML_100K_HEADER},
     others_unless="genres",
 )
 
 
 def read_movies(source: SourceFiles, schema: LogSchema) -> pa.Table | None:
-    """`movie_id` in order, `title`, and `genres` as a list. `movie_columns` add `name=value` to it."""
+    """Read the movies table, or return None if the source has none.
+
+    The table has `movie_id`, by which it is sorted, `title`, and `genres` as a list. Each of the recipe's
+    `movie_columns` adds a label such as `brand=Acme` to that list.
+    """
     file = source.movies
     if file is None:
         if schema.movie_columns:
@@ -40,13 +51,12 @@ def read_movies(source: SourceFiles, schema: LogSchema) -> pa.Table | None:
                 "movie_columns names columns of a movies file, and the source has no such file."
             )
         return None
-    names = _NAMES | {"movie_id": (header_key(schema.given("movie_id") or "movieid"), *_NAMES["movie_id"])}
-    kind = replace(_KIND, names=names).with_columns(schema.movie_columns)
+    kind = _kind(schema)
     further = [name for name in kind.names if name not in _NAMES]
 
     def convert(columns: Columns) -> pa.Table:
         ids = id_values(columns, "movie_id", schema)
-        titles = or_empty(numbers.as_text(columns.get("title", pa.nulls(len(ids), pa.string()))))
+        titles = or_empty(as_text(columns.get("title", pa.nulls(len(ids), pa.string()))))
         labels = {name: label_text(columns[name]) for name in further}
         return table_of(movie_id=ids, title=titles, genres=genre_text(columns, len(ids)), **labels)
 
@@ -54,20 +64,39 @@ def read_movies(source: SourceFiles, schema: LogSchema) -> pa.Table | None:
     genres = genre_lists(file, one_array(table["genres"]))
     for name in further:
         genres = _with_labels(file, genres, name, categories(file, one_array(table[name]), name))
-    return one_row_per_id(file, table.select([0, 1]).append_column("genres", genres))
+    return one_row_per_id(file, table.select(["movie_id", "title"]).append_column("genres", genres))
+
+
+def ignored_movie_columns(file: SourceFile, schema: LogSchema) -> list[str]:
+    """List the columns of the movies table that reading it doesn't use."""
+    first = next(table_blocks(file, _kind(schema), schema), None)
+    if first is None:
+        return []
+    named = [key for key in first.header.positions if not key.startswith(OTHER)]
+    return first.header.names_except([*named, *flag_columns(first.opening)])
 
 
 def count_movies(file: SourceFile) -> int:
-    return len(read_table(file, _KIND, LogSchema(), lambda columns: table_of(id=columns["movie_id"])))
+    """Count the rows of a movies table, without validating them."""
+    return len(
+        read_table(file, _KIND, LogSchema(), lambda columns: table_of(id=as_text(columns["movie_id"])))
+    )
+
+
+def _kind(schema: LogSchema) -> TableKind:
+    """Describe the table. Its id may also have the name that the recipe gives to the log's."""
+    id_names = (header_key(schema.given("movie_id") or "movieid"), *_NAMES["movie_id"])
+    return replace(_KIND, names=_NAMES | {"movie_id": id_names}).with_columns(schema.movie_columns)
 
 
 def _with_labels(file: SourceFile, genres: pa.Array, name: str, values: pa.Array) -> pa.Array:
-    if len(values.drop_null().unique()) > limits.GENRES:
+    """Append `name=value` to the genres of each movie that has a value."""
+    present = values.drop_null()
+    if len(present.unique()) > limits.GENRES:
         raise SourceError(f"{file} has more than the limit of {limits.GENRES} different values of {name}.")
-    labels = pc.binary_join_element_wise(strings([name])[0], values.drop_null(), strings(["="])[0])
-    counts, added = to_numpy(genres.value_lengths()), to_numpy(values.is_valid())
-    rows = np.concatenate([np.repeat(np.arange(len(counts)), counts), np.flatnonzero(added)])
-    merged = pa.concat_arrays([genres.flatten(), labels]).take(to_arrow(np.argsort(rows, kind="stable")))
-    return pa.ListArray.from_arrays(
-        to_arrow(np.append(0, np.cumsum(counts + added)).astype(np.int32)), merged
-    )
+    labels = pc.binary_join_element_wise(strings([name])[0], present, strings(["="])[0])
+    genre_counts = to_numpy(genres.value_lengths())
+    has_value = to_numpy(values.is_valid())
+    movies = np.concatenate([np.repeat(np.arange(len(genres)), genre_counts), np.flatnonzero(has_value)])
+    by_movie = to_arrow(np.argsort(movies, kind="stable"))
+    return lists_of(pa.concat_arrays([genres.flatten(), labels]).take(by_movie), genre_counts + has_value)

@@ -1,136 +1,133 @@
-"""Reads a Parquet file in batches."""
+"""Cuts a Parquet file into blocks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import limits
-from movielens_assets.sources.columns import BadHeaderError, Kind
-from movielens_assets.sources.files import CellError, SourceFile
-from movielens_assets.tabular.delimited import BadValueError, Columns, Convert
+from movielens_assets.sources.blocks import ArrowBlock, arrow_blocks, match_header
+from movielens_assets.sources.columns import Header, TableKind
+from movielens_assets.sources.details import DETAIL
+from movielens_assets.sources.files import SourceFile
 
 if TYPE_CHECKING:
-    from pyarrow.parquet import FileMetaData
+    from pyarrow.parquet import FileMetaData, ParquetFile
 
-T = TypeVar("T")
-
-_BATCH_ROWS = 1 << 18
+_TEXT_ROW_BYTES = 32  # a block has about the rows that as many bytes of text would
 
 
-@dataclass(frozen=True)
-class ParquetBlock:
-    file: SourceFile
-    header: list[str]
-    positions: dict[str, int]
-    columns: Columns
-    first_row: int
+def parquet_blocks(
+    file: SourceFile, kind: TableKind, size: int, limit: int
+) -> Iterator[tuple[ArrowBlock, float]]:
+    """Yield blocks of about `size` bytes, each with the share of the file that has been read.
 
-    @property
-    def opening(self) -> Columns:
-        return {name: column.slice(0, 20) for name, column in self.columns.items()}
+    A file whose wanted columns hold more than `limit` bytes is refused.
+    """
+    with _opened(file) as (stream, metadata):
+        header = match_header(file.name, kind, metadata.schema.to_arrow_schema().names)
+        total_rows = metadata.num_rows
+        total_bytes = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
+        # Equal values in a row pack to nothing, so rows count as well as bytes.
+        if limits.is_bomb(max(total_rows, total_bytes), stream.size()):
+            raise limits.bomb_error(file)
+        row_bytes = max(_TEXT_ROW_BYTES, total_bytes // max(1, total_rows))
+        names = [header.name_of(key) for key in header.own_positions]
+        reader = _reader(stream, metadata)
+        batches = reader.iter_batches(max(1, size // row_bytes), columns=names, use_threads=False)
 
-    def convert(self, convert: Convert[T]) -> list[T]:
-        try:
-            return [convert(self.columns)]
-        except BadValueError as error:
-            raise CellError(
-                f"{self.file}, row {self.first_row + error.row + 1}: {error}", error.column
-            ) from None
-        except pa.ArrowException as error:
-            raise SourceError(f"{self.file} has a column that can't be used: {error}") from error
+        rows_read = 0
+        bytes_read = 0
+        for block in arrow_blocks(file.name, header, batches):
+            block.batch.validate(full=True)
+            block_bytes = sum(_decoded_size(block.batch[name]) for name in _decoded_names(header))
+            if block_bytes > limits.TABLE_BYTES:
+                raise limits.bomb_error(file)
+            bytes_read += block_bytes
+            if bytes_read > limit:
+                raise SourceError(f"{file} holds more than the limit of {limit // limits.MIB:,} MiB.")
+            rows_read += block.batch.num_rows
+            yield block, min(1.0, rows_read / max(1, total_rows))
+        if rows_read != total_rows:
+            raise SourceError(
+                f"{file} is a damaged Parquet file: it gave {rows_read:,} of its {total_rows:,} rows."
+            )
 
 
-def is_parquet(file: SourceFile) -> bool:
-    return file.head().startswith(b"PAR1")
+def parquet_names(file: SourceFile) -> list[str]:
+    """Read the names of a Parquet file's columns."""
+    with _opened(file) as (_, metadata):
+        return list(metadata.schema.to_arrow_schema().names)
 
 
-def parquet_blocks(file: SourceFile, kind: Kind, most_bytes: int) -> Iterator[tuple[ParquetBlock, float]]:
-    """Batches of the kind's columns, each with the share of the file read so far."""
-    import pyarrow.parquet as pq  # most sources are text
+@contextmanager
+def _opened(file: SourceFile) -> Iterator[tuple[pa.NativeFile, "FileMetaData"]]:
+    """Open the file and read its footer. Any failure while it is open is reported as damage."""
+    import pyarrow.parquet as pq  # most sources are text, and needn't wait for this
 
     try:
-        with _open(file) as stream:
-            metadata = pq.read_metadata(stream)
-            # Texts stay in their dictionaries until it is known how large they would be outside.
-            texts = _dictionary_texts(metadata)
-            reader = pq.ParquetFile(
-                stream,
-                metadata=metadata,
-                read_dictionary=texts,
-                pre_buffer=False,
-                buffer_size=limits.MIB,
-                page_checksum_verification=True,
-            )
-            names, total = reader.schema_arrow.names, metadata.num_rows
-            positions = kind.locate(names)
-            columns = {column: names[position] for column, position in positions.items()}
-            # A run of equal values packs to nothing, so rows count as well as bytes.
-            groups = map(metadata.row_group, range(metadata.num_row_groups))
-            if limits.is_bomb(max(total, sum(group.total_byte_size for group in groups)), stream.size()):
-                raise SourceError(f"{file} {limits.BOMB}")
-            done = unpacked = 0
-            for batch in reader.iter_batches(_BATCH_ROWS, columns=list(columns.values()), use_threads=False):
-                batch.validate(full=True)
-                size = sum(map(_plain_size, batch.columns))
-                unpacked += size
-                if size > limits.TABLE_BYTES:
-                    raise SourceError(f"{file} {limits.BOMB}")
-                if unpacked > most_bytes:
-                    raise SourceError(f"{file} holds more than the limit of {most_bytes >> 20:,} MiB.")
-                if batch.num_rows:
-                    arrays = {column: _plain(batch[name]) for column, name in columns.items()}
-                    yield (
-                        ParquetBlock(file, names, positions, arrays, done),
-                        min(1.0, (done + batch.num_rows) / max(1, total)),
-                    )
-                    done += batch.num_rows
-            if done != total:
-                raise SourceError(
-                    f"{file} is a damaged Parquet file: it gave {done:,} of its {total:,} rows."
-                )
-    except BadHeaderError as error:
-        raise SourceError(f"{file}: {error}") from None
+        with _seekable(file) as stream:
+            yield stream, pq.read_metadata(stream)
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise SourceError(f"{file} is a damaged Parquet file, perhaps cut short: {error}") from error
 
 
-def _dictionary_texts(metadata: "FileMetaData") -> list[str]:
-    """List the text columns that Arrow can read as dictionaries. It can't if they are delta-encoded."""
-    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    paths = []
-    for position, leaf in enumerate(metadata.schema):
-        encodings = {encoding for group in groups for encoding in group.column(position).encodings}
-        if leaf.physical_type == "BYTE_ARRAY" and not any(name.startswith("DELTA") for name in encodings):
-            paths.append(leaf.path)
-    return paths
-
-
-def _open(file: SourceFile) -> pa.NativeFile:
+def _seekable(file: SourceFile) -> pa.NativeFile:
     if file.path and not file.member and file.stored_bytes(0, 4) == b"PAR1":
-        return (
-            pa.OSFile(bytes(file.path))
-            if isinstance(file.path, Path)
-            else pa.PythonFile(file.path.open("rb"))
-        )
-    # Parquet is read out of order, which a packed stream can't be.
+        if isinstance(file.path, Path):
+            return pa.OSFile(bytes(file.path))
+        return pa.PythonFile(file.path.open("rb"))
+    # Parquet is read out of order, which a compressed stream can't be.
     content = pa.BufferOutputStream()
     for data, _ in file.stream(limits.MIB, limits.PACKED_PARQUET_BYTES):
         content.write(data)
     return pa.BufferReader(content.getvalue())
 
 
-def _plain_size(column: pa.Array) -> int:
+def _reader(stream: pa.NativeFile, metadata: "FileMetaData") -> "ParquetFile":
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(
+        stream,
+        metadata=metadata,
+        # Texts stay in their dictionaries until it is known how large they would be outside.
+        read_dictionary=_dictionary_texts(metadata),
+        pre_buffer=False,
+        buffer_size=limits.MIB,
+        page_checksum_verification=True,
+        arrow_extensions_enabled=True,
+    )
+
+
+def _dictionary_texts(metadata: "FileMetaData") -> list[str]:
+    """List the paths of the text columns that Arrow can read as dictionaries."""
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    paths = []
+    for position, leaf in enumerate(metadata.schema):
+        if leaf.physical_type != "BYTE_ARRAY":
+            continue
+        # Arrow can't put the nested dictionaries of several row groups in one batch.
+        is_nested = leaf.path != leaf.name
+        if is_nested and len(groups) > 1:
+            continue
+        encodings = {encoding for group in groups for encoding in group.column(position).encodings}
+        if not any(encoding.startswith("DELTA") for encoding in encodings):
+            paths.append(leaf.path)
+    return paths
+
+
+def _decoded_names(header: Header) -> list[str]:
+    """List the columns that are taken out of their dictionaries. Those that are only hashed never are."""
+    return [header.name_of(key) for key in header.own_positions if not key.startswith(DETAIL)]
+
+
+def _decoded_size(column: pa.Array) -> int:
     if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-        return _plain_size(column.flatten())
+        return _decoded_size(column.flatten())
     if pa.types.is_dictionary(column.type) and not pa.types.is_primitive(column.type.value_type):
         return pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
     return int(column.nbytes)
-
-
-def _plain(column: pa.Array) -> pa.Array:
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column

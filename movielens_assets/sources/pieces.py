@@ -1,4 +1,4 @@
-"""Pieces of a source's ratings: whole files, and parts of large ones, which any machine can read alone."""
+"""Cuts a source's ratings into pieces that any machine can read alone: files, or parts of large ones."""
 
 import json
 from dataclasses import dataclass, replace
@@ -6,50 +6,61 @@ from dataclasses import dataclass, replace
 from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile, UnsplittableError
-from movielens_assets.sources.parquet import is_parquet
+from movielens_assets.sources.formats import is_parquet
 
 PIECE_BYTES = 64 * limits.MIB
 
 
 @dataclass(frozen=True)
 class Piece:
-    """A file, or its lines from the first line end in `span` to the first one after it."""
+    """Names a whole file, or some of its lines.
 
-    position: int  # of the file, among the source's
+    Attributes:
+        position: The file's position among the source's ratings files.
+        file: The file.
+        span: A range of bytes. The piece runs from the first line end in it to the first one after it.
+    """
+
+    position: int
     file: SourceFile
     span: range | None = None
 
     @property
     def is_large(self) -> bool:
-        """Whether it is read whole, and may well unpack to more than a piece of plain text."""
-        file = self.file
-        if self.span or file.size <= PIECE_BYTES // 4:
+        """Whether it is a whole file that may well unpack to more than a piece of plain text."""
+        if self.span or self.file.size <= PIECE_BYTES // 4:
             return False
-        return file.size > PIECE_BYTES or not _is_plain(file)
+        return self.file.size > PIECE_BYTES or not _is_plain_text(self.file)
 
     def lines(self) -> SourceFile:
+        """Return the file, limited to this piece's whole lines."""
         if self.span is None:
             return self.file
-        return replace(self.file, span=range(self._cut(self.span.start), self._cut(self.span.stop)))
+        start = self._next_line_start(self.span.start)
+        stop = self._next_line_start(self.span.stop)
+        return replace(self.file, span=range(start, stop))
 
-    def _cut(self, offset: int) -> int:
+    def _next_line_start(self, offset: int) -> int:
         if offset == 0 or offset >= self.file.size:
             return min(offset, self.file.size)
         following = self.file.stored_bytes(offset, limits.LINE_BYTES)
-        if b"\n" not in following and len(following) == limits.LINE_BYTES:
+        if b"\n" in following:
+            return offset + following.index(b"\n") + 1
+        if len(following) == limits.LINE_BYTES:  # lines may end in carriage returns alone
             raise UnsplittableError(self.file.name)
-        return offset + (following.find(b"\n") + 1 or len(following))
+        return offset + len(following)
 
 
 def pieces_of(position: int, file: SourceFile, schema: LogSchema) -> list[Piece]:
-    """Cut at fixed offsets, so that a file which grows at its end keeps its earlier pieces."""
-    if file.size <= PIECE_BYTES or schema.encoding or not _is_plain(file):
+    """Cut a file at fixed offsets, so that it keeps its earlier pieces when it grows at its end."""
+    if file.size <= PIECE_BYTES or schema.encoding or not _is_plain_text(file):
         return [Piece(position, file)]
     starts = range(0, file.size, PIECE_BYTES)
     return [Piece(position, file, range(start, start + PIECE_BYTES)) for start in starts]
 
 
-def _is_plain(file: SourceFile) -> bool:
+def _is_plain_text(file: SourceFile) -> bool:
+    """Say whether a file is uncompressed text with one-byte line ends, which can be read from any line."""
     if file.member or is_parquet(file):
         return False
     head = file.head()

@@ -1,294 +1,222 @@
-"""Cuts a ratings file into blocks that any thread can parse into ratings."""
+"""Reads one ratings file, of any format, as blocks that any thread can parse."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Self
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from movielens_assets.common.arrays import Array, strings, to_numpy
 from movielens_assets.common.errors import SourceError
-from movielens_assets.common.ids import IdTexts, id_keys
+from movielens_assets.common.hints import set_keys
+from movielens_assets.config.assignments import toml_key
 from movielens_assets.config.log_schema import LogSchema
-from movielens_assets.sources import limits, numbers, times
-from movielens_assets.sources.chunks import CHUNK_BYTES, Chunk, chunks
+from movielens_assets.sources import limits, numbers
+from movielens_assets.sources.blocks import Block, unusable_column_error
+from movielens_assets.sources.chunks import CHUNK_BYTES, chunks
 from movielens_assets.sources.columns import header_key
-from movielens_assets.sources.details import DETAIL, hash_rows
+from movielens_assets.sources.conversion import Converted, RatingsConverter, Refused
+from movielens_assets.sources.details import DETAIL
 from movielens_assets.sources.files import SourceFile, UnsplittableError
-from movielens_assets.sources.genres import or_empty
-from movielens_assets.sources.labels import joined_labels, label_key
-from movielens_assets.sources.layout import find_layout
-from movielens_assets.sources.parquet import ParquetBlock, is_parquet, parquet_blocks
-from movielens_assets.sources.roles import PROFILE, RatingsKind
-from movielens_assets.tabular.delimited import Columns, Convert, T
-from movielens_assets.tabular.lines import COMMENT, cells, filled_lines
+from movielens_assets.sources.formats import is_json_lines, is_parquet
+from movielens_assets.sources.id_columns import ID_ROLES
+from movielens_assets.sources.json_lines import json_blocks
+from movielens_assets.sources.parquet import parquet_blocks
+from movielens_assets.sources.roles import EVERY_ROW_WORTH_ONE, VAGUE_RATING_NAMES, LogKind
+from movielens_assets.sources.text_blocks import TextBlock, text_blocks
+from movielens_assets.sources.values import as_text, matches
+from movielens_assets.tabular.delimited import Convert, T
 from movielens_assets.tabular.rows import TextLayout
 
-ID_ROLES = ("user_id", "movie_id")
-Refused = tuple[Sequence[float], str]  # ratings, and the cause
-_TYPES = {"user_id": pa.int64(), "movie_id": pa.int64(), "rating": pa.float32(), "timestamp": pa.int64()}
-
-
-@dataclass(frozen=True)
-class Ratings:
-    """Valid ratings, with each id as its key. The arrays may be read-only."""
-
-    user_id: Array  # in a log without users, the second of the row's time
-    movie_id: Array
-    rating: Array
-    timestamp: Array
-    nanoseconds: Array | None = None  # None if all are 0
-    propensity: Array | None = None
-    event: Array | None = None  # the key of its label
-    profile: Array | None = None  # the key of the row's `profile_columns`, joined into one text
-    details: Array | None = None  # a non-negative hash of the row's columns that have no role
-    file: Array | None = None  # the position of the row's file, once the rows of several are mixed
-    # Those of `user_id`, `movie_id` and `profile` that are text.
-    texts: Mapping[str, IdTexts] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return len(self.user_id)
-
-    def columns(self) -> dict[str, Array]:
-        given = ((each.name, getattr(self, each.name)) for each in fields(self))
-        return {name: values for name, values in given if isinstance(values, np.ndarray)}
-
-    def take(self, rows: Array | slice) -> Self:
-        """By their positions."""
-        columns = self.columns().items()
-        taken = {name: each[rows] if isinstance(rows, slice) else each.take(rows) for name, each in columns}
-        return type(self)(**taken, texts=self.texts)
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        """A column that only some have, as fractions of seconds, is 0 in the others."""
-        tables = [part.columns() for part in parts]
-        types = {name: column.dtype for table in tables for name, column in table.items()}
-        columns = {
-            name: np.concatenate(
-                [table[name] if name in table else np.zeros(len(table["rating"]), kind) for table in tables]
-            )
-            for name, kind in types.items()
-        }
-        texts = {role: IdTexts.united([part.texts[role] for part in parts]) for role in parts[0].texts}
-        return cls(**columns, texts=texts)
-
-
-@dataclass(frozen=True)
-class _TextBlock:
-    chunk: Chunk
-    layout: TextLayout
-    schema: LogSchema
-    on_trial: Sequence[str]
-
-    @property
-    def header(self) -> Sequence[str]:
-        return self.layout.header
-
-    @property
-    def positions(self) -> dict[str, int]:
-        return self.layout.columns
-
-    @property
-    def opening(self) -> Columns:
-        sample = [row for row in self.layout.sample if len(row) > max(self.positions.values())]
-        return {role: strings([row[i] for row in sample]) for role, i in self.positions.items()}
-
-    def convert(self, convert: Convert[T]) -> list[T]:
-        has_text = (
-            "event" in self.positions
-            or self.schema.profile_columns
-            or any(map(self.schema.is_text, ID_ROLES))
-        )
-        chunk = self.chunk.as_utf8() if has_text else self.chunk
-        parts = chunk.read(self.layout, convert, self._likely_types(), self.on_trial)
-        if not chunk.data.endswith((b"\n", b"\r")):
-            _refuse_cut_date(chunk, self.layout)
-        return parts
-
-    def _likely_types(self) -> dict[str, pa.DataType]:
-        """The columns whose first values are plain numbers, which Arrow converts as it splits."""
-        details = {key: pa.binary() for key in self.positions if key.startswith(DETAIL)}
-        return details | {
-            role: _TYPES[role]
-            for role, texts in self.opening.items()
-            if role in _TYPES
-            and not (role in ID_ROLES and self.schema.is_text(role))
-            and all(re.fullmatch("[-0-9.]+" if role == "rating" else "[0-9]+", t) for t in texts.to_pylist())
-        }
+Parser = Callable[[], list[Converted]]
+_MOST_EVENTS_SHOWN = 20
 
 
 class RatingsFile:
-    """One file, or a span of one, under a schema. How it is read depends on no other file."""
+    """Reads one file, or a span of one, under a schema. How it is read depends on no other file.
 
-    def __init__(self, file: SourceFile, schema: LogSchema, on_trial: Sequence[str] = ()) -> None:
-        """The caller expects that the roles `on_trial` may fail as numbers, and needs no line for that."""
-        self._on_trial = on_trial
+    Args:
+        file: The file.
+        schema: How to read it.
+        tentative: The id roles that are read as numbers on trial. The caller reads the file again if one
+            fails, and so needs no line in that error.
+    """
+
+    def __init__(self, file: SourceFile, schema: LogSchema, tentative: Collection[str] = ()) -> None:
         self.file = replace(file, encoding=schema.encoding)
         self.schema = schema
-        self._whole = replace(self.file, span=None)
+        self._tentative = tentative
+        self._whole_file = replace(self.file, span=None)
+        self._kind = replace(LogKind.of(schema), folder_values=dict(file.folder_values))
+        self._first: Block | None = None
 
     def digest(self) -> list[str]:
-        """Names all that its ratings depend on: for a later span, the top of the file too."""
-        return [self.file.digest(), repr(self._inherited_layout)]
+        """Name all that the ratings depend on: the bytes, the folders' values, and the top of the file."""
+        digest = [self.file.digest(), repr(self.file.folder_values)]
+        if self._starts_midway:
+            first = self._first_block()
+            opening = {key: column.to_pylist() for key, column in first.opening.items()}
+            digest.append(repr([self._inherited_layout(), first.header, opening]))
+        return digest
 
     def parsers(
         self, size: int | None = None, refused: Refused | None = None
-    ) -> Iterator[tuple[Callable[[], list[Ratings]], float]]:
-        """A parser for each block, and the share of the file read."""
-        for block, share in self._blocks(self.file, size or CHUNK_BYTES):
-            is_rated = "rating" in block.positions or self.schema.events or self.schema.given("rating")
-            if "event" in block.positions and not is_rated:
-                raise self._no_events(block.header[block.positions["event"]])
-            yield partial(block.convert, partial(self._convert, refused=refused)), share
+    ) -> Iterator[tuple[Parser, float]]:
+        """Yield a function that parses each block, with the share of the file that has been read.
+
+        Args:
+            size: About how many bytes a block holds.
+            refused: Ratings whose first row is to be reported as an error.
+        """
+        layout = self._inherited_layout() if self._starts_midway else None
+        for block, share in self._blocks(self.file, size or CHUNK_BYTES, layout):
+            if self._first is None and not self._starts_midway:
+                self._first = block  # this saves reading it again
+            convert = partial(self._converter.convert, refused=refused)
+            yield partial(self._convert, block, convert), share
 
     @property
     def roles(self) -> dict[str, str]:
-        """The name of the column that plays each role."""
-        positions = self._first.positions
-        roles = {role: self._first.header[i] for role, i in positions.items() if not role.startswith(DETAIL)}
-        if not times.is_time_of_day(self._first.opening["timestamp"]):
-            roles.pop("date", None)
-        return dict(sorted(roles.items(), key=lambda item: self._first.positions[item[0]]))
+        """The name of the column that plays each role, in the file's order. The file must have rows."""
+        header = self._first_block().header
+        roles = [key for key in header.positions if not key.startswith(DETAIL)]
+        if "date" in roles and not self._converter.uses_date:
+            roles.remove("date")
+        return {role: header.name_of(role) for role in sorted(roles, key=header.positions.__getitem__)}
 
     @property
     def ignored(self) -> list[str]:
-        used = {self._first.positions[role] for role in self.roles}
-        return [name or f"column {i + 1}" for i, name in enumerate(self._first.header) if i not in used]
+        """The names of the columns that play no role. The file must have rows."""
+        return self._first_block().header.names_except(self.roles)
 
-    def _blocks(self, file: SourceFile, size: int) -> Iterator[tuple[_TextBlock | ParquetBlock, float]]:
-        """Nothing if the file has no row."""
-        kind = RatingsKind.of(self.schema)
+    @property
+    def _starts_midway(self) -> bool:
+        return self.file.span is not None and self.file.span.start > 0
+
+    def _blocks(
+        self, file: SourceFile, size: int, layout: TextLayout | None = None
+    ) -> Iterator[tuple[Block, float]]:
+        """Cut the file into blocks. There are none if it has no row."""
         if is_parquet(file):
-            yield from parquet_blocks(file, kind, limits.RATINGS_BYTES)
-            return
-        layout, has_rows = self._inherited_layout if file.span else None, False
-        for chunk, share in chunks(file, size, limits.RATINGS_BYTES):
-            if layout is None:
-                if not (found := find_layout(chunk, kind)):
-                    continue
-                layout, chunk = found
-            if has_rows := has_rows or _has_rows(chunk, layout):
-                yield _TextBlock(chunk, layout, self.schema, self._on_trial), share
+            return parquet_blocks(file, self._kind, size, limits.RATINGS_BYTES)
+        file_chunks = chunks(file, size, limits.RATINGS_BYTES)
+        if is_json_lines(file):
+            return json_blocks(file, file_chunks, self._kind)
+        return text_blocks(file_chunks, self._kind, layout)
 
-    @cached_property
-    def _first(self) -> _TextBlock | ParquetBlock:
-        return next(self._blocks(self._whole, limits.LINE_BYTES))[0]
-
-    @cached_property
-    def _inherited_layout(self) -> TextLayout | None:
-        if not (self.file.span and self.file.span.start):
-            return None
-        first, _ = next(self._blocks(self._whole, limits.LINE_BYTES), (None, 0))
-        if (
-            not isinstance(first, _TextBlock)
-            or first.chunk.offset + first.chunk.start >= self.file.span.start
-        ):
+    def _first_block(self) -> Block:
+        """Return the first block of the whole file, whichever span is being read."""
+        if self._first is None:
+            self._first, _ = next(self._blocks(self._whole_file, limits.LINE_BYTES), (None, 0))
+        if self._first is None:  # only a span can have got this far without rows
             raise UnsplittableError(self.file.name)
+        return self._first
+
+    def _inherited_layout(self) -> TextLayout | None:
+        """Return the layout that the top of a delimited file gives to a later span."""
+        first = self._first_block()
+        if not isinstance(first, TextBlock):
+            return None
+        if self.file.span and first.chunk.offset + first.chunk.start >= self.file.span.start:
+            raise UnsplittableError(self.file.name)  # the span starts above the first row
         return first.layout
 
     @cached_property
-    def _clock(self) -> times.Clock:
-        return times.Clock(self._first.opening["timestamp"], self._all_times)
+    def _converter(self) -> RatingsConverter:
+        first = self._first_block()
+        has_ratings = "rating" in first.header.positions or self.schema.events or self.schema.given("rating")
+        if "event" in first.header.positions and not has_ratings:
+            raise self._unrated_events_error()
+        headerless_row = None
+        if isinstance(first, TextBlock) and not first.layout.named:
+            first_cells = first.layout.sample[0] if first.layout.sample else []
+            headerless_row = first.layout.separator.join(first_cells)
+        try:
+            return RatingsConverter(self.schema, first.opening, self._whole_column_or_retry, headerless_row)
+        except pa.ArrowException as error:
+            raise unusable_column_error(self.file.name, error) from error
 
-    def _all_times(self) -> Iterator[pa.Array]:
-        if self.file.span:
-            raise UnsplittableError(self.file.name)
-        return self._whole_column(_times)
+    def _convert(self, block: Block, convert: Convert[T]) -> list[T]:
+        """Convert a block. Text is first prepared, so that Arrow does as much of the work as it can."""
+        if not isinstance(block, TextBlock):
+            return block.convert(convert)
+        has_text_ids = any(map(self.schema.is_text, ID_ROLES))
+        if has_text_ids or self.schema.profile_columns or "event" in block.header.positions:
+            block = replace(block, chunk=block.chunk.as_utf8())
+        types = _likely_types(block, self.schema)
+        batches = replace(block, types=types, tentative=self._tentative).convert(convert)
+        _refuse_cut_date(block)
+        return batches
 
     def _whole_column(self, pick: Convert[pa.Array]) -> Iterator[pa.Array]:
-        return (
-            column for block, _ in self._blocks(self._whole, CHUNK_BYTES) for column in block.convert(pick)
+        for block, _ in self._blocks(self._whole_file, CHUNK_BYTES):
+            yield from block.convert(pick)
+
+    def _whole_column_or_retry(self, pick: Convert[pa.Array]) -> Iterator[pa.Array]:
+        """Read a whole column. A span must not depend on other spans, so it has its file read whole."""
+        if self.file.span:
+            raise UnsplittableError(self.file.name)
+        return self._whole_column(pick)
+
+    def _unrated_events_error(self) -> SourceError:
+        """Make the error for a log of events whose recipe doesn't say what each is worth."""
+        header = self._first_block().header
+        found: set[str] = set()
+        for distinct in self._whole_column(lambda columns: as_text(columns["event"]).drop_null().unique()):
+            found.update(distinct.slice(0, _MOST_EVENTS_SHOWN).to_pylist())
+        labels = sorted(found - {""})[:_MOST_EVENTS_SHOWN]
+        table = ",".join(f"{toml_key(label)}=?" for label in labels)
+        hints = [set_keys("Give each a rating", f"events={{{table}}}")]
+        for name in header.names:
+            if header_key(name) in VAGUE_RATING_NAMES:
+                advice = f"If {name!r} is the user's own rating, and not a ranker's prediction, use it"
+                hints.append(set_keys(advice, f"columns.rating={name}"))
+        problem = (
+            f"{self.file.name}: the column {header.name_of('event')!r} has the events {', '.join(labels)}."
         )
-
-    def _no_events(self, name: str) -> SourceError:
-        found = self._whole_column(lambda columns: numbers.as_text(columns["event"]).drop_null().unique())
-        labels = sorted({label for part in found for label in part.slice(0, 20).to_pylist()})[:20]
-        table = ",".join(
-            f"{label}=?" if re.fullmatch(r"[\w-]+", label) else f"{label!r}=?" for label in labels
-        )
-        return SourceError(
-            f"{self.file}: the column {name!r} has the events {', '.join(labels)}. Give each a rating with "
-            f'--set "events={{{table}}}", or make every row worth 1 with --set columns.rating=none.'
-        )
-
-    def _convert(self, columns: Columns, refused: Refused | None) -> Ratings:
-        keys, texts = {}, {}
-        for role in ID_ROLES:
-            if role in columns and self.schema.is_text(role):
-                texts[role] = numbers.text_ids(columns[role], role, self.schema.ids == "text")
-            elif role in columns:
-                keys[role] = numbers.ids(columns[role], role)
-        if names := self.schema.profile_columns:
-            profiles = joined_labels([columns[PROFILE + name] for name in names]).dictionary_encode()
-            texts["profile"] = profiles.dictionary, to_numpy(profiles.indices)
-        known = {role: IdTexts(id_keys(distinct), distinct) for role, (distinct, _) in texts.items()}
-        keys |= {role: known[role].keys.take(index) for role, (_, index) in texts.items()}
-        if "event" in columns:
-            labels = or_empty(numbers.as_text(columns["event"])).dictionary_encode()
-            keys["event"] = id_keys(pc.utf8_lower(labels.dictionary)).take(to_numpy(labels.indices))
-        rating = self._ratings(columns)
-        if refused:
-            numbers.refuse(
-                np.isin(rating, np.array(refused[0], np.float32)), columns["rating"], "rating", refused[1]
-            )
-        seconds, nanoseconds = self._clock.read(_times(columns))
-        propensity = numbers.propensities(columns["propensity"]) if "propensity" in columns else None
-        users = keys.get("user_id", seconds)
-        further = nanoseconds, propensity, keys.get("event"), keys.get("profile"), self._details(columns)
-        in_order = {role: IdTexts.united([each]) for role, each in known.items()}
-        return Ratings(users, keys["movie_id"], rating, seconds, *further, texts=in_order)
-
-    def _details(self, columns: Columns) -> Array | None:
-        """Hash the columns that have no role. Naming one in `user_columns` must not merge any rows."""
-        if not self.schema.drops_duplicates:
-            return None
-        details = {key: column for key, column in columns.items() if key.startswith(DETAIL)}
-        for name in self.schema.profile_columns:
-            details[DETAIL + header_key(name)] = columns[PROFILE + name]
-        if "date" in columns and not times.is_time_of_day(columns["timestamp"]):
-            details[DETAIL + "date"] = columns["date"]
-        return hash_rows(details) if details else None
-
-    def _ratings(self, columns: Columns) -> Array:
-        if "rating" in columns:
-            return numbers.stars(columns["rating"])
-        if not (events := self.schema.events):
-            return np.ones(len(columns["movie_id"]), np.float32)
-        ratings = {label_key(label): rating for label, rating in events.items()}
-
-        def rating_of(label: str) -> float:
-            if label_key(label) not in ratings:
-                raise ValueError(f"is not among the recipe's events, which are {', '.join(sorted(events))}")
-            return ratings[label_key(label)]
-
-        return numbers.each_distinct(
-            or_empty(numbers.as_text(columns["event"])), "event", rating_of, np.float32
-        )
+        return SourceError(problem, *hints, EVERY_ROW_WORTH_ONE)
 
 
-def _times(columns: Columns) -> pa.Array:
-    if "date" in columns and times.is_time_of_day(columns["timestamp"]):
-        return times.with_date(columns["date"], columns["timestamp"])
-    return columns["timestamp"]
+def _likely_types(block: TextBlock, schema: LogSchema) -> dict[str, pa.DataType]:
+    """Guess from the first rows which columns Arrow can convert as it splits the lines."""
+    opening = block.opening
+    integer_roles = ["timestamp", *(role for role in ID_ROLES if not schema.is_text(role))]
+    types = {}
+    for key in block.layout.columns:
+        if key.startswith(DETAIL):
+            types[key] = pa.binary()  # it is only hashed, so its encoding doesn't matter
+        elif key == "rating":
+            types[key] = _likely_rating_type(opening[key], block.chunk.data)
+        elif key in integer_roles and matches(opening[key], r"^\d*$").all():
+            types[key] = pa.int64()
+    return types
 
 
-def _has_rows(chunk: Chunk, layout: TextLayout) -> bool:
-    texts = (line.text for line in filled_lines(chunk.data, chunk.start) if not line.text.startswith(COMMENT))
-    return any(tuple(cells(text, layout.separator)) != layout.header for text in texts)
+def _likely_rating_type(opening: pa.Array, data: bytes) -> pa.DataType:
+    """Choose a type that can't hide a thousands mark, as a float would in `1.200`."""
+    if matches(opening, r"^[-0-9.]*$").all():
+        if b"." not in data:
+            return pa.int32()
+        if numbers.proven_decimal_mark(opening) == ".":
+            return pa.float32()
+    return pa.dictionary(pa.int32(), pa.string())
 
 
-def _refuse_cut_date(chunk: Chunk, layout: TextLayout) -> None:
-    """A number that is cut short falls before 1990, but what is left of a date may still be one."""
-    position = layout.columns["timestamp"]
-    if position == len(layout.header) - 1 and layout.sample:
-        first, last = layout.sample[0][-1], chunk.data.rpartition(layout.separator.encode())[2].strip()
-        is_iso = re.match(r"\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d", first)
-        has_zone = re.search(r"[-+]\d\d:?\d\d$", first)
-        whole = rb".{19,}([-+]\d\d:?\d\d|Z)\W*" if has_zone else rb".{19,}"
-        if is_iso and re.match(rb"\d{4}-", last) and not re.fullmatch(whole, last):
-            raise chunk.error(len(chunk.data), f"timestamp {last.decode(errors='replace')!r} is cut short.")
+def _refuse_cut_date(block: TextBlock) -> None:
+    """Refuse a file that ends in the middle of a time.
+
+    A number that is cut short falls before 1990, but what is left of a date and clock may still be a time.
+    """
+    chunk = block.chunk
+    layout = block.layout
+    ends_in_time = layout.columns.get("timestamp") == len(layout.header) - 1
+    if chunk.data.endswith((b"\n", b"\r")) or not ends_in_time or not layout.sample:
+        return
+    first = layout.sample[0][-1]
+    last = chunk.data.rpartition(layout.separator.encode())[2].strip().decode(errors="replace")
+    if not re.match(r"\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d", first) or not re.match(r"\d{4}-", last):
+        return
+    has_zone = re.search(r"[-+]\d\d:?\d\d$", first)
+    whole_time = r".{19,}([-+]\d\d:?\d\d|Z)\W*" if has_zone else r".{19,}"
+    if not re.fullmatch(whole_time, last):
+        raise chunk.error(len(chunk.data), f"timestamp {last!r} is cut short.")

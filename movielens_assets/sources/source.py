@@ -1,4 +1,4 @@
-"""A source: its files, and what to call it."""
+"""Opens a source: finds its files, and says what to call it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,11 +16,20 @@ from movielens_assets.sources.files import SourceFile, SourceFiles
 from movielens_assets.sources.locations import DEMO, S3, source_name
 from movielens_assets.sources.recognition import recognise
 
-SIMULATED_NOTE = "simulated.json"  # which `simulate` writes beside its log
+# `simulate` writes a file of this name beside its log.
+SIMULATED_NOTE = "simulated.json"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Source(SourceFiles):
+    """Holds a source's files, and where they came from.
+
+    Attributes:
+        location: The source's identity, as `source_location` gives it.
+        name: A short name that is safe for a folder.
+        synthetic: Whether the log was generated, and so says nothing about real people.
+    """
+
     location: str
     name: str
     synthetic: bool
@@ -35,7 +44,7 @@ class Source(SourceFiles):
         return recognise(self.ratings[0], self.movies)
 
     def signature(self) -> str:
-        """A hash that changes when one of the files does, and that reads none of them."""
+        """Compute a hash that changes when one of the files does, without reading them."""
         files = [file for file in (*self.ratings, self.users, self.movies) if file]
         return xxhash.xxh3_128_hexdigest(ascii([(file.name, file.state()) for file in files]).encode())
 
@@ -49,11 +58,9 @@ def open_source(location: str) -> Source:
         found = find_objects(location)
     else:
         found = find_files(fetch_edition(location) if location in EDITIONS else Path(location))
-    if not found.ratings:
-        raise SourceError(f"{location} holds no ratings file.")
     if sum(file.size for file in found.ratings) > limits.RATINGS_BYTES:
         raise SourceError(
             f"{location} holds more than the limit of {limits.RATINGS_BYTES >> 30} GiB of ratings."
         )
-    synthetic = location == DEMO or any(Path(name).name == SIMULATED_NOTE for name in found.passed_over)
+    synthetic = location == DEMO or SIMULATED_NOTE in found.passed_over
     return Source(**vars(found), location=location, name=source_name(location), synthetic=synthetic)

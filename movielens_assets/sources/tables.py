@@ -1,65 +1,102 @@
-"""Reads a whole users or movies file into a table with one row for each id."""
+"""Reads a whole users or movies table, of any format, with one row for each id."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from movielens_assets.common.arrays import to_arrow
 from movielens_assets.common.errors import SourceError
 from movielens_assets.common.ids import id_keys
+from movielens_assets.common.text import some
 from movielens_assets.config.log_schema import LogSchema
-from movielens_assets.sources import limits, numbers
-from movielens_assets.sources.chunks import whole_text
-from movielens_assets.sources.columns import Kind
+from movielens_assets.sources import id_columns, limits
+from movielens_assets.sources.blocks import Block
+from movielens_assets.sources.chunks import CHUNK_BYTES, whole_text
+from movielens_assets.sources.columns import Header, TableKind
 from movielens_assets.sources.files import SourceFile
-from movielens_assets.sources.layout import find_layout
-from movielens_assets.sources.parquet import is_parquet, parquet_blocks
+from movielens_assets.sources.formats import is_json_lines, is_parquet
+from movielens_assets.sources.json_lines import json_blocks
+from movielens_assets.sources.parquet import parquet_blocks
+from movielens_assets.sources.text_blocks import text_blocks
+from movielens_assets.sources.values import as_text, matches, or_empty
 from movielens_assets.tabular.delimited import Columns, Convert
 
 
 def id_values(columns: Columns, role: str, schema: LogSchema) -> pa.Array:
-    """The ids, as text if those of the ratings are."""
+    """Read a table's ids, as text if those of the ratings are."""
     if not schema.is_text(role):
-        return to_arrow(numbers.ids(columns[role], role))
-    distinct, index = numbers.text_ids(columns[role], role, schema.ids == "text")
-    return distinct.take(to_arrow(index))
+        return to_arrow(id_columns.number_ids(columns[role], role))
+    distinct, indices = id_columns.text_ids(columns[role], role, is_declared=schema.ids == "text")
+    return distinct.take(to_arrow(indices))
 
 
-def read_table(file: SourceFile, kind: Kind, schema: LogSchema, convert: Convert[pa.Table]) -> pa.Table:
-    file = replace(file, encoding=schema.encoding)
-    parts: list[pa.Table] = []
-    if is_parquet(file):
-        parts = [
-            part
-            for batch, _ in parquet_blocks(file, kind, limits.TABLE_BYTES)
-            for part in batch.convert(convert)
-        ]
-    elif found := find_layout(whole_text(file), kind):
-        parts = found[1].read(found[0], convert, {})
-    if not any(part.num_rows for part in parts):
+def table_blocks(file: SourceFile, kind: TableKind, schema: LogSchema) -> Iterator[Block]:
+    """Yield the blocks of a table's file, or of all its parts if it is a folder."""
+    if file.size > limits.TABLE_BYTES and file.parts:
+        raise SourceError(f"{file} holds more than the limit of {limits.TABLE_BYTES // limits.MIB:,} MiB.")
+    for part in file.parts or (file,):
+        part = replace(part, encoding=schema.encoding)
+        part_kind = replace(kind, folder_values=dict(part.folder_values))
+        blocks: Iterator[tuple[Block, float]]
+        if is_parquet(part):
+            blocks = parquet_blocks(part, part_kind, CHUNK_BYTES, limits.TABLE_BYTES)
+        elif is_json_lines(part):
+            blocks = json_blocks(part, [(whole_text(part), 1.0)], part_kind)
+        else:
+            blocks = text_blocks([(whole_text(part), 1.0)], part_kind)
+        yield from (block for block, _ in blocks)
+
+
+def read_table(file: SourceFile, kind: TableKind, schema: LogSchema, convert: Convert[pa.Table]) -> pa.Table:
+    """Read a table, of which `convert` validates each batch. A table without rows is refused."""
+
+    def convert_batch(header: Header, columns: Columns) -> pa.Table:
+        return convert(_with_split_tokens(header, columns))
+
+    batches: list[pa.Table] = []
+    for block in table_blocks(file, kind, schema):
+        batches += block.convert(partial(convert_batch, block.header))
+    if not any(batch.num_rows for batch in batches):
         raise SourceError(
             f"{file} is empty: expected rows of {', '.join(kind.names)}, but found none. "
             "Remove the file to build without it."
         )
-    return pa.concat_tables(parts).combine_chunks()
+    # A later part may have gained a column, which is null in the earlier ones.
+    return pa.concat_tables(batches, promote_options="default").combine_chunks()
 
 
 def one_row_per_id(file: SourceFile, table: pa.Table) -> pa.Table:
     """Sort by the first column's keys, drop exact repeats, and refuse an id whose rows differ."""
-    ids = id_keys(table.column(0))
-    if np.all(ids[1:] > ids[:-1]):
+    keys = id_keys(table.column(0))
+    if np.all(keys[1:] > keys[:-1]):
         return table
-    order = np.argsort(ids, kind="stable")
-    is_repeat = np.diff(ids[order], prepend=-1) == 0
+    order = np.argsort(keys, kind="stable")
+    is_repeat = np.diff(keys[order], prepend=-1) == 0
     repeats = np.flatnonzero(is_repeat)
-    later, earlier = table.take(to_arrow(order[repeats])), table.take(to_arrow(order[repeats - 1]))
+    later = table.take(to_arrow(order[repeats]))
+    earlier = table.take(to_arrow(order[repeats - 1]))
     if not later.equals(earlier):
-        pairs = zip(later.column(0).to_pylist(), later.to_pylist(), earlier.to_pylist(), strict=True)
-        clashes = sorted({identity for identity, one, other in pairs if one != other})
-        more = f" and {len(clashes) - 5:,} more" if len(clashes) > 5 else ""
+        id_name = table.column_names[0]
+        pairs = zip(later.to_pylist(), earlier.to_pylist(), strict=True)
+        clashes = sorted({one[id_name] for one, other in pairs if one != other})
         raise SourceError(
-            f"{file} has rows that differ for one {table.column_names[0]}: "
-            f"{', '.join(map(str, clashes[:5]))}{more}. Keep one row for each id."
+            f"{file} has rows that differ for one {id_name}: {some(list(map(str, clashes)), 5)}. "
+            "Keep one row for each id."
         )
     return table.take(to_arrow(order[~is_repeat]))
+
+
+def _with_split_tokens(header: Header, columns: Columns) -> Columns:
+    """Split the genres at spaces if the header says so, as RecBole's `genres:token_seq` does."""
+    if "genres" not in columns or not header.name_of("genres").strip().endswith(":token_seq"):
+        return columns
+    if pa.types.is_nested(columns["genres"].type):
+        return columns
+    texts = or_empty(as_text(columns["genres"]))
+    if matches(texts, r"[,|]").any():  # some of RecBole's own files have labels such as `Fast Food, Pizza`
+        return columns
+    return columns | {"genres": pc.utf8_split_whitespace(texts)}

@@ -1,185 +1,184 @@
-"""Times from a column of numbers, dates or text. A time without a zone is UTC."""
+"""Reads a column of times, which may be Unix times in any unit, timestamps, dates or text."""
 
-import math
 import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from functools import cached_property, lru_cache
 from statistics import mode
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.common.arrays import Array, strings, to_numpy
-from movielens_assets.sources import numbers
+from movielens_assets.common.arrays import Array, strings, to_arrow, to_numpy
+from movielens_assets.sources import dates, numbers, values
+from movielens_assets.sources.values import SpellingError, as_text, is_missing, matches, refuse
 from movielens_assets.tabular.spelling import as_ascii
+
+# Unix seconds, and the nanoseconds after each. These are None if all are 0.
+Times = tuple[Array, Array | None]
 
 _EARLIEST = 631_152_000  # 1990-01-01
 _CLOCK_SLACK = 2 * 86_400
 _SPREADSHEET_DAYS = range(32_874, 60_000)
 _NANO = 10**9
-_UNITS = {1: "seconds", 10**3: "milliseconds", 10**6: "microseconds", _NANO: "nanoseconds"}
-_PER_SECOND = dict(zip(("s", "ms", "us", "ns"), _UNITS, strict=True))
-_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-# What 02/04/2005 or 02/04/05 may mean: day first, month first, or year first.
-_ORDERS = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"), ("%y %m %d",))
-_SHORT_DATE = r"\d\d?[-/.]\d\d?[-/.]\d+"
-_CLOCKS = tuple(
-    f"%Y {clock}{zone}" for clock in ("%H:%M:%S", "%H:%M", "%I:%M:%S%p", "%I:%M%p") for zone in ("", "%z")
-)
-# A weekday, the date, the clock, its decimals, and what follows them.
-_PARTS = re.compile(r"(?:[A-Z]+, )?(.*?)(?:[T ,]+(\d\d?:\d\d(?::\d\d)?)(?:(?<=:..:..)[.,](\d+))?(.*))?")
-_ADVICE = "Write Unix seconds, or YYYY-MM-DD HH:MM:SS"
+# A unit is written as its count per second.
+_UNIT_NAMES = {1: "seconds", 10**3: "milliseconds", 10**6: "microseconds", _NANO: "nanoseconds"}
+_ARROW_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": _NANO}
 
 
-@dataclass
-class Clock:
-    """Reads one file's times, which share a unit and an order of day and month."""
+class TimeReader:
+    """Reads the times of one file, which share a unit and an order of day and month.
 
-    # The file's first times, whose magnitude tells the unit.
-    opening: pa.Array
-    # All of its times. Asked for only if a date such as 02/04/2005 comes up.
-    whole_column: Callable[[], Iterable[pa.Array]]
+    Args:
+        opening: The file's first times, whose magnitude tells the unit.
+        whole_column: Reads all of the file's times. It is called only if a date such as 02/04/2005 comes up.
+    """
 
-    def read(self, column: pa.Array) -> tuple[Array, Array | None]:
-        """Unix seconds, and the nanoseconds after each, unless all are 0."""
-        numbers.refuse_nulls(column, "timestamp")
-        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-            return _from_moments(column.cast(pa.timestamp(getattr(column.type, "unit", "ms"))))
+    def __init__(self, opening: pa.Array, whole_column: Callable[[], Iterable[pa.Array]]) -> None:
+        first = _present_texts(opening)
+        self._per_second = _usual_unit(first)
+        compact_count = sum(re.match(dates.COMPACT_DATE, text) is not None for text in first)
+        self._numbers_are_dates = 2 * compact_count > len(first)
+        self._short_date_orders = dates.ShortDateOrders(whole_column)
+
+    def read(self, column: pa.Array) -> Times:
+        """Convert a column of any type. Every time must lie between 1990 and two days from now."""
+        values.refuse_nulls(column, "timestamp")
+        if pa.types.is_timestamp(column.type):
+            return _from_timestamps(column)
+        if pa.types.is_date(column.type):
+            return _from_timestamps(column.cast(pa.timestamp("ms")))
+        if self._numbers_are_dates:
+            return self._from_dates(as_text(column))
         if pa.types.is_integer(column.type):
             return _split(column, to_numpy(column).astype(np.int64, copy=False), self._per_second)
         if pa.types.is_floating(column.type):
-            whole = numbers.whole_floats(column, "timestamp")
-            # A float holds a time to about a microsecond, and what follows is noise.
-            micros = np.minimum(np.round((to_numpy(column) - whole) * 1e6 / self._per_second), 999_999)
-            return _split(column, whole, self._per_second, 1000 * micros.astype(np.int64))
-        return self._from_text(numbers.as_text(column))
+            return self._from_floats(column)
+        return self._from_text(as_text(column))
 
-    def _from_text(self, texts: pa.Array) -> tuple[Array, Array | None]:
-        if (values := numbers.plain_integers(texts)) is not None:
-            return _split(texts, values, self._per_second)
-        for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
-            with suppress(pa.ArrowInvalid):
-                texts.slice(0, 1).cast(kind)  # a cast fails only after it has tried every value
-                return _from_moments(texts.cast(kind))
-        if (
-            self._per_second == 1
-            and not pc.match_substring_regex(texts, r"^\d{9,10}(\.\d{1,9})?$").false_count
-        ):
-            # The words of a 128-bit decimal: in nanoseconds, every time that is in range fits the lower one.
-            words = np.frombuffer(texts.cast(pa.decimal128(19, 9)).buffers()[1], np.uint64, 2 * len(texts))
-            seconds, nanoseconds = np.divmod(words[::2], _NANO)
-            return _split(texts, seconds.astype(np.int64), 1, nanoseconds.astype(np.int64))
-        return _split(texts, numbers.each_distinct(texts, "timestamp", self._parse, np.int64), _NANO)
+    def _from_floats(self, column: pa.Array) -> Times:
+        whole = numbers.whole_floats(column, "timestamp")
+        # A float holds a time to about a microsecond, and what follows is noise.
+        microseconds = np.minimum(np.round((to_numpy(column) - whole) * 1e6 / self._per_second), 999_999)
+        return _split(column, whole, self._per_second, 1000 * microseconds.astype(np.int64))
 
-    @cached_property
-    def _per_second(self) -> int:
-        units = []
-        for text in numbers.as_text(self.opening).drop_null().to_pylist():
-            with suppress(ValueError):
-                units.append(_unit_of(int(numbers.exact_number(as_ascii(text)) or 0)))
-        return mode([unit for unit in units if unit] or [1])
+    def _from_text(self, texts: pa.Array) -> Times:
+        ticks = numbers.plain_integers(texts)
+        if ticks is not None:
+            return _split(texts, ticks, self._per_second)
+        unix_seconds = r"^\d{9,10}(\.\d{1,9})?$"
+        may_be_seconds = self._per_second == 1 and re.match(unix_seconds, texts[0].as_py())
+        if may_be_seconds and matches(texts, unix_seconds).all():
+            return _from_decimal_seconds(texts)
+        return self._from_dates(texts)
 
-    @cached_property
-    def _orders(self) -> list[tuple[str, ...]]:
-        """The orders that fit the most of the file's dates. More than one, if they give different days."""
-        dates: set[str] = set()
-        for column in self.whole_column():
-            found = pc.extract_regex(numbers.as_text(column), f"^(?P<date>{_SHORT_DATE})").drop_null()
-            dates.update(found.field(0).unique().to_pylist())
-        days = {order: tuple(_day_or_none(date, order) for date in dates) for order in _ORDERS}
-        fewest = min(each.count(None) for each in days.values())
-        return list({each: order for order, each in days.items() if each.count(None) == fewest}.values())
+    def _from_dates(self, texts: pa.Array) -> Times:
+        timestamps = dates.cast_to_timestamps(texts)
+        if timestamps is not None:
+            return _from_timestamps(timestamps)
+        return _split(texts, values.parse_distinct(texts, "timestamp", self._parse, np.int64), _NANO)
 
     def _parse(self, text: str) -> int:
-        """Nanoseconds since 1970."""
-        if (number := numbers.exact_number(text)) is not None:
-            if _unit_of(int(number)) != self._per_second:
-                raise ValueError(_why_out_of_range(int(number), self._per_second))
-            # With an exponent, it is a float that was printed in full.
-            return int(round(number / self._per_second, 6 if "e" in text.lower() else 9) * _NANO)
-        parts = _PARTS.fullmatch(text.upper())
-        date, clock, decimals, rest = parts.groups("") if parts else ("", "", "", "")
-        formats: tuple[str, ...] = _DATES
-        if re.fullmatch(_SHORT_DATE, date):
-            formats, *others = self._orders
-            if others and _day_or_none(date, formats):
-                raise ValueError(
-                    f"is a date whose day and month are ambiguous in the whole column. {_ADVICE}"
-                )
-        # strptime takes a zone only as Z, or with its minutes.
-        zone = re.sub(r"([-+]\d\d)$", r"\g<1>00", re.sub(r"(UTC|GMT)$", "Z", rest.replace(" ", "")))
-        seconds = _midnight(date, formats) + _since_1970(f"1970 {clock or '0:00'}{zone}", _CLOCKS)
-        if _unit_of(seconds) != 1:
-            raise ValueError(_why_out_of_range(seconds, 1))
-        return seconds * _NANO + int(decimals[:9].ljust(9, "0"))
+        """Parse one time as nanoseconds since 1970."""
+        is_date = self._numbers_are_dates and re.match(dates.COMPACT_DATE, text)
+        number = None if is_date else numbers.exact_number(text)
+        if number is None:
+            seconds, nanoseconds = dates.parse_time(text, self._short_date_orders)
+            if _unit_of(seconds) != 1:
+                raise SpellingError(_why_out_of_range(seconds, 1))
+            return seconds * _NANO + nanoseconds
+        if _unit_of(int(number)) != self._per_second:
+            raise SpellingError(_why_out_of_range(int(number), self._per_second))
+        # With an exponent, it is a float that was printed in full, and is exact to about a microsecond.
+        decimals = 6 if "e" in text.lower() else 9
+        return int(round(number / self._per_second, decimals) * _NANO)
 
 
-def is_time_of_day(column: pa.Array) -> bool:
-    return len(column) > 0 and bool(re.match(r"\d\d?:\d\d", str(numbers.as_text(column.slice(0, 1))[0])))
+def is_time_of_day(opening: pa.Array) -> bool:
+    """Say whether a column starts with a clock that has no date, such as `10:05`."""
+    first = _present_texts(opening)
+    return bool(first and re.match(r"\d\d?:\d\d", first[0]))
 
 
-def with_date(dates: pa.Array, clocks: pa.Array) -> pa.Array:
-    """One column from two. pandas and spreadsheets may have given the dates a midnight."""
-    days = pc.replace_substring_regex(numbers.as_text(dates), r"[ T]0?0:00(:00(\.0+)?)?$", "")
-    return pc.binary_join_element_wise(days, numbers.as_text(clocks), strings([" "])[0])
+def with_date(days: pa.Array, clocks: pa.Array) -> pa.Array:
+    """Join a column of dates and a column of clocks into one of times."""
+    # pandas and spreadsheets may have given the dates a midnight.
+    days = pc.replace_substring_regex(as_text(days), r"[ T]0?0:00(:00(\.0+)?)?$", "")
+    joined = pc.binary_join_element_wise(days, as_text(clocks), strings([" "])[0])
+    # A date alone would be read as midnight, so half a time counts as none.
+    is_partial = is_missing(days, "timestamp") | is_missing(clocks, "timestamp")
+    return pc.if_else(to_arrow(is_partial), pa.nulls(len(joined), pa.string()), joined)
 
 
-def _from_moments(moments: pa.Array) -> tuple[Array, Array | None]:
-    return _split(moments, to_numpy(moments.view(pa.int64())), _PER_SECOND[moments.type.unit])
+def _present_texts(column: pa.Array) -> list[str]:
+    present = column.filter(to_arrow(~is_missing(column, "timestamp")))
+    return [as_ascii(text) for text in as_text(present).to_pylist()]
 
 
-def _split(
-    column: pa.Array, values: Array, per_second: int, nanoseconds: Array | None = None
-) -> tuple[Array, Array | None]:
-    """`values` count in units of 1 / `per_second`, and `nanoseconds` are to be added."""
-    seconds = values
+def _usual_unit(texts: list[str]) -> int:
+    """Find the unit that most of these times have, if they are Unix times. Otherwise it is seconds."""
+    units = []
+    for text in texts:
+        with suppress(SpellingError):
+            unit = _unit_of(int(numbers.exact_number(text) or 0))
+            if unit:
+                units.append(unit)
+    return mode(units) if units else 1
+
+
+def _from_timestamps(timestamps: pa.Array) -> Times:
+    return _split(timestamps, to_numpy(timestamps.view(pa.int64())), _ARROW_UNITS[timestamps.type.unit])
+
+
+def _from_decimal_seconds(texts: pa.Array) -> Times:
+    """Read Unix seconds with up to nine decimals exactly, which a float can't do."""
+    decimals = texts.cast(pa.decimal128(19, 9))
+    # A decimal is two 64-bit words. In nanoseconds, every time that is in range fits the lower one.
+    lower_words = np.frombuffer(decimals.buffers()[1], np.uint64, 2 * len(texts))[::2]
+    seconds, nanoseconds = np.divmod(lower_words, _NANO)
+    return _split(texts, seconds.astype(np.int64), 1, nanoseconds.astype(np.int64))
+
+
+def _split(column: pa.Array, ticks: Array, per_second: int, nanoseconds: Array | None = None) -> Times:
+    """Split ticks into seconds and nanoseconds, and refuse a time that is out of range.
+
+    Args:
+        column: The times as the file has them, for the message.
+        ticks: The times since 1970, in their unit.
+        per_second: That unit.
+        nanoseconds: What to add to each time, if anything.
+    """
+    seconds = ticks
     if per_second > 1:
-        seconds, rest = np.divmod(values, per_second)
-        nanoseconds = rest * (_NANO // per_second) + (0 if nanoseconds is None else nanoseconds)
+        seconds, remainder = np.divmod(ticks, per_second)
+        fraction = remainder * (_NANO // per_second)
+        nanoseconds = fraction if nanoseconds is None else fraction + nanoseconds
     if len(seconds) and (seconds.min() < _EARLIEST or seconds.max() > _latest()):
         is_bad = (seconds < _EARLIEST) | (seconds > _latest())
-        numbers.refuse(is_bad, column, "timestamp", _why_out_of_range(int(values[is_bad][0]), per_second))
-    return seconds, None if nanoseconds is None or not nanoseconds.any() else nanoseconds.astype(np.uint32)
+        refuse(is_bad, column, "timestamp", _why_out_of_range(int(ticks[is_bad][0]), per_second))
+    if nanoseconds is None or not nanoseconds.any():
+        return seconds, None
+    return seconds, nanoseconds.astype(np.uint32)
 
 
 def _latest() -> int:
     return int(time.time()) + _CLOCK_SLACK
 
 
-def _unit_of(value: int) -> int | None:
-    """The one unit, as a count per second, in which the value lies between 1990 and today."""
-    return next((per_second for per_second in _UNITS if _EARLIEST <= value // per_second <= _latest()), None)
-
-
-def _why_out_of_range(value: int, per_second: int) -> str:
-    if unit := _unit_of(value):
-        return f"looks like {_UNITS[unit]}, but the file's other times are {_UNITS[per_second]}"
-    if value in _SPREADSHEET_DAYS:
-        return f"is a time before 1990. It may be cut short, or be a spreadsheet's day number. {_ADVICE}"
-    if value // per_second < _EARLIEST:
-        return "is a time before 1990. The line may be cut short, or its fields in another order"
-    return "is more than two days in the future"
-
-
-def _midnight(date: str, formats: tuple[str, ...]) -> int:
-    return _since_1970(re.sub(r"[-/., ]+", " ", date).replace("SEPT ", "SEP "), formats)
-
-
-def _day_or_none(date: str, formats: tuple[str, ...]) -> int | None:
-    with suppress(ValueError):
-        return _midnight(date, formats)
+def _unit_of(ticks: int) -> int | None:
+    """Find the one unit in which a Unix time lies between 1990 and today."""
+    for per_second in _UNIT_NAMES:
+        if _EARLIEST <= ticks // per_second <= _latest():
+            return per_second
     return None
 
 
-@lru_cache(maxsize=1 << 17)
-def _since_1970(text: str, formats: tuple[str, ...]) -> int:
-    for each in formats:
-        with suppress(ValueError):
-            moment = datetime.strptime(text, each)
-            return math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-    raise ValueError(f"is not a time. {_ADVICE}")
+def _why_out_of_range(ticks: int, per_second: int) -> str:
+    if unit := _unit_of(ticks):
+        return f"looks like {_UNIT_NAMES[unit]}, but the file's other times are {_UNIT_NAMES[per_second]}"
+    if ticks in _SPREADSHEET_DAYS:
+        return f"is a time before 1990. It may be cut short, or be a spreadsheet's day number. {dates.ADVICE}"
+    if ticks // per_second < _EARLIEST:
+        return "is a time before 1990. The line may be cut short, or its fields in another order"
+    return "is more than two days in the future"

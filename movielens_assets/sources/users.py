@@ -6,14 +6,14 @@ import pyarrow as pa
 
 from movielens_assets.common.arrays import Array, one_array, table_of, to_numpy
 from movielens_assets.config.log_schema import LogSchema
-from movielens_assets.sources.columns import USER_ID, Kind, header_key
+from movielens_assets.sources.columns import USER_ID_NAMES, TableKind, header_key
 from movielens_assets.sources.files import SourceFile, SourceFiles
 from movielens_assets.sources.labels import categories, label_text, split_labels
-from movielens_assets.sources.tables import id_values, one_row_per_id, read_table
+from movielens_assets.sources.tables import id_values, one_row_per_id, read_table, table_blocks
 from movielens_assets.tabular.delimited import Columns
 
 _NAMES = {
-    "user_id": (*USER_ID, "id"),
+    "user_id": (*USER_ID_NAMES, "id"),
     "gender": ("gender", "sex"),
     "age": ("age", "agegroup", "agerange"),
     "occupation": ("occupation", "occupationid", "job", "profession"),
@@ -29,16 +29,19 @@ def read_users(source: SourceFiles, schema: LogSchema) -> pa.Table | None:
     """
     if source.users is None or not schema.has_users:
         return None
-    names = _NAMES | {"user_id": (header_key(schema.given("user_id") or "userid"), *_NAMES["user_id"])}
-    unnamed = {5: tuple(_NAMES), 2: ("user_id", "")}
-    kind = Kind(names, ("user_id",), unnamed, _order_age_and_gender).with_columns(schema.user_columns)
 
     def convert(columns: Columns) -> pa.Table:
         labels = {name: label_text(column) for name, column in columns.items() if name != "user_id"}
         return table_of(user_id=id_values(columns, "user_id", schema), **labels)
 
-    table = read_table(source.users, kind, schema, convert)
+    table = read_table(source.users, _kind(schema), schema, convert)
     return _tidy(source.users, table)
+
+
+def ignored_user_columns(file: SourceFile, schema: LogSchema) -> list[str]:
+    """List the columns of the users table that reading it doesn't use."""
+    first = next(table_blocks(file, _kind(schema), schema), None)
+    return first.header.names_except(first.header.positions) if first else []
 
 
 def logged_users(source: SourceFiles, schema: LogSchema, profiles: pa.Table) -> pa.Table:
@@ -54,6 +57,18 @@ def logged_users(source: SourceFiles, schema: LogSchema, profiles: pa.Table) -> 
     columns = dict(zip(schema.profile_columns, labels, strict=True))
     table = table_of(user_id=profiles["user_id"], **columns)
     return _tidy(source.ratings[0], table, to_numpy(profiles["first_time"]))
+
+
+def _kind(schema: LogSchema) -> TableKind:
+    """Describe the table. Its id may also have the name that the recipe gives to the log's."""
+    id_names = (header_key(schema.given("user_id") or "userid"), *_NAMES["user_id"])
+    kind = TableKind(
+        _NAMES | {"user_id": id_names},
+        required=("user_id",),
+        assumed_headers={5: tuple(_NAMES), 2: ("user_id", "")},
+        reorder=_order_age_and_gender,
+    )
+    return kind.with_columns(schema.user_columns)
 
 
 def _tidy(file: SourceFile, table: pa.Table, times: Array | None = None) -> pa.Table:

@@ -1,1 +1,1 @@
-"""The one reader of delimited text, for rating logs and training logs: lines, cells, numbers and columns."""
+"""Reads delimited text, for rating logs and training logs alike."""

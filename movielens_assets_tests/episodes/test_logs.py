@@ -241,7 +241,7 @@ def test_overlapping_and_stray_files_are_counted_and_named(tmp_path, copy):
     write_csv(log, copy, user=np.arange(1500, 2100), item=7, rating=4, ts=NOON - DAY, note="")
     write_csv(log, "new_ratings.csv", user=[1], item=7, rating=4, ts=NOON)
     read = reading(tmp_path)
-    assert describe_reading(read.source, read.ratings) == {
+    assert describe_reading(read.source, read.ratings, read.recipe.log_schema()) == {
         "read": f"ratings.csv (2,000 rows), {copy} (600 rows)",
         "passed_over": "new_ratings.csv",
         "overlap": f"500 rating(s) have a user and movie of an earlier file: 500 of {copy} in ratings.csv",

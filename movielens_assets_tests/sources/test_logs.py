@@ -157,7 +157,7 @@ def test_a_stray_among_whole_numbers_is_refused(tmp_path, stray, times):
 
 
 @pytest.mark.parametrize(
-    ("cell", "cause"), [("NULL", "hardly an id"), ("1.23457E+11", "lost digits"), ("", "empty")]
+    ("cell", "cause"), [("NULL", "a missing id"), ("1.23457E+11", "lost digits"), ("", "empty")]
 )
 def test_what_is_left_of_a_text_id_is_refused(tmp_path, cell, cause):
     with pytest.raises(SourceError, match=f"line 4: user_id .*{cause}"):

@@ -12,7 +12,7 @@ import pytest
 
 from movielens_assets.common import progress
 from movielens_assets.common.errors import SourceError
-from movielens_assets.sources import LogSchema, ratings, read_piece
+from movielens_assets.sources import LogSchema, ratings, read_piece, values
 from movielens_assets.tabular import delimited
 from movielens_assets_tests.sources.samples import (
     HEADER,
@@ -130,7 +130,7 @@ def test_a_resaved_file_gives_the_same_ratings(tmp_path, form):
 @pytest.mark.parametrize("form", ["csv", "dat", "tabs", "crlf", "quoted", "floats", "kaggle times", "iso"])
 def test_common_forms_are_never_read_row_by_row(tmp_path, monkeypatch, form):
     monkeypatch.delattr(delimited, "rows")
-    monkeypatch.delattr(ratings.numbers, "each_distinct")
+    monkeypatch.delattr(values, "parse_distinct")
     assert ratings_of(tmp_path, SAME[form]) == RATINGS
 
 
@@ -157,7 +157,7 @@ BAD_LINES = {
     "1,9,inf,964982703": "rating 'inf' is not a finite",
     "1,9,1e39,964982703": "rating '1e39' is not a finite",
     ",9,5,964982703": "user_id is empty",
-    "#N/A,9,5,964982703": "user_id '#N/A' is not a whole number",
+    "#N/A,9,5,964982703": "user_id '#N/A' stands for a missing id",
     "-1,9,5,964982703": "user_id '-1' is not between 0 and",
     "1,9.5,5,964982703": "movie_id '9.5' is not a whole number",
     "1,0x10,5,964982703": "movie_id '0x10' is not a whole number",
@@ -209,7 +209,7 @@ BAD_FILES = {
     "header only": (HEADER + "\n,,,\n", "found no rating"),
     "html": ("\n<!DOCTYPE html>\n<html>Not found</html>", "expected a table .* found an HTML page"),
     "lfs": ("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "found a Git LFS pointer"),
-    "json": ('{"userId": 1}\n', "found JSON"),
+    "json": ('[{"userId": 1}]\n', "found a JSON document; save it as JSON Lines"),
     "cut gzip": (gzip.compress(text().encode())[:-9], "damaged or cut short"),
     "cut utf-16": (text().encode("utf-16")[:-1], "damaged or cut short"),
     "cut parquet": (parquet(rating_columns())[:-20], "damaged Parquet file"),

@@ -3,11 +3,13 @@
 import gzip
 import uuid
 
+import pyarrow as pa
 import pytest
 
 from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import LogSchema, pieces, source_location
 from movielens_assets.store import Store
+from movielens_assets.store.s3 import S3Files
 from movielens_assets_tests.building import as_lists, build_plain
 from movielens_assets_tests.s3 import SECRET
 from movielens_assets_tests.sources.samples import (
@@ -61,7 +63,7 @@ def test_a_zip(upload, tmp_path):
 def test_a_refusal_in_a_piece_names_the_object_and_the_line(upload, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 100)
     url = upload({"ratings.csv": text(rows=[*RATINGS * 9, (1, 2, "bad", 964982703)])})
-    with pytest.raises(SourceError, match=f"{url}/ratings.csv, line {2 + 9 * len(RATINGS)}: rating 'bad'"):
+    with pytest.raises(SourceError, match=f"^ratings.csv, line {2 + 9 * len(RATINGS)}: rating 'bad'"):
         ratings_in(url)
 
 
@@ -80,6 +82,25 @@ def test_what_is_missing_is_named_and_keys_in_the_address_are_not_repeated(bucke
     with pytest.raises(SourceError, match="AWS_SECRET_ACCESS_KEY") as refusal:
         source_location(f"s3://key:{SECRET}/x@episodes/log")
     assert SECRET not in str(refusal.value)
+
+
+def test_a_folder_is_listed_only_with_its_trailing_slash(upload, monkeypatch):
+    """A policy that is scoped to a folder denies listing the same prefix without the slash."""
+    url = upload({"log/events/day=1/part-0.parquet": parquet(rating_columns()), "log-old/ratings.csv": "x"})
+    prefixes, entries = [], S3Files.entries
+    monkeypatch.setattr(
+        S3Files, "entries", lambda self, start: prefixes.append(start) or entries(self, start)
+    )
+    assert ratings_in(f"{url}/log") == RATINGS
+    assert prefixes == [f"{url.split('/', 3)[3]}/log/"]
+
+
+def test_a_delta_table_gives_its_live_rows(upload, tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    deltalake.write_deltalake(tmp_path, pa.table(rating_columns()))
+    deltalake.DeltaTable(tmp_path).delete('"userId" = 1')
+    files = {str(path.relative_to(tmp_path)): path.read_bytes() for path in tmp_path.rglob("*.*")}
+    assert ratings_in(upload(files)) == RATINGS[2:]
 
 
 def test_a_build_gives_the_episodes_of_the_same_files_on_disk(upload, demo_folder, tmp_path):

@@ -80,7 +80,7 @@ REFUSED = {
         **TABLES,
     },
     "ratings_small": {"ratings.csv": text(), "ratings_small.csv": text()},
-    "ratings-2.csv.bz2.* bzip2": {"ratings-1.csv": text(), "ratings-2.csv.bz2": b"BZh91AY&SY"},
+    "ratings-2.csv.xz.* xz data": {"ratings-1.csv": text(), "ratings-2.csv.xz": b"\xfd7zXZ\x00"},
 }
 
 

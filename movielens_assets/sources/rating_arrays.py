@@ -1,0 +1,74 @@
+"""Defines the ratings that the readers give, as NumPy arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Self
+
+import numpy as np
+
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.ids import IdTexts
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """Holds valid ratings, with one array for each column. The arrays may be read-only.
+
+    Each id is held as its int64 key. An optional column is None if the log doesn't have it.
+
+    Attributes:
+        user_id: The user's key. In a log without users, it is the second of the row's time.
+        movie_id: The movie's key.
+        rating: The rating, as float32.
+        timestamp: The time, in Unix seconds.
+        nanoseconds: The time's fraction of a second. None if all are 0.
+        propensity: The chance with which the logging policy chose the movie.
+        event: The key of the event's label.
+        profile: The key of the row's `profile_columns`, joined into one text.
+        details: A non-negative hash of the row's columns that have no role. None if there are no such
+            columns, or if duplicates are kept.
+        file: The position of the row's file in the source, once the rows of several files are mixed.
+        texts: The text of each key, for those of `user_id`, `movie_id` and `profile` that are text.
+    """
+
+    user_id: Array
+    movie_id: Array
+    rating: Array
+    timestamp: Array
+    nanoseconds: Array | None = None
+    propensity: Array | None = None
+    event: Array | None = None
+    profile: Array | None = None
+    details: Array | None = None
+    file: Array | None = None
+    texts: Mapping[str, IdTexts] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.user_id)
+
+    def columns(self) -> dict[str, Array]:
+        """Return the arrays that are present, by name."""
+        attributes = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: value for name, value in attributes.items() if isinstance(value, np.ndarray)}
+
+    def take(self, rows: Array | slice) -> Self:
+        """Select rows by their positions."""
+        if isinstance(rows, slice):
+            taken = {name: column[rows] for name, column in self.columns().items()}
+        else:
+            taken = {name: column.take(rows) for name, column in self.columns().items()}
+        return type(self)(**taken, texts=self.texts)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Concatenate the parts. A column that only some have, such as `nanoseconds`, is 0 in the others."""
+        tables = [part.columns() for part in parts]
+        types = {name: column.dtype for table in tables for name, column in table.items()}
+        columns = {}
+        for name, dtype in types.items():
+            arrays = [
+                table[name] if name in table else np.zeros(len(table["rating"]), dtype) for table in tables
+            ]
+            columns[name] = np.concatenate(arrays)
+        texts = {role: IdTexts.united([part.texts[role] for part in parts]) for role in parts[0].texts}
+        return cls(**columns, texts=texts)
