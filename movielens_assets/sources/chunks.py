@@ -20,7 +20,7 @@ CHUNK_BYTES = 8 * limits.MIB
 _UTF8_LETTER = re.compile(rb"\xc3[\x80-\xbf]|\xe2\x80[\x80-\xbf]")
 # A word of nothing but accented letters is Cyrillic, Greek or the like in a one-byte encoding.
 _OTHER_ALPHABET = re.compile(rb"[\xc0-\xff]{4,}|(?<![A-Za-z])[\xc0-\xff]{3}(?![A-Za-z])")
-_NAME_THE_ENCODING = set_keys("Save it as UTF-8, or name its encoding, for example", "encoding=cp1251")
+_NAME_THE_ENCODING = set_keys("Save it as UTF-8, or name its encoding", "encoding=cp1251")
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def _end_of_whole_rows(unfinished: bytes, text: bytes) -> int:
 
 def _text_stream(file: SourceFile, size: int, limit: int) -> Iterator[tuple[bytes, float]]:
     """Yield the file's bytes, with no byte-order mark and with ASCII characters one byte wide."""
-    encoding = json.detect_encoding(file.head())
+    encoding: str = json.detect_encoding(file.head())
     if encoding == "utf-8":  # this is also the answer for any file without a byte-order mark
         if file.encoding is None:
             yield from file.stream(size, limit)

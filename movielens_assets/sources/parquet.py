@@ -37,8 +37,7 @@ def parquet_blocks(
             raise limits.bomb_error(file)
         row_bytes = max(_TEXT_ROW_BYTES, total_bytes // max(1, total_rows))
         names = [header.name_of(key) for key in header.own_positions]
-        reader = _reader(stream, metadata)
-        batches = reader.iter_batches(max(1, size // row_bytes), columns=names, use_threads=False)
+        batches = _batches(stream, metadata, names, max(1, size // row_bytes))
 
         rows_read = 0
         bytes_read = 0
@@ -88,36 +87,39 @@ def _seekable(file: SourceFile) -> pa.NativeFile:
     return pa.BufferReader(content.getvalue())
 
 
-def _reader(stream: pa.NativeFile, metadata: "FileMetaData") -> "ParquetFile":
+def _batches(
+    stream: pa.NativeFile, metadata: "FileMetaData", names: list[str], batch_rows: int
+) -> Iterator[pa.RecordBatch]:
+    """Read the columns in batches. Texts stay in their dictionaries, where their size can be checked."""
+    texts = [leaf.path for leaf in metadata.schema if leaf.physical_type == "BYTE_ARRAY"]
+    rows_given = 0
+    try:
+        for batch in _reader(stream, metadata, texts).iter_batches(
+            batch_rows, columns=names, use_threads=False
+        ):
+            rows_given += batch.num_rows
+            yield batch
+    except (OSError, pa.ArrowNotImplementedError):
+        # Arrow can't read delta-encoded text as a dictionary, nor nested text of several row groups. The
+        # footer lists each column's encodings, but asking a damaged one for them aborts the process.
+        fewer_rows = max(1, batch_rows // 8)
+        for batch in _reader(stream, metadata, []).iter_batches(fewer_rows, columns=names, use_threads=False):
+            yield batch.slice(min(rows_given, batch.num_rows))
+            rows_given = max(0, rows_given - batch.num_rows)
+
+
+def _reader(stream: pa.NativeFile, metadata: "FileMetaData", dictionaries: list[str]) -> "ParquetFile":
     import pyarrow.parquet as pq
 
     return pq.ParquetFile(
         stream,
         metadata=metadata,
-        # Texts stay in their dictionaries until it is known how large they would be outside.
-        read_dictionary=_dictionary_texts(metadata),
+        read_dictionary=dictionaries,
         pre_buffer=False,
         buffer_size=limits.MIB,
         page_checksum_verification=True,
         arrow_extensions_enabled=True,
     )
-
-
-def _dictionary_texts(metadata: "FileMetaData") -> list[str]:
-    """List the paths of the text columns that Arrow can read as dictionaries."""
-    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    paths = []
-    for position, leaf in enumerate(metadata.schema):
-        if leaf.physical_type != "BYTE_ARRAY":
-            continue
-        # Arrow can't put the nested dictionaries of several row groups in one batch.
-        is_nested = leaf.path != leaf.name
-        if is_nested and len(groups) > 1:
-            continue
-        encodings = {encoding for group in groups for encoding in group.column(position).encodings}
-        if not any(encoding.startswith("DELTA") for encoding in encodings):
-            paths.append(leaf.path)
-    return paths
 
 
 def _decoded_names(header: Header) -> list[str]:

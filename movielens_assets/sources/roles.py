@@ -26,7 +26,7 @@ TIME_START = re.compile(r"\d{9}|\d{4}-\d\d-\d\d")
 
 EVERY_ROW_WORTH_ONE = set_keys("Or make every row worth 1", "columns.rating=none")
 GIVE_POSITIONS = set_keys(
-    "Add a header, or give each column's position, counted from 1,",
+    "Add a header, or give each column's position (the first is 1)",
     *(f"columns.{role}=N" for role in ("user", "movie", "rating", "time")),
 )
 

@@ -17,7 +17,7 @@ CODE_VERSIONS = {
     "recipe": "1",
     "raw_users": "2",
     "raw_movies": "1",
-    "rating_runs": "2",
+    "rating_runs": "3",
     "raw_ratings": "3",
     "ratings_as_of": "1",
     "user_encoder": "2",

@@ -262,8 +262,10 @@ def test_only_the_keys_that_reading_uses_change_the_raw_versions(tmp_path):
 
 def test_the_ratings_decide_whether_a_catalogues_digits_are_text(tmp_path):
     catalogue = [("0132", "A", "Drama")]
-    write_log(tmp_path / "log", [(1, "0132", 3, NOON)], catalogue)
+    write_log(tmp_path / "log", [(1, 132, 3, NOON)], catalogue)
     assert reading(tmp_path).movies.table["movie_id"].to_pylist() == [132]
+    write_log(tmp_path / "log", [(1, "0132", 3, NOON)], catalogue)
+    assert reading(tmp_path).movies.table["movie_id"].to_pylist() == ["0132"]
     write_log(tmp_path / "log", [(1, "0132", 3, NOON), (1, "B1", 3, NOON)], catalogue)
     assert reading(tmp_path).movies.table["movie_id"].to_pylist() == ["0132"]
 

@@ -7,10 +7,11 @@ import uuid
 from datetime import UTC, datetime
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from movielens_assets.common.errors import SourceError
-from movielens_assets.sources import LogSchema, json_lines, pieces, ratings, values
+from movielens_assets.sources import LogSchema, json_lines, limits, pieces, ratings, values
 from movielens_assets_tests.sources.samples import (
     HEADER,
     RATINGS,
@@ -120,8 +121,19 @@ def test_duckdbs_uuids_booleans_and_delta_encoding(tmp_path):
         assert ratings_in(tmp_path / name, incomplete_rows="drop") == expected
 
 
+def test_text_that_turns_to_delta_encoding_midway_loses_no_row(tmp_path, monkeypatch):
+    duckdb = pytest.importorskip("duckdb")
+    monkeypatch.setattr(ratings, "CHUNK_BYTES", 32_000)
+    users = "'u' || case when n < 4096 then 0 else n end"
+    query = f"select {users} as user_id, n as item_id, 964982703 as ts from range(6000) as rows(n)"
+    duckdb.sql(f"copy ({query}) to '{tmp_path}/log.parquet' (parquet_version v2, row_group_size 2048)")
+    groups = pq.read_metadata(tmp_path / "log.parquet").to_dict()["row_groups"]
+    assert ["DELTA" in str(group["columns"][0]["encodings"]) for group in groups] == [False, False, True]
+    assert [row[1] for row in ratings_in(tmp_path / "log.parquet")] == list(range(6000))
+
+
 def test_a_long_text_in_an_ignored_column_is_no_bomb(tmp_path, monkeypatch):
-    monkeypatch.setattr(ratings.limits, "TABLE_BYTES", 1000)
+    monkeypatch.setattr(limits, "TABLE_BYTES", 1000)
     assert ratings_of(tmp_path, parquet(rating_columns(review=["long " * 1000] * 4))) == RATINGS
 
 
