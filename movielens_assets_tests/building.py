@@ -14,9 +14,8 @@ from movielens_assets.cluster import ensure_ray
 from movielens_assets.common.threads import in_threads
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.dataset import EpisodeDataset
-from movielens_assets.encoders.fitting import fit_movies, fit_users
+from movielens_assets.episodes.pipeline import Pipeline
 from movielens_assets.episodes.publish import Build, publish_episodes
-from movielens_assets.episodes.staleness import plan_from_raw_tables
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.raw_tables import RawTables, store_recipe
 from movielens_assets.ratings.reading import SourceReader
@@ -36,16 +35,9 @@ def build_plain(store, source, month=None, bucket_rows=BUCKET_ROWS, period=None,
     with lease(store):
         tables = read_source(store.url, source, recipe, shrank, period_unit=period, bucket_rows=bucket_rows)
         month = month or last_begun_period(tables.ratings)
-        plan = plan_from_raw_tables(tables, month, recipe)
-        save_encoders(plan, tables)
-        return EpisodeDataset(store, publish_episodes(store, Build(plan, month), in_threads))
-
-
-def save_encoders(plan, tables):
-    snapshot, store = plan.ratings.snapshot, tables.store
-    fit_users(tables.users.table, snapshot, plan.recipe).save(store, "user_encoder")
-    fit_movies(tables.movies.table, snapshot, plan.recipe).save(store, "movie_encoder")
-    plan.ratings.scaler.save(store, "rating_scaler")
+        pipeline = Pipeline.of(tables, month, recipe)
+        pipeline.save(store)
+        return EpisodeDataset(store, publish_episodes(store, Build(pipeline.plan, month), in_threads))
 
 
 def build_with_dagster(store, source, month=None, bucket_rows=BUCKET_ROWS, period=None, shrank=False, **keys):
@@ -70,7 +62,7 @@ def read_source(store, source=None, recipe=None, shrank=False, **options):
 def plan_for(store, source, month, bucket_rows=BUCKET_ROWS):
     """The plan of a snapshot that has been built."""
     episodes = build_plain(store, source, month, bucket_rows)
-    return plan_from_raw_tables(RawTables(episodes.store, episodes.record.raw), month, episodes.recipe)
+    return Pipeline.of(RawTables(episodes.store, episodes.record.raw), month, episodes.recipe).plan
 
 
 def tick_of(definitions, schedule, instance=None, at=None):

@@ -7,8 +7,7 @@ from contextlib import suppress
 from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.common.hints import BuildSnapshot
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
-from movielens_assets.episodes.inputs import encode_movies, encode_users, scale_ratings
+from movielens_assets.episodes.pipeline import Pipeline
 from movielens_assets.episodes.plan import EpisodePlan, rows_of
 from movielens_assets.episodes.publish import raw_versions
 from movielens_assets.ratings.raw_tables import (
@@ -101,20 +100,12 @@ def _first_with_other_rows(tables: RawTables, table: str, version: str, periods:
     return bisect_left(periods, True, key=differs) if differs(periods[-1]) else len(periods)
 
 
-def plan_from_raw_tables(tables: RawTables, period: str, recipe: Recipe) -> EpisodePlan:
-    """Do in one call what the assets between the raw tables and `episodes` do, and store nothing."""
-    snapshot = Snapshot(tables.ratings, period, recipe.ties == "file")
-    users = encode_users(tables.users, fit_users(tables.users.table, snapshot, recipe))
-    movies = encode_movies(tables.movies, fit_movies(tables.movies.table, snapshot, recipe))
-    return EpisodePlan(users, movies, scale_ratings(snapshot, fit_scaler(snapshot, recipe), recipe), recipe)
-
-
 def require_fresh_inputs(plan: EpisodePlan, period: str) -> None:
     """Refuse inputs from earlier runs that the plan's recipe and the source would not give today."""
     store = plan.ratings.snapshot.raw.store
     tables = RawTables(store, raw_versions(plan))
     if _were_read_with(tables, plan.recipe):
-        fresh = plan_from_raw_tables(tables, period, plan.recipe)
+        fresh = Pipeline.of(tables, period, plan.recipe).plan
         is_fresh = {
             "encoded_users": plan.users.version == fresh.users.version,
             "encoded_movies": plan.movies.version == fresh.movies.version,

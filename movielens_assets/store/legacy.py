@@ -19,7 +19,6 @@ REPLACED_FOLDERS = (
     "history/episodes",
     "current/accepted_reading",
     "current/accepted_recipe",
-    "read",
 )
 
 _RENAMED_FIELDS = {"first_month": "first_period"}
