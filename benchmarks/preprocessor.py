@@ -27,15 +27,14 @@ SPACE = spaces.Dict(
 )
 
 
-def timed(work: Callable[[], Array]) -> tuple[float, float, Array]:
-    """The median wall and CPU seconds, and the result."""
-    times = []
+def timed(work: Callable[[], Array]) -> tuple[float, Array]:
+    """Return the median CPU seconds that the work takes, and its result."""
+    seconds = []
     for _ in range(REPEATS):
-        wall, cpu = time.perf_counter(), time.process_time()
+        started = time.process_time()
         result = work()
-        times.append((time.perf_counter() - wall, time.process_time() - cpu))
-    wall, cpu = np.median(times, axis=0)
-    return wall, cpu, result
+        seconds.append(time.process_time() - started)
+    return float(np.median(seconds)), result
 
 
 def main(count: int) -> None:
@@ -49,18 +48,20 @@ def main(count: int) -> None:
         "recent_rewards": random.random((count, 10), np.float32),
     }
     rows = [{key: column[row] for key, column in columns.items()} for row in range(count)]
-    ours, theirs = ObservationPreprocessor(SPACE), get_preprocessor(SPACE)(SPACE)
+    ours = ObservationPreprocessor(SPACE)
+    theirs = get_preprocessor(SPACE)(SPACE)
 
-    baseline, cpu, expected = timed(lambda: np.stack([theirs.transform(row) for row in rows]))
-    print(f"{count:,} observations of {expected.shape[1]} values, median of {REPEATS} runs")
-    print(f"{'RLlib, one at a time':24}{baseline:7.3f} s wall {cpu:7.3f} s CPU")
-    for name, work in {
+    baseline, expected = timed(lambda: np.stack([theirs.transform(row) for row in rows]))
+    print(f"{count:,} observations of {expected.shape[1]} values, median CPU seconds of {REPEATS} repeats")
+    print(f"{'RLlib, one at a time':24}{baseline:7.3f}")
+    methods = {
         "transform_batch": lambda: ours.transform_batch(columns),
         "transform_list": lambda: ours.transform_list(rows),
-    }.items():
-        wall, cpu, result = timed(work)
+    }
+    for name, work in methods.items():
+        seconds, result = timed(work)
         np.testing.assert_array_equal(result, expected)
-        print(f"{name:24}{wall:7.3f} s wall {cpu:7.3f} s CPU {baseline / wall:5.0f} times faster")
+        print(f"{name:24}{seconds:7.3f} {baseline / seconds:5.0f} times faster")
 
 
 if __name__ == "__main__":

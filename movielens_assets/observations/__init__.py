@@ -1,4 +1,11 @@
-"""Structured observations, and the preprocessor that flattens them for a model."""
+"""Turns steps into states, states into observations, and observations into the arrays that a model takes.
+
+| To learn how | Start at |
+|---|---|
+| Episodes become states | `state.py`, which makes the `Batch` of `batch.py` |
+| A state becomes a structured observation | `Batch.observe`, in the layout of `layout.py` |
+| An observation is flattened | `preprocessor.py`, then `flatteners.py` |
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -10,7 +17,7 @@ __all__ = ["FrameOptions", "ObservationPreprocessor", "SpaceError"]
 
 
 def __getattr__(name: str) -> object:
-    # On demand, so that loading the asset graph doesn't import Gymnasium.
+    """Import the preprocessor only when it is used, so that loading the asset graph needs no Gymnasium."""
     if name in __all__:
         return getattr(import_module("movielens_assets.observations.preprocessor"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

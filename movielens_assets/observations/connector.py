@@ -1,4 +1,4 @@
-"""The preprocessor as a piece of RLlib's env-to-module pipeline. Importing this needs RLlib."""
+"""Puts the preprocessor into RLlib's env-to-module pipeline. Importing this module needs RLlib."""
 
 from typing import Any
 
@@ -11,9 +11,19 @@ from movielens_assets.observations.spaces import SpaceError, original, to_state
 
 
 class PreprocessObservations(SingleAgentObservationPreprocessor):
-    """A ConnectorV2 that applies a saved preprocessor, or one built from the pipeline's space.
+    """Applies a saved preprocessor, or one built from the pipeline's space, as a ConnectorV2.
 
-    `state` is `ObservationPreprocessor.to_state()`. It is plain data, so RLlib's checkpoints can hold it.
+    Args:
+        input_observation_space: The space of the observations. RLlib sets it.
+        input_action_space: The space of the actions. RLlib sets it.
+        state: The result of `ObservationPreprocessor.to_state()`. It is plain data, so RLlib's checkpoints
+            can hold it.
+
+    Example:
+        ```python
+        state = episodes.preprocessor.to_state()
+        config.env_runners(env_to_module_connector=lambda *_: PreprocessObservations(state=state))
+        ```
     """
 
     def __init__(
@@ -30,6 +40,7 @@ class PreprocessObservations(SingleAgentObservationPreprocessor):
     def recompute_output_observation_space(
         self, input_observation_space: Space[Any], input_action_space: Space[Any]
     ) -> Space[Any]:
+        """Return the space of the results, and refuse an input space that isn't the saved one."""
         if self._saved and to_state(original(input_observation_space)) != to_state(self._saved.input_space):
             raise SpaceError(
                 f"The preprocessor was saved for {self._saved.input_space}, not {input_observation_space}."
@@ -38,6 +49,7 @@ class PreprocessObservations(SingleAgentObservationPreprocessor):
         return self.preprocessor.output_space
 
     def preprocess(self, observation: Any, episode: Any) -> Array:
+        """Transform one observation."""
         if self.preprocessor is None:
             raise SpaceError("Give the connector an observation space or a saved state.")
         return self.preprocessor.transform(observation)

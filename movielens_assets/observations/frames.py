@@ -1,4 +1,4 @@
-"""Atari frames, cropped, shrunk and scaled a batch at a time."""
+"""Crops, shrinks and scales Atari frames, a batch at a time."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,13 @@ _FRAMES_AT_ONCE = 64
 
 @dataclass(frozen=True)
 class FrameOptions:
-    """RLlib's model options of the same names, with its defaults."""
+    """Says how Atari frames are transformed. These are RLlib's model options, with its defaults.
+
+    Attributes:
+        dim: The side of the resulting square, in pixels.
+        grayscale: Whether to average the three colours.
+        zero_mean: Whether values go from -1 to 1. Otherwise they go from 0 to 1.
+    """
 
     dim: int = _USUAL_SIDE
     grayscale: bool = False
@@ -27,15 +33,17 @@ class FrameOptions:
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """Return the shape of a transformed frame."""
         return (self.dim, self.dim, 1 if self.grayscale else 3)
 
 
 def scale_frames(frames: Array, options: FrameOptions) -> Array:
+    """Transform a batch of uint8 frames into float32 ones of `options.shape`."""
     scaled = np.empty((len(frames), *options.shape), np.float32)
     for start in range(0, len(frames), _FRAMES_AT_ONCE):
         chunk = slice(start, start + _FRAMES_AT_ONCE)
         planes = frames[chunk, _BORDER:-_BORDER].transpose(0, 3, 1, 2).astype(np.float32, order="C")
-        if options.dim < _USUAL_SIDE:
+        if options.dim < _USUAL_SIDE:  # RLlib also shrinks in two stages, and rounds in between
             planes = _shrink(planes, _USUAL_SIDE)
         planes = _shrink(planes, options.dim)
         if options.grayscale:

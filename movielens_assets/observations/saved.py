@@ -1,4 +1,4 @@
-"""The preprocessor as a versioned artifact."""
+"""Stores the preprocessor as a version of the asset `obs_preprocessor`."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SavedPreprocessor(JsonArtifact):
-    """Its JSON is what `ObservationPreprocessor.from_json` reads."""
+    """Holds a preprocessor's state. Its JSON is what `ObservationPreprocessor.from_json` reads."""
 
     space: dict[str, Any]
     frames: dict[str, Any]
@@ -20,6 +20,7 @@ class SavedPreprocessor(JsonArtifact):
 
     @cached_property
     def preprocessor(self) -> "ObservationPreprocessor":
+        """Rebuild the preprocessor."""
         from movielens_assets.observations.preprocessor import ObservationPreprocessor
 
         return ObservationPreprocessor.from_state(self.to_dict())

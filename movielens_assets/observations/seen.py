@@ -31,8 +31,9 @@ class SeenActions:
 
     def index(self) -> tuple[Array, Array] | Array:
         """Return an index that picks the seen actions from an array with a column for every action."""
-        lengths = self.stop - self.start
-        if lengths.sum() <= len(lengths) * min(self.action_count, LONG_HISTORY):
+        # A list of cells suits histories that are short, or that are a small part of a large catalogue.
+        longest_listed = max(min(self.action_count, LONG_HISTORY), self.action_count // 8)
+        if (self.stop - self.start).sum() <= len(self.stop) * longest_listed:
             return self.cells()
         return self.at(np.arange(self.action_count)[None])
 
@@ -58,14 +59,13 @@ class SeenActions:
             actions: A row of actions for each of `rows`, or one row for them all.
             rows: The rows to ask about.
         """
-        user_of_row, column_of_action, steps_left = self._first_steps
-        left_after_first = steps_left[user_of_row[rows, None], column_of_action[actions]]
-        is_seen: Array = left_after_first > len(self.log) - self.stop[rows, None]
-
         is_long = self._is_long[rows]
-        if is_long.any():
-            long_rows = np.arange(len(self.stop))[rows][is_long]
-            is_seen[is_long] = self._search(actions if len(actions) == 1 else actions[is_long], long_rows)
+        if not is_long.any():
+            return self._look_up(actions, rows)
+        row_numbers = np.arange(len(self.stop))[rows]
+        is_seen = np.empty((len(row_numbers), actions.shape[1]), bool)
+        for chosen, answer in ((is_long, self._search), (~is_long, self._look_up)):
+            is_seen[chosen] = answer(actions if len(actions) == 1 else actions[chosen], row_numbers[chosen])
         return is_seen
 
     @cached_property
@@ -82,8 +82,15 @@ class SeenActions:
         """Return a row and an action for each of the first `lengths` steps of each row."""
         return np.repeat(np.arange(len(lengths)), lengths), self.log.actions[spans(self.start, lengths)]
 
+    def _look_up(self, actions: Array, rows: Array | slice) -> Array:
+        """Answer `at` for rows whose histories are short enough to read."""
+        user_of_row, column_of_action, steps_left = self._first_steps
+        left_from_first = steps_left[user_of_row[rows, None], column_of_action[actions]]
+        is_seen: Array = left_from_first > len(self.log) - self.stop[rows, None]
+        return is_seen
+
     def _search(self, actions: Array, rows: Array) -> Array:
-        """Answer `at` through the log's index."""
+        """Answer `at` for rows of any length, through the log's index."""
         if len(actions) == 1:
             # The rows of one user ask the same question, so it is searched once.
             starts, user_of_row = np.unique(self.start[rows], return_inverse=True)

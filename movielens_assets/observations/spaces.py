@@ -1,4 +1,4 @@
-"""Gymnasium spaces as JSON, and lists of their values as columns."""
+"""Writes Gymnasium spaces as JSON, and gathers lists of their values into columns."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ class SpaceError(MovieLensError, ValueError):
 
 
 def original(space: Space[Any]) -> Space[Any]:
-    """The structured space behind one that a preprocessor has flattened."""
+    """Return the structured space behind one that a preprocessor has flattened."""
     return getattr(space, "original_space", space)
 
 
@@ -25,15 +25,17 @@ def is_repeated(space: Space[Any]) -> bool:
 
 
 def child_name(name: str, key: object) -> str:
+    """Name a part of a nested space, such as `user.age`. The whole space has the empty name."""
     return f"{name}.{key}" if name else str(key)
 
 
 def parts(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, Space[Any]]]:
-    """The key or index of each sub-space, in the space's own order."""
+    """List the key or index of each sub-space, in the space's own order."""
     return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
 
 def check_parts(space: spaces.Dict | spaces.Tuple, value: Any, name: str) -> None:
+    """Refuse a value that doesn't have exactly the parts of a Dict or Tuple space."""
     if isinstance(space, spaces.Dict):
         if not isinstance(value, Mapping) or value.keys() != space.spaces.keys():
             found = list(value) if isinstance(value, Mapping) else f"a {type(value).__name__}"
@@ -56,6 +58,7 @@ def stack(space: Space[Any], values: Sequence[Any], name: str = "") -> Any:
 
 
 def to_state(space: Any) -> dict[str, Any]:
+    """Describe a space as data that JSON can hold."""
     if is_repeated(space):
         return {"type": "Repeated", "child": to_state(space.child_space), "max_len": int(space.max_len)}
     match space:
@@ -81,6 +84,7 @@ def to_state(space: Any) -> dict[str, Any]:
 
 
 def from_state(state: Mapping[str, Any]) -> Space[Any]:
+    """Rebuild the space that `to_state` described."""
     match state["type"]:
         case "Repeated":
             from ray.rllib.utils.spaces.repeated import Repeated
@@ -93,10 +97,8 @@ def from_state(state: Mapping[str, Any]) -> Space[Any]:
         case "MultiBinary":
             return spaces.MultiBinary(state["n"])
         case "Box":
-            low, high = (
-                np.broadcast_to(np.array(state[end], dtype=state["dtype"]), state["shape"])
-                for end in ("low", "high")
-            )
+            low = np.broadcast_to(np.array(state["low"], state["dtype"]), state["shape"])
+            high = np.broadcast_to(np.array(state["high"], state["dtype"]), state["shape"])
             return spaces.Box(low, high, dtype=state["dtype"])
         case "Text":
             return spaces.Text(
@@ -112,7 +114,8 @@ def from_state(state: Mapping[str, Any]) -> Space[Any]:
 
 
 def _bound_to_state(bound: Array) -> Any:
-    """One number where all are alike. JSON has no infinity, so that is the text "inf"."""
+    """Write a Box's bound, as one number if all are alike. JSON has no infinity, so that becomes text."""
     values = bound.astype(object)
-    values[bound == np.inf], values[bound == -np.inf] = "inf", "-inf"
+    values[bound == np.inf] = "inf"
+    values[bound == -np.inf] = "-inf"
     return values.flat[0] if len(np.unique(bound)) == 1 else values.tolist()
