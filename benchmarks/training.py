@@ -1,7 +1,8 @@
-"""What a large catalogue costs a training update, and how near serving comes to its bare matrix product.
+"""Measure what a large catalogue or one long history costs training and serving.
 
-Two generated logs have a million ratings by 6,000 users. One has ML-1M's 3,706 movies, and the other 60,000.
-Times are this process's CPU seconds, so run it with one thread: OMP_NUM_THREADS=1.
+    OMP_NUM_THREADS=1 python benchmarks/training.py [FOLDER_FOR_THE_STORES]
+
+Every generated log has a million ratings. Times are this process's CPU seconds, so use one thread.
 """
 
 import statistics
@@ -15,61 +16,86 @@ import pandas as pd
 
 from movielens_assets import build, load_episodes
 from movielens_assets.policies import sampling
-from movielens_assets.policies.fitting import Learner
+from movielens_assets.policies.learner import Learner
 from movielens_assets.policies.options import ALGORITHMS, TrainingOptions
-from movielens_assets.policies.scorer import Scorer
-from movielens_assets.policies.serving import Server
+from movielens_assets.policies.serving import ListMaker
 
-RATINGS, USERS, CATALOGUES = 1_000_000, 6_000, (3_706, 60_000)
+RATINGS = 1_000_000
+USERS = 6_000
+# Each log's number of movies, and the number of ratings that one bot makes. The first is like ML-1M.
+LOGS = {"3,706 movies": (3_706, 0), "60,000 movies": (60_000, 0), "with a bot": (3_706, 550_000)}
+ROUNDS = 40
+WARM_UP_ROUNDS = 5
+ROWS_AT_ONCE = 500
 
 
-def snapshot(folder, movies):
-    store = folder / f"store-{movies}"
+def snapshot(folder, movies, bot_ratings):
+    """Generate and build a log, unless an earlier call left its store in the folder."""
+    store = folder / f"store-{movies}-{bot_ratings}"
     if store.exists():
         return load_episodes(store)
-    random, log = np.random.default_rng(0), folder / f"{movies}.parquet"
-    activity, popularity = random.lognormal(0, 0.9, USERS), 1 / (np.arange(movies) + 60) ** 1.3
+    random = np.random.default_rng(0)
+    activity = random.lognormal(0, 0.9, USERS)
+    popularity = 1 / (np.arange(movies) + 60) ** 1.3
     chosen = random.choice(movies, RATINGS - movies, p=popularity / popularity.sum())
+    user_ids = random.choice(USERS, RATINGS, p=activity / activity.sum())
+    user_ids[:bot_ratings] = USERS
     columns = {
-        "user_id": random.choice(USERS, RATINGS, p=activity / activity.sum()),
+        "user_id": user_ids,
         "movie_id": random.permutation(np.append(chosen, np.arange(movies))),
         "rating": random.integers(1, 6, RATINGS),
         "timestamp": 10**9 + np.arange(RATINGS),
     }
+    log = folder / f"log-{movies}-{bot_ratings}.parquet"
     pd.DataFrame(columns).to_parquet(log)
     return build(log, store, repeats="exclude")
 
 
-def learner_of(episodes, algorithm):
-    space, random = episodes.state_space, np.random.default_rng(0)
-    return Learner(
-        space, sampling.of_some_users(space, RATINGS, random), TrainingOptions.of(algorithm), random
-    )
+def make_learner(episodes, algorithm):
+    random = np.random.default_rng(0)
+    steps = sampling.sample_users(episodes.state_space, RATINGS, random)
+    return Learner(episodes.state_space, steps, TrainingOptions(algorithm=algorithm), random)
 
 
-def seconds(work):
+def cpu_seconds(work):
     started = time.process_time()
     work()
     return time.process_time() - started
 
 
-def compare(algorithm, snapshots):
-    learners = [learner_of(episodes, algorithm) for episodes in snapshots]
-    rounds = [[seconds(learner.update) for learner in learners] for _ in range(40)]
-    small, large = (statistics.median(times) for times in zip(*rounds[5:], strict=True))
-    print(f"{algorithm:7} update  {small:.4f} s, and {large:.4f} s at 60,000: {large / small:.2f} times")
+def print_update_times(algorithm, learners):
+    """Time the logs in turn, so that a change in the machine's load affects them alike."""
+    times = {name: [] for name in learners}
+    for _ in range(ROUNDS):
+        for name, learner in learners.items():
+            times[name].append(cpu_seconds(learner.update))
+    medians = {name: statistics.median(seconds[WARM_UP_ROUNDS:]) for name, seconds in times.items()}
+    for name, median in medians.items():
+        print(f"{algorithm:7} update, {name:14} {median:.4f} s, {median / medians['3,706 movies']:.2f} times")
 
-    network, space = learners[1].network.eval(), snapshots[1].state_space
-    server = Server(Scorer(network, learners[1].reader), space)
-    movies = network.movies.weight.numpy(force=True)
-    scores = np.empty((500, len(movies)), np.float32)
-    bare = seconds(lambda: [np.matmul(movies[:500], movies.T, out=scores) for _ in range(USERS // 500)])
-    served = seconds(lambda: server.for_everyone(10))
-    print(f"{algorithm:7} all users  {served:6.2f} s,  {bare:6.2f} s for the scores' product alone")
+
+def print_serving_time(algorithm, learner, episodes):
+    """Compare listing for all users with the bare matrix product that gives their scores."""
+    movies = learner.network.movies.weight.numpy(force=True)
+    scores = np.empty((ROWS_AT_ONCE, len(movies)), np.float32)
+
+    def multiply():
+        for _ in range(USERS // ROWS_AT_ONCE):
+            np.matmul(movies[:ROWS_AT_ONCE], movies.T, out=scores)
+
+    lists = ListMaker(learner.scorer(), episodes, repeats=False)
+    served = cpu_seconds(lambda: lists.for_everyone(10))
+    print(f"{algorithm:7} all users {served:6.2f} s, and {cpu_seconds(multiply):.2f} s for the product alone")
+
+
+def main(folder):
+    snapshots = {name: snapshot(folder, *shape) for name, shape in LOGS.items()}
+    for algorithm in ALGORITHMS:
+        learners = {name: make_learner(episodes, algorithm) for name, episodes in snapshots.items()}
+        print_update_times(algorithm, learners)
+        print_serving_time(algorithm, learners["60,000 movies"], snapshots["60,000 movies"])
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        built = [snapshot(Path(sys.argv[1] if sys.argv[1:] else scratch), movies) for movies in CATALOGUES]
-        for name in ALGORITHMS:
-            compare(name, built)
+        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch))

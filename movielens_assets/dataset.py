@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from gymnasium import spaces
 
     from movielens_assets.observations import ObservationPreprocessor
-    from movielens_assets.policies.saved import TrainedPolicy
+    from movielens_assets.policies.trained_policy import TrainedPolicy
     from movielens_assets.simulator.visits import Simulator
 
 
@@ -142,7 +142,7 @@ class EpisodeDataset(EpisodeReader):
             seed: Which of its seeds.
             trained_on: Its snapshot. By default it is the latest, up to this one, that has such a policy.
         """
-        from movielens_assets.policies.catalog import load_policy
+        from movielens_assets.policies.choice import load_policy
 
         return load_policy(self.snapshot, name, seed, trained_on)
 

@@ -1,20 +1,16 @@
 """`evaluate`: from policies, or their names, to their scores under a protocol."""
 
-import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, cast, runtime_checkable
 
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.episodes.reader import EpisodeReader
-from movielens_assets.evaluation.baselines import Baselines
 from movielens_assets.evaluation.off_policy import off_policy
 from movielens_assets.evaluation.options import (
-    BASELINES,
     HOLDOUT,
     LEAVE_LAST_OUT,
     OFF_POLICY,
-    ORACLE,
     SIMULATOR,
     USUAL_BASELINES,
     EvaluationOptions,
@@ -23,9 +19,8 @@ from movielens_assets.evaluation.options import (
 from movielens_assets.evaluation.protocols import Seeds, leave_last_out, on_holdout
 from movielens_assets.evaluation.ranking import Policy
 from movielens_assets.evaluation.result import Evaluation
-from movielens_assets.observations.state import StateSpace
-from movielens_assets.policies.catalog import trained_policies
-from movielens_assets.simulator.rollouts import Oracle, in_simulator
+from movielens_assets.policies.choice import PolicyChooser
+from movielens_assets.simulator.rollouts import in_simulator
 
 # Each takes a snapshot's episodes.
 PROTOCOLS: dict[str, Callable[[EpisodeReader, Seeds, EvaluationOptions], Evaluation]] = {
@@ -105,26 +100,15 @@ def resolve_policies(
     trained_on: str | None = None,
 ) -> Seeds:
     """Each name's policies, one for each seed, once it is known that they may be tested on these episodes."""
-    baselines = Baselines(StateSpace(episodes), leave_last_out=protocol == LEAVE_LAST_OUT)
+    chooser = PolicyChooser(episodes, trained_on, protocol)
 
-    def seeds_of(name: PolicyChoice) -> Sequence[Policy]:
-        if not isinstance(name, str):
-            return cast(Sequence[Policy], name) if isinstance(name, Sequence) else [name]
-        if name in BASELINES:
-            return [baselines[name]]
-        if name == ORACLE:
-            return [Oracle()]
-        if ":" in name:
-            return [_imported(name)]
-        if name not in (trained := trained_policies(episodes, trained_on, protocol)):
-            raise PolicyError(
-                f"There is no policy {name!r} for {trained_on or episodes.as_of}. Give one of "
-                f"{', '.join([*BASELINES, *trained])}, or your own as module:function."
-            )
-        return trained[name]
+    def seeds_of(choice: PolicyChoice) -> Sequence[Policy]:
+        if isinstance(choice, str):
+            return chooser.seeds(choice)
+        return cast(Sequence[Policy], choice) if isinstance(choice, Sequence) else [choice]
 
     if policies is None:
-        policies = {name: name for name in USUAL_BASELINES} | trained_policies(episodes, trained_on, protocol)
+        policies = {name: name for name in [*USUAL_BASELINES, *chooser.trained_names()]}
     elif callable(policies):
         raise PolicyError('Give each policy a name, as in evaluate(episodes, {"mine": policy}).')
     elif not isinstance(policies, Mapping):
@@ -141,11 +125,3 @@ def resolve_policies(
                 "For d3rlpy's and RLlib's models, see movielens_assets.evaluation.adapters."
             )
     return seeds
-
-
-def _imported(name: str) -> Policy:
-    try:
-        policy: Policy = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise PolicyError(f"Can't import the policy {name}: {error}.") from error
-    return policy

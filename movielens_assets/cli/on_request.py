@@ -49,13 +49,16 @@ def _can_be_built(store: Store, period: str) -> bool:
 
 
 def materialize(
-    episodes: EpisodeDataset, assets: Sequence[str], config: Mapping[str, Mapping[str, Any]]
+    episodes: EpisodeDataset,
+    assets: Sequence[str],
+    config: Mapping[str, Mapping[str, Any]],
+    unpublished: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Make these assets from these very episodes in one Dagster run, and return each one's value."""
     from movielens_assets.defs.launch import open_launcher
 
     with progress_bars(), open_launcher(episodes.store) as launcher:
-        return launcher.materialize(episodes, assets, config)
+        return launcher.materialize(episodes, assets, config, unpublished)
 
 
 def same_episodes(episodes: EpisodeDataset) -> str:

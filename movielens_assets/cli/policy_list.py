@@ -1,4 +1,4 @@
-"""The policies' part of `movielens-assets list`."""
+"""Prints the policies' part of `movielens-assets list`."""
 
 import click
 
@@ -9,14 +9,16 @@ from movielens_assets.policies.catalog import ASSET, Policies, damage_in, latest
 from movielens_assets.policies.options import name_and_protocol
 from movielens_assets.store import Store
 
+_HEADER = ["policy", "snapshot", "episodes", "seeds", "HR@10", "options"]
+
 
 def print_policies(store: Store) -> None:
-    """Nothing, if the store has none. Damage is named, and hides no other policy."""
+    """Print a row for each of the store's policies. A damaged record is named, and hides no other policy."""
     rows: list[list[str]] = []
     problems: list[DamagedFileError] = []
-    for month in store.partitions(ASSET):
-        problems += damage_in(store, month).values()
-        for version in latest_versions(store, month):
+    for period in store.partitions(ASSET):
+        problems += damage_in(store, period).values()
+        for version in latest_versions(store, period):
             try:
                 policies = Policies.open(store, ASSET, version)
             except DamagedFileError as error:
@@ -29,20 +31,14 @@ def print_policies(store: Store) -> None:
                     problems.append(error)
     if rows:
         click.echo()
-        print_table([["policy", "snapshot", "episodes", "seeds", "HR@10", "options"], *rows])
+        print_table([_HEADER, *rows])
     for problem in problems:
         click.echo(printable(f"Warning: {problem}"), err=True)
 
 
 def _row(policies: Policies, group: str) -> list[str]:
+    name, _ = name_and_protocol(group)
     seeds = policies.records(group)
-    score, first = mean_score(seeds), seeds[0]
-    shown = "-" if score is None else f"{score:.3f}"
-    return [
-        name_and_protocol(group)[0],
-        first.as_of,
-        policies.trained_on,
-        str(len(seeds)),
-        shown,
-        first.flags,
-    ]
+    score = mean_score(seeds)
+    shown_score = "-" if score is None else f"{score:.3f}"
+    return [name, seeds[0].as_of, policies.trained_on, str(len(seeds)), shown_score, seeds[0].flags]

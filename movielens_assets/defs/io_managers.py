@@ -116,13 +116,18 @@ class _VersionedIOManager(dg.ConfigurableIOManager):
 class StoreIOManager(_VersionedIOManager):
     """This IO manager saves any artifact in the store, and makes it its asset's current version."""
 
+    unpublished: list[str] = Field(
+        default=[], description="Assets whose values the launcher of the run publishes, once that succeeds."
+    )
+
     def handle_output(self, context: dg.OutputContext, obj: Artifact) -> None:
         """Save the value, and tell the UI its version and where to open it."""
         asset = context.asset_key.path[-1]
         partition = context.asset_partition_key if context.has_asset_partitions else None
         with explained(context):
-            obj.save(self.store, asset)
-            self.store.publish(Pointer(asset=asset, partition=partition, version=obj.version))
+            if asset not in self.unpublished:
+                obj.save(self.store, asset)
+                self.store.publish(Pointer(asset=asset, partition=partition, version=obj.version))
             context.add_output_metadata({"version": obj.version, "path": self._path_to_open(asset, obj)})
         self._held[asset, partition] = obj
 

@@ -67,11 +67,21 @@ class Launcher:
         return BuildResult(episodes, [check(episodes) for check in CHECKS if check.__name__ in failed])
 
     def materialize(
-        self, episodes: EpisodeDataset, assets: Sequence[str], config: _Configs
+        self,
+        episodes: EpisodeDataset,
+        assets: Sequence[str],
+        config: _Configs,
+        unpublished: Sequence[str] = (),
     ) -> dict[str, Any]:
-        """Make these assets from these very episodes in one run, and return each one's value."""
+        """Make these assets from these very episodes in one run, and return each one's value.
+
+        The caller publishes the values of the `unpublished` assets itself.
+        """
         job = self._definitions.resolve_implicit_global_asset_job_def()
-        resources = {"ray_io_manager": {"versions": {"episodes": episodes.version}}}
+        resources: _Configs = {
+            "io_manager": {"unpublished": list(unpublished)},
+            "ray_io_manager": {"versions": {"episodes": episodes.version}},
+        }
         run = self._run(job, episodes.as_of, only=assets, ops=config, resources=resources)
         return {asset: run.output_for_node(asset) for asset in assets}
 

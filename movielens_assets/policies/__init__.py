@@ -1,1 +1,10 @@
-"""Our own networks: training them, storing them, and recommending with them."""
+"""Trains our own networks, stores them as named policies, and recommends with them.
+
+| To learn how | Start at |
+|---|---|
+| Seeds are trained and stored under a name | `training.py`, then `fitting.py` |
+| A name leads to a policy | `choice.py` |
+| A stored policy scores states | `trained_policy.py`, then `scorer.py` and `inputs.py` |
+| A policy is applied to episodes with other codes | `translation.py` |
+| A test that a policy trained on is refused | `training_record.py` |
+"""

@@ -1,21 +1,35 @@
-"""What a network reads of a batch of states: plain arrays, in the codes and on the scale that it learned."""
+"""Turns states into a network's inputs: plain arrays, in the codes and on the scale that it learned."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from movielens_assets.common.arrays import Array, spans
-from movielens_assets.encoders.scaler import RatingScaler
+from movielens_assets.encoders import Encoders
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.layout import Layout
+from movielens_assets.policies.translation import Translation
+
+_ROW_FIELDS = ("obs", "new_visit", "start", "stop")
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """Row i has the observation `obs[i]`, and knows the steps from `start[i]` up to `stop[i]`."""
+    """Holds what a network reads. Row i knows the steps from `start[i]` up to `stop[i]`.
+
+    Attributes:
+        obs: Each row's preprocessed observation, in which the recent actions are still codes.
+        new_visit: Whether a visit is starting in each row.
+        start: The index of each row's first step.
+        stop: The index after each row's last step.
+        step_actions: Each step's action.
+        step_rewards: Each step's reward.
+        step_times: Numbers that rise with time, and are equal for steps that were hidden from each other.
+        step_visits: Numbers that rise with time, and are equal within a visit.
+    """
 
     obs: Array
     new_visit: Array
@@ -23,100 +37,136 @@ class Inputs:
     stop: Array
     step_actions: Array
     step_rewards: Array
-    step_times: Array  # numbers that rise with time, and are equal for steps that were hidden from each other
-    step_visits: Array  # likewise, equal within a visit
+    step_times: Array
+    step_visits: Array
 
     def __len__(self) -> int:
         return len(self.obs)
 
     def __getitem__(self, rows: Array) -> Self:
-        return replace(
-            self, **{name: getattr(self, name)[rows] for name in ("obs", "new_visit", "start", "stop")}
-        )
+        return replace(self, **{name: getattr(self, name)[rows] for name in _ROW_FIELDS})
 
     def last(self, column: Array, length: int) -> Array:
-        """A column at each row's last steps, newest last, padded in front with zeros."""
+        """Return a column at each row's last steps, newest last, padded in front with zeros."""
         index = self.stop[:, None] + np.arange(-length, 0)
-        values: Array = np.pad(column, (1, 0))[np.where(index < self.start[:, None], 0, index + 1)]
+        after_a_zero = np.pad(column, (1, 0))
+        values: Array = after_a_zero[np.where(index < self.start[:, None], 0, index + 1)]
         return values
 
     @classmethod
     def of_flat(cls, obs: Array, preprocessor: ObservationPreprocessor, reads_time: bool) -> Self:
-        """From preprocessed observations alone: the recent movies stand for the history, all of one visit."""
+        """Make inputs from preprocessed observations alone.
+
+        The recent movies stand for the whole history, and count as one visit.
+        """
         actions = obs[:, preprocessor.columns["recent_actions"]].astype(np.int64)
+        rewards = obs[:, preprocessor.columns["recent_rewards"]]
         is_step = np.logical_or.accumulate(actions > 0, axis=1)
         lengths = is_step.sum(axis=1)
         stop = np.cumsum(lengths)
-        rewards, times = obs[:, preprocessor.columns["recent_rewards"]][is_step], np.arange(lengths.sum())
         return cls(
-            obs,
-            (lengths == 0) & reads_time,
-            stop - lengths,
-            stop,
-            actions[is_step],
-            rewards,
-            times,
-            0 * times,
+            obs=obs,
+            new_visit=(lengths == 0) & reads_time,
+            start=stop - lengths,
+            stop=stop,
+            step_actions=actions[is_step],
+            step_rewards=rewards[is_step],
+            step_times=np.arange(lengths.sum()),
+            step_visits=np.zeros(lengths.sum(), np.int64),
         )
 
 
 @dataclass(frozen=True)
 class StateReader:
-    """Turns states into a network's inputs. A code that was appended after the training counts as unknown."""
+    """Reads the states of any episodes as one network learned to read them.
+
+    Attributes:
+        layout: The observation that the network was trained on.
+        encoders: The encoders that it was trained with.
+        reads_time: Whether it is told which steps share a time or a visit. It isn't if it was trained with
+            same-time ratings visible, as in the papers.
+        longest_history: How many of a user's latest steps it reads, or None for all.
+        stops_at_episodes: Whether its recent steps end at the start of an episode, as in format 1.
+    """
 
     layout: Layout
-    scaler: RatingScaler
-    # With same-time ratings visible, as in the papers, a network is told nothing of time.
+    encoders: Encoders
     reads_time: bool
-    # Format 1's networks learned from recent steps that end at the start of an episode.
+    longest_history: int | None = None
     stops_at_episodes: bool = False
+    _translations: dict[tuple[str, ...], Translation] = field(default_factory=dict, repr=False)
 
     @cached_property
     def preprocessor(self) -> ObservationPreprocessor:
-        """It leaves the recent actions as codes, which the networks embed."""
+        """Return the preprocessor, which leaves the recent actions as codes for the network to embed."""
         return ObservationPreprocessor(self.layout.observation_space)
 
+    def translation(self, encoders: Encoders) -> Translation:
+        """Return the translation from some episodes' codes to the network's."""
+        versions = tuple(encoders.versions.values())
+        if versions not in self._translations:
+            self._translations[versions] = Translation.between(encoders, self.encoders)
+        return self._translations[versions]
+
     def read(self, batch: Batch) -> Inputs:
-        log, layout = batch.log, self.layout
-        steps, _, stop = covered(batch.start, batch.stop)
-        actions = log.actions[steps]
+        """Turn states into inputs. A step that several rows know is read once."""
+        translation = self.translation(batch.space.encoders)
+        start = batch.start
+        if self.longest_history is not None:
+            start = np.maximum(start, batch.stop - self.longest_history)
+        steps, _, stop = covered(start, batch.stop)
+        tied = batch.log.tied[steps]
         return Inputs(
-            obs=self.preprocessor.transform_batch(self._observe(batch)),
+            obs=self.preprocessor.transform_batch(self._observe(batch, translation)),
             new_visit=batch.new_visit & self.reads_time,
-            start=stop - (batch.stop - batch.start),
+            start=stop - (batch.stop - start),
             stop=stop,
-            step_actions=np.where(actions < layout.action_count, actions, 0).astype(np.int64),
-            step_rewards=self.scaler.encode(log.ratings[steps]),
-            step_times=np.cumsum(~(log.tied[steps] & self.reads_time)),
-            step_visits=np.cumsum(log.new_visit[steps] & ~log.tied[steps] & self.reads_time),
+            step_actions=translation.actions.take(batch.log.actions[steps]),
+            step_rewards=self.encoders.rating_scaler.encode(batch.log.ratings[steps]),
+            step_times=np.cumsum(~(tied & self.reads_time)),
+            step_visits=np.cumsum(batch.log.new_visit[steps] & ~tied & self.reads_time),
         )
 
-    def _observe(self, batch: Batch) -> dict[str, Array]:
-        layout, length = self.layout, self.layout.history_length
+    def _observe(self, batch: Batch, translation: Translation) -> dict[str, Array]:
+        """Return the structured observations in the network's own layout, codes and scale of rewards."""
         if not self.stops_at_episodes:
             batch = replace(batch, episode_start=batch.start)
-        parts = batch.observe(layout)
+        length = self.layout.history_length
         is_step = np.arange(length, 0, -1) <= (batch.stop - batch.episode_start)[:, None]
-        parts["recent_rewards"] = self.scaler.encode(batch.recent(batch.log.ratings, length)) * is_step
-        for name, count in (layout.code_counts | {"recent_actions": layout.action_count}).items():
-            parts[name] = np.where(parts[name] < count, parts[name], 0)
-        if "genres" in parts:
-            parts["genres"] = parts["genres"][:, : len(layout.genre_columns)]
+        rewards = self.encoders.rating_scaler.encode(batch.recent(batch.log.ratings, length))
+        parts = {
+            "recent_actions": translation.actions[batch.recent(batch.log.actions, length)],
+            "recent_rewards": rewards * is_step,
+        }
+        if self.layout.genre_columns:
+            parts["genres"] = translation.genres(batch.genre_shares(length))
+        for name in self.layout.code_counts:
+            if name in translation.profile_codes:
+                codes = batch.profiles[:, batch.space.profile_names.index(name)]
+                parts[name] = translation.profile_codes[name][codes]
+            else:
+                parts[name] = np.zeros(len(batch), np.int64)
         return parts
 
 
 def covered(start: Array, stop: Array) -> tuple[Array, Array, Array]:
-    """The indices in any of the ranges, each once; the stretch of overlapping ranges that each lies in; and
-    where each range ends among them.
+    """Merge ranges of indices that may overlap.
 
-    >>> [part.tolist() for part in covered(np.array([7, 2, 2]), np.array([9, 3, 5]))]
-    [[2, 3, 4, 7, 8], [1, 1, 1, 2, 2], [5, 1, 3]]
+    Returns:
+        The indices that lie in any range, each once. A number for each of those, which is equal within a
+        stretch of overlapping ranges. And the position among those indices at which each range ends.
+
+    Example:
+        >>> [part.tolist() for part in covered(np.array([7, 2, 2]), np.array([9, 3, 5]))]
+        [[2, 3, 4, 7, 8], [1, 1, 1, 2, 2], [5, 1, 3]]
     """
     order = np.lexsort((stop, start))
     reached = np.maximum.accumulate(stop[order])
-    before = np.append(0, reached)[:-1]
-    first_new = np.maximum(start[order], before)
-    lengths = reached - first_new
+    reached_before = np.append(0, reached)[:-1]
+    first_new = np.maximum(start[order], reached_before)
+    new_counts = reached - first_new
+
     ends = np.empty(len(stop), np.int64)
-    ends[order] = np.cumsum(lengths) - (reached - stop[order])
-    return spans(first_new, lengths), np.repeat(np.cumsum(start[order] >= before), lengths), ends
+    ends[order] = np.cumsum(new_counts) - (reached - stop[order])
+    stretch_of_range = np.cumsum(start[order] >= reached_before)
+    return spans(first_new, new_counts), np.repeat(stretch_of_range, new_counts), ends

@@ -1,4 +1,4 @@
-"""What training minimises: a sampled softmax over the movies that were open to the user."""
+"""Defines what training minimises: a sampled softmax, and MARWIL's weighting of it."""
 
 import numpy as np
 import torch
@@ -8,86 +8,121 @@ from movielens_assets.common.arrays import Array
 from movielens_assets.observations.batch import Batch
 from movielens_assets.policies.network import EXCLUDED_LOGIT, Network
 
-RIVALS = 511
+NEGATIVES = 511
 _NORM_UPDATE_RATE = 0.01
-_HEAVIEST = 100
+_LARGEST_WEIGHT = 100
 
 
 class SampledSoftmax:
-    """The log-probability of each true movie against a sample of rivals, whatever the catalogue's size.
+    """Estimates the log-probability of each step's movie from a sample of negatives.
 
-    A rival counts for one over its chance of being drawn, so the softmax's sum is estimated without bias.
-    A catalogue of up to `size` movies is taken whole, and the result is exact.
+        log p = logit(true) - log(exp(logit(true)) + sum over negatives n of exp(logit(n)) / q(n))
+
+    q(n) is the chance that n is in the sample, so the softmax's sum is estimated without bias. It follows
+    the square root of n's popularity. A catalogue of up to `size` movies is taken whole, which is exact.
+
+    Args:
+        counts: How many steps have each action.
+        offered: Which actions may be negatives.
+        random: The source of the samples.
+        size: The number of negatives, which all the rows of an update share.
     """
 
     def __init__(
-        self, counts: Array, offered: Array, random: np.random.Generator, size: int = RIVALS
+        self, counts: Array, offered: Array, random: np.random.Generator, size: int = NEGATIVES
     ) -> None:
-        self._actions, self._random = np.flatnonzero(offered), random
+        self._actions = np.flatnonzero(offered)
+        self._random = random
         self._size = min(size, len(self._actions))
         self._chances = np.zeros(len(offered))
-        self._chances[self._actions] = _chances(np.sqrt(counts[self._actions] + 1.0), self._size)
+        self._chances[self._actions] = _inclusion_chances(np.sqrt(counts[self._actions] + 1.0), self._size)
 
     def draw(self) -> Array:
-        """Systematic sampling in a new order: distinct movies, each with exactly its chance."""
+        """Draw distinct negatives, each with exactly its chance, by systematic sampling in a new order."""
         order = self._random.permutation(self._actions)
         marks = self._random.random() + np.arange(self._size)
         return order.take(np.searchsorted(np.cumsum(self._chances[order]), marks), mode="clip")
 
     def log_probabilities(self, network: Network, encoded: Tensor, states: Batch, actions: Array) -> Tensor:
-        rivals, size = self.draw(), self._size
-        scored = network.tensor(np.concatenate([rivals, actions]))
-        vectors, biases = network.movies(scored), network.movie_bias.index_select(0, scored)
-        correction = network.tensor(np.log(self._chances[rivals], dtype=np.float32))
-        logits = torch.nn.functional.linear(encoded, vectors[:size], biases[:size] - correction)
-        own = (encoded * vectors[size:]).sum(dim=1) + biases[size:]
-        logits = torch.cat([logits, own.to(logits.dtype)[:, None]], dim=1)
+        """Return the log-probability of each row's action, among the movies that were open to its user.
 
-        column_of = np.full(len(self._chances), size)
-        column_of[rivals] = np.arange(size)
-        rows, seen = states.ruled_out_cells()
-        is_excluded = np.zeros(logits.shape, bool)
-        is_excluded.ravel()[rows * (size + 1) + column_of[seen]] = True
-        is_excluded[np.arange(len(actions)), column_of[actions]] = True
-        is_excluded[:, size] = False
-        # Outside autograd: an action of probability 0 gets no gradient anyway.
-        logits.detach().add_(
-            network.tensor(is_excluded.view(np.uint8)).to(logits.dtype), alpha=EXCLUDED_LOGIT
-        )
-        return logits.log_softmax(dim=1)[:, size].float()
+        Args:
+            network: The network that is being trained.
+            encoded: Its vector for each state.
+            states: The states, which say what each user had seen.
+            actions: The action that was taken in each state.
+        """
+        negatives = self.draw()
+        logits = self._logits(network, encoded, negatives, actions)
+
+        is_seen = states.seen.among(negatives)
+        is_excluded = negatives == actions[:, None]
+        if states.space.repeats:
+            is_repeat = states.log.next_step_with(actions, states.start) < states.stop
+            seen = network.tensor(np.column_stack([is_seen, is_repeat]))
+            logits = logits + seen * network.repeat_logit()
+        else:
+            is_excluded |= is_seen
+        # Autograd needn't know of this, since an action of probability 0 gets no gradient anyway.
+        excluded = network.tensor(np.pad(is_excluded, [(0, 0), (0, 1)]).view(np.uint8))
+        logits.detach().add_(excluded.to(logits.dtype), alpha=EXCLUDED_LOGIT)
+        return logits.log_softmax(dim=1)[:, -1].float()
+
+    def _logits(self, network: Network, encoded: Tensor, negatives: Array, actions: Array) -> Tensor:
+        """Return a corrected logit for each negative and then, in the last column, that of the true movie."""
+        size = len(negatives)
+        scored = network.tensor(np.concatenate([negatives, actions]))
+        vectors = network.movies(scored)
+        biases = network.movie_bias.index_select(0, scored)
+        correction = network.tensor(np.log(self._chances[negatives], dtype=np.float32))
+        of_negatives = torch.nn.functional.linear(encoded, vectors[:size], biases[:size] - correction)
+        of_true = (encoded * vectors[size:]).sum(dim=1) + biases[size:]
+        return torch.cat([of_negatives, of_true.to(of_negatives.dtype)[:, None]], dim=1)
 
 
-def _chances(weights: Array, total: int) -> Array:
-    """Probabilities that add up to `total`, in proportion to the weights but never above 1.
+def _inclusion_chances(weights: Array, total: int) -> Array:
+    """Return probabilities that add up to `total`, in proportion to the weights but never above 1.
 
-    >>> _chances(np.array([8.0, 1, 1, 2]), 2).tolist()
+    >>> _inclusion_chances(np.array([8.0, 1, 1, 2]), 2).tolist()
     [1.0, 0.25, 0.25, 0.5]
     """
-    descending = np.sort(weights)[::-1]
-    # The scale at which the rest add up, if the first i are certain.
-    scales = (total - np.arange(total)) / np.cumsum(descending[::-1])[::-1][:total]
+    # If the i largest weights are certain, the others add up to `total - i` at the scale `scales[i]`.
+    sums_without_largest = np.cumsum(np.sort(weights))[::-1][:total]
+    scales = (total - np.arange(total)) / sums_without_largest
     chances: Array = np.minimum(weights * scales.max(), 1)
     return chances
 
 
 class Marwil:
-    """RLlib's MARWIL loss: imitation that favours the steps whose return beat its estimate.
+    """Computes MARWIL's loss: imitation that favours the steps whose return beat its estimate.
 
-    RLlib's defaults assume a scale of returns. This takes it from their variance. It also caps a step's
-    weight, which for a rare click would otherwise overflow.
+        advantage = return - value
+        weight = min(exp(beta * advantage / sqrt(norm)), 100)
+        loss = -mean(weight * log p) + mean(advantage²) / (2 * variance)
+
+    `norm` is a moving average of the mean squared advantage. The formula is RLlib's with a cap on the
+    weight, which a rare click would otherwise overflow. Three settings differ from RLlib's defaults, which
+    assume a scale of returns: `norm` starts at the variance and not at 100, it moves at a rate of 0.01 and
+    not 1e-8, and the value loss is divided by the variance.
+
+    Args:
+        beta: How strongly advantages count.
+        variance: The variance of the training steps' returns.
     """
 
     def __init__(self, beta: float, variance: float) -> None:
-        self._beta, self._variance = beta, variance
-        self._mean_square: float | Tensor = variance
+        self._beta = beta
+        self._variance = variance
+        self._norm: float | Tensor = variance
 
     def losses(self, log_probabilities: Tensor, values: Tensor, returns: Tensor) -> dict[str, Tensor]:
+        """Return one update's `loss`, with its parts for the learning curves."""
         advantages = returns - values
         mean_square = advantages.square().mean()
-        self._mean_square += _NORM_UPDATE_RATE * (mean_square.detach() - self._mean_square)
-        weights = torch.exp(self._beta * advantages.detach() / (1e-8 + self._mean_square**0.5))
-        weights = weights.clamp(max=_HEAVIEST)
-        policy_loss, value_loss = -(weights * log_probabilities).mean(), mean_square / 2
+        self._norm += _NORM_UPDATE_RATE * (mean_square.detach() - self._norm)
+        weights = torch.exp(self._beta * advantages.detach() / (1e-8 + self._norm**0.5))
+        policy_loss = -(weights.clamp(max=_LARGEST_WEIGHT) * log_probabilities).mean()
+        value_loss = mean_square / 2
         explained = 1 - advantages.detach().var() / returns.var().clamp(min=1e-6)
         return {
             "loss": policy_loss + value_loss / self._variance,

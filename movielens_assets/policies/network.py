@@ -1,4 +1,4 @@
-"""What the networks share: a state becomes a vector, and a movie's score is its product with the movie's."""
+"""Defines what all the networks share: how movies are embedded and scored."""
 
 import io
 from collections.abc import Iterator
@@ -11,13 +11,16 @@ from torch import Tensor, nn
 from movielens_assets.common.arrays import Array
 from movielens_assets.policies.inputs import Inputs
 
+# This stands for minus infinity where a softmax or its gradient must stay finite.
 EXCLUDED_LOGIT = -1e4
+# Adam moves a weight by about the learning rate in an update. The repeat logit must move by whole units.
+_REPEAT_SCALE = 8
 _ALL_CORES_BUT_ONE = max(1, torch.get_num_threads() - 1)
 
 
 @contextmanager
 def torch_threads(most: int = _ALL_CORES_BUT_ONE) -> Iterator[None]:
-    """Torch's threads wait for each other, so on all cores, any other process would stall them all."""
+    """Limit torch's threads. They wait for each other, so on all cores any other process stalls them."""
     threads = torch.get_num_threads()
     torch.set_num_threads(min(threads, most))
     try:
@@ -27,45 +30,79 @@ def torch_threads(most: int = _ALL_CORES_BUT_ONE) -> Iterator[None]:
 
 
 def best_device() -> torch.device:
+    """Return a CUDA GPU if torch finds one, and otherwise the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 class Network(nn.Module):
-    """The same embeddings stand for the movies in a history and score the next one."""
+    """Scores movies for states. A subclass says how a state becomes a vector.
 
-    return_scale: Tensor  # the mean and standard deviation of the returns
+        logit(state, movie) = encode(state) · embedding[movie] + bias[movie] + repeat_logit * seen
+
+    `seen` is 1 if the movie is in the state's history. Only a log that allows repeats trains that term. The
+    same embeddings stand for the movies of a history, and score the next one.
+
+    Args:
+        action_count: The number of actions, including action 0.
+        width: The size of an embedding.
+
+    Attributes:
+        return_scale: The mean and the standard deviation of the training steps' returns.
+    """
+
+    return_scale: Tensor
 
     def __init__(self, action_count: int, width: int) -> None:
         super().__init__()
         self.movies = nn.Embedding(action_count, width, padding_idx=0)
         nn.init.normal_(self.movies.weight[1:], std=0.05)
         self.movie_bias = nn.Parameter(torch.zeros(action_count))
+        self.repeat_bias = nn.Parameter(torch.zeros(1))
         self.value = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1))
         self.register_buffer("return_scale", torch.tensor([0.0, 1.0]))
 
     def encode(self, inputs: Inputs) -> Tensor:
-        """A vector for each state."""
+        """Return a vector for each state."""
         raise NotImplementedError
 
     def logits(self, encoded: Tensor) -> Tensor:
+        """Return every action's logit, without the term for seen movies."""
         return nn.functional.linear(encoded, self.movies.weight, self.movie_bias)
 
+    def repeat_logit(self) -> Tensor:
+        """Return what is added to the logit of a movie that the user has seen."""
+        return _REPEAT_SCALE * self.repeat_bias
+
     def values(self, encoded: Tensor) -> Tensor:
-        """Expected returns, in the rewards' own unit. Only MARWIL trains them."""
-        values: Tensor = self.return_scale[0] + self.return_scale[1] * self.value(encoded)[:, 0].float()
+        """Return each state's expected return, in the rewards' own unit. Only MARWIL trains this."""
+        mean, deviation = self.return_scale
+        values: Tensor = mean + deviation * self.value(encoded)[:, 0].float()
         return values
 
+    def start_from(self, counts: Array, repeat_share: float | None) -> None:
+        """Start the biases at the log's own rates, so that a rare event needs no update to rank low.
+
+        Args:
+            counts: How many steps have each action.
+            repeat_share: The share of steps whose movie had been seen, or None if repeats are ruled out.
+        """
+        self.movie_bias.detach().copy_(torch.from_numpy(np.log1p(counts) / 2))
+        if repeat_share is not None:
+            log_odds = torch.logit(torch.tensor(repeat_share), eps=1e-4)
+            self.repeat_bias.detach().fill_(log_odds / _REPEAT_SCALE)
+
     def tensor(self, array: Array) -> Tensor:
+        """Put an array on the network's device."""
         return torch.as_tensor(array, device=self.movie_bias.device)
 
     def to_npz(self) -> bytes:
+        """Write the weights as NumPy's `.npz`, which needs no pickle."""
         file = io.BytesIO()
         np.savez(file, **{name: tensor.numpy(force=True) for name, tensor in self.state_dict().items()})
         return file.getvalue()
 
     def load_npz(self, data: bytes) -> None:
-        """Weights that format 1 lacks keep their first value, zero, at which they change no score."""
+        """Read stored weights. Any that an older format lacks stay zero, at which they change no score."""
         with np.load(io.BytesIO(data), allow_pickle=False) as stored:
-            self.load_state_dict(
-                self.state_dict() | {name: torch.from_numpy(stored[name]) for name in stored}
-            )
+            weights = {name: torch.from_numpy(stored[name]) for name in stored}
+        self.load_state_dict(self.state_dict() | weights)

@@ -1,4 +1,4 @@
-"""A network as a policy."""
+"""Scores states with a network, which makes it a policy."""
 
 import numpy as np
 import torch
@@ -8,52 +8,90 @@ from movielens_assets.evaluation.ranking import Shortlist, highest, rows_at_once
 from movielens_assets.observations.batch import Batch
 from movielens_assets.policies.inputs import Inputs, StateReader
 from movielens_assets.policies.network import Network, torch_threads
+from movielens_assets.policies.translation import Translation
 
 
 class Scorer:
-    """Scores with the weights as they are when it is made. The network must be in `eval` mode."""
+    """Gives a network's logits for the states of any episodes, with a column for each of their actions.
 
-    def __init__(self, network: Network, reader: StateReader) -> None:
-        self._network, self._reader = network, reader
+    A movie that the network doesn't know scores minus infinity.
+
+    Args:
+        network: It must be in `eval` mode, and must not be updated while the scorer is in use.
+        reader: How the network reads states.
+        repeats: Whether the network was trained to recommend movies again. If not, it never does.
+    """
+
+    def __init__(self, network: Network, reader: StateReader, repeats: bool) -> None:
+        self._network = network
+        self._reader = reader
+        self._repeats = repeats
+        self._repeat_logit = network.repeat_logit().item()
         # NumPy multiplies faster than torch does on a CPU. The bias is one more column.
-        movies = torch.column_stack([network.movies.weight, network.movie_bias])
-        self._movies = movies.numpy(force=True).T
+        self._movies = torch.column_stack([network.movies.weight, network.movie_bias]).numpy(force=True)
+        self._translated_movies: dict[Translation, Array] = {}
 
     def __call__(self, batch: Batch) -> Array:
-        return self._logits(self._encode(self._reader.read(batch)), batch.action_count)
+        """Return a logit for each state and action."""
+        return self._logits(self._encode(self._reader.read(batch)), batch)
 
     def of_inputs(self, inputs: Inputs) -> Array:
-        return self._logits(self._encode(inputs), self._reader.layout.action_count)
+        """Return a logit for each row and each of the network's own actions, with no regard to repeats."""
+        logits: Array = self._encode(inputs) @ self._movies.T
+        return logits
 
     def shortlist(self, batch: Batch, count: int, *, as_chances: bool = False) -> Shortlist:
-        """The best allowed actions, with their logits or their probabilities among the allowed."""
-        encoded, size, lists = self._encode(self._reader.read(batch)), rows_at_once(batch), []
+        """Find each state's best allowed actions, in no order.
+
+        Args:
+            batch: The states.
+            count: How many actions each state gets.
+            as_chances: Whether to give their probabilities among the allowed actions, in place of logits.
+        """
+        encoded = self._encode(self._reader.read(batch))
+        size = rows_at_once(batch)
+        all_actions = []
+        all_scores = []
         for first in range(0, max(len(batch), 1), size):
-            scores = self._logits(encoded[first : first + size], batch.action_count)
-            batch[first : first + size].rule_out(scores)
-            actions = highest(scores, count)
-            best = np.take_along_axis(scores, actions, axis=1)
-            lists.append((actions, _chances_of(best, scores) if as_chances else best))
-        return np.concatenate([each[0] for each in lists]), np.concatenate([each[1] for each in lists])
+            rows = slice(first, first + size)
+            logits = self._logits(encoded[rows], batch[rows])
+            batch[rows].rule_out(logits)
+            actions = highest(logits, count)
+            best = np.take_along_axis(logits, actions, axis=1)
+            all_actions.append(actions)
+            all_scores.append(_chances_of(best, logits) if as_chances else best)
+        return np.concatenate(all_actions), np.concatenate(all_scores)
 
     def _encode(self, inputs: Inputs) -> Array:
-        # One thread each, since several of ours may ask at once.
+        """Return a vector for each row, which ends in a 1 that the movies' biases multiply."""
+        # Torch gets one thread, since several of our own threads may ask at once.
         with torch.no_grad(), torch_threads(1):
             encoded = self._network.encode(inputs).numpy(force=True)
         return np.pad(encoded, [(0, 0), (0, 1)], constant_values=1)
 
-    def _logits(self, encoded: Array, action_count: int) -> Array:
-        """Movies that were numbered after the training are never offered."""
-        known = self._movies.shape[1]
-        scores = np.empty((len(encoded), action_count), np.float32)
-        np.matmul(encoded, self._movies, out=scores[:, :known])
-        scores[:, known:] = -np.inf
-        return scores
+    def _logits(self, encoded: Array, batch: Batch) -> Array:
+        translation = self._reader.translation(batch.space.encoders)
+        logits: Array = encoded @ self._movies_in_order_of(translation).T
+        logits[:, translation.unknown_actions] = -np.inf
+        if self._repeats:
+            logits[batch.seen.index()] += self._repeat_logit
+        elif batch.space.repeats:  # otherwise the batch's own mask rules them out
+            logits[batch.seen.index()] = -np.inf
+        return logits
+
+    def _movies_in_order_of(self, translation: Translation) -> Array:
+        """Return a row for each of the episodes' actions. Rearranging once keeps scoring one product."""
+        if translation not in self._translated_movies:
+            if translation.keeps_actions:
+                self._translated_movies[translation] = self._movies[: len(translation.actions)]
+            else:
+                self._translated_movies[translation] = self._movies[translation.actions]
+        return self._translated_movies[translation]
 
 
-def _chances_of(best: Array, scores: Array) -> Array:
-    """The softmax of each row's best scores, and -inf where they are. It overwrites `scores`."""
+def _chances_of(best: Array, logits: Array) -> Array:
+    """Return the softmax of `logits` at each row's `best` ones, where -inf stays. It overwrites `logits`."""
     top = np.nan_to_num(best.max(axis=1, keepdims=True), neginf=0)
-    scores -= top
-    totals = np.exp(scores, out=scores).sum(axis=1, keepdims=True)
+    logits -= top
+    totals = np.exp(logits, out=logits).sum(axis=1, keepdims=True)
     return np.where(best > -np.inf, np.exp(best - top) / np.maximum(totals, 1), -np.inf)

@@ -1,4 +1,4 @@
-"""A trained policy's top movies, as tables."""
+"""Makes tables of a trained policy's best movies, for known users and for someone new."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,8 @@ import numpy as np
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.progress import report
-from movielens_assets.common.text import quoted
+from movielens_assets.common.text import quoted, some
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.liked import LIKED_REWARD
 from movielens_assets.evaluation.ranking import Shortlist, top_actions
 from movielens_assets.observations.batch import Batch
@@ -24,28 +25,39 @@ if TYPE_CHECKING:
 
     from movielens_assets.policies.scorer import Scorer
 
-_NAMED = 5
+_MOST_NAMED = 5
 
 
-@dataclass(frozen=True)
-class Server:
-    """Asks a network about the states at a snapshot's end, where a visit is starting."""
+class ListMaker:
+    """Asks a network about the states at a snapshot's end, where a visit is starting.
 
-    scorer: "Scorer"
-    space: StateSpace
+    Args:
+        scorer: The network.
+        episodes: The snapshot whose users and movies are served.
+        repeats: Whether the network was trained to recommend movies that the user has seen.
+    """
+
+    def __init__(self, scorer: "Scorer", episodes: EpisodeReader, repeats: bool) -> None:
+        self._policy = _WithChances(scorer)
+        self._space = StateSpace(episodes)
+        # A fitted rule can flip as the log grows, so the policy's own applies. An explicit ban still holds.
+        self._space.repeats = repeats and episodes.recipe.repeats != "exclude"
 
     def for_users(self, user_ids: Sequence[int | str] | int | str, k: int) -> "pd.DataFrame":
+        """List `k` movies for each of these users."""
         wanted = np.atleast_1d(np.asarray(user_ids, object)).tolist()
-        return self._table(self.space.final_states(list(dict.fromkeys(wanted))), k)
+        return self._table(self._space.final_states(list(dict.fromkeys(wanted))), k)
 
     def for_everyone(self, k: int) -> "pd.DataFrame":
+        """List `k` movies for every user, working through a file of episodes at a time."""
         import pandas as pd
 
-        tables, done = [], 0
-        for steps in self.space.histories():
-            tables.append(self._table(self.space.after(steps, last_of_each(steps.user_start)), k))
-            done += len(steps)
-            report("Recommending", done, self.space.episodes.steps)
+        tables = []
+        steps_done = 0
+        for steps in self._space.histories():
+            tables.append(self._table(self._space.after(steps, last_of_each(steps.user_start)), k))
+            steps_done += len(steps)
+            report("Recommending", steps_done, self._space.episodes.steps)
         return pd.concat(tables, ignore_index=True)
 
     def for_newcomer(
@@ -55,55 +67,67 @@ class Server:
         profile: Mapping[str, object],
         k: int,
     ) -> "pd.DataFrame":
+        """List `k` movies for someone whom the snapshot doesn't know."""
+        actions = self._encode_history(history)
+        states = self._space.of_histories(
+            [actions], [self._checked_ratings(ratings, len(actions))], self._encode_profile(profile)
+        )
+        return self._table(states, k).assign(user_id=None)
+
+    def _encode_history(self, history: Sequence[int | str]) -> Array:
+        if isinstance(history, Mapping):
+            raise PolicyError("Give the history as a list of movie ids, and their ratings as `ratings`.")
         if isinstance(history, str | Integral):
             raise PolicyError(f"A history is a list of movie ids, such as [{history!r}].")
         ids = [str(movie) for movie in history]
         actions = self._movies["action"].reindex(ids, fill_value=0).to_numpy()
-        if unknown := [quoted(movie) for movie, action in zip(ids, actions, strict=True) if action == 0]:
-            more = f" and {len(unknown) - _NAMED:,} more" * (len(unknown) > _NAMED)
+        unknown = [quoted(ids[position]) for position in np.flatnonzero(actions == 0)]
+        if unknown:
             raise PolicyError(
-                f"The snapshot {self.space.episodes.as_of} has no rating of the movie "
-                f"{', '.join(unknown[:_NAMED])}{more}. Correct the id, or leave it out of the history."
+                f"The snapshot {self._space.episodes.as_of} has no rating of the movie "
+                f"{some(unknown, _MOST_NAMED)}. Correct the id, or leave it out of the history."
             )
-        states = self.space.of_histories([actions], [self._ratings(ratings, len(ids))], self._codes(profile))
-        return self._table(states, k).assign(user_id=None)
+        return actions
 
-    def _ratings(self, given: Sequence[float] | None, count: int) -> Array:
-        scale = self.space.encoders.rating_scaler
+    def _checked_ratings(self, given: Sequence[float] | None, count: int) -> Array:
+        """Return the given ratings if they are on the snapshot's scale. Without any, every movie is liked."""
+        scaler = self._space.encoders.rating_scaler
         if given is None:
-            return scale.decode(np.full(count, LIKED_REWARD))
+            return scaler.decode(np.full(count, LIKED_REWARD))
         if len(given) != count:
             raise PolicyError(
                 f"Give one rating for each movie of the history: {count:,}, not {len(given):,}."
             )
         ratings = np.asarray(given, np.float32)
-        for stray in ratings[~((scale.lowest <= ratings) & (ratings <= scale.highest))][:1]:
-            raise PolicyError(
-                f"The snapshot's ratings go from {scale.lowest:g} to {scale.highest:g}, not {stray:g}."
-            )
+        lowest, highest = scaler.rating_range
+        is_on_scale = (lowest <= ratings) & (ratings <= highest)
+        if not is_on_scale.all():
+            stray = ratings[~is_on_scale][0]
+            raise PolicyError(f"The snapshot's ratings go from {lowest:g} to {highest:g}, not {stray:g}.")
         return ratings
 
-    def _codes(self, profile: Mapping[str, object]) -> Array:
-        """What is left out counts as unknown."""
-        encoder, names = self.space.encoders.user_encoder, self.space.profile_names
+    def _encode_profile(self, profile: Mapping[str, object]) -> Array:
+        """Return a code for each user field. A field that is left out or empty is unknown."""
+        encoder = self._space.encoders.user_encoder
+        names = self._space.profile_names
         codes = np.zeros(len(names), np.int32)
         for name, value in profile.items():
             if name not in names:
-                raise PolicyError(
-                    f"A profile has {', '.join(names) or 'no fields'} here, and no {quoted(name)}."
-                )
+                fields = ", ".join(names) or "no fields"
+                raise PolicyError(f"A profile has {fields} here, and no {quoted(name)}.")
             if value is None or (isinstance(value, float) and math.isnan(value)):
                 continue
-            (codes[names.index(name)],) = (code,) = encoder.encode(name, [str(value)])
+            (code,) = encoder.encode(name, [str(value)])
             if code == 0:
-                known = ", ".join(map(quoted, encoder.vocabularies[name][:_NAMED]))
+                known = ", ".join(map(quoted, encoder.vocabularies[name][:_MOST_NAMED]))
                 raise PolicyError(f"No user has the {name} {quoted(str(value))}. Some values are {known}.")
+            codes[names.index(name)] = code
         return codes
 
     @cached_property
     def _movies(self) -> "pd.DataFrame":
-        """In the order of the actions from 1, and indexed by each id as text."""
-        movies = self.space.episodes.movies.query("action > 0").sort_values("action")
+        """Return the movies in the order of their actions from 1, indexed by their ids as text."""
+        movies = self._space.episodes.movies.query("action > 0").sort_values("action")
         return movies.set_index(movies["movie_id"].astype(str))
 
     def _table(self, states: Batch, k: int) -> "pd.DataFrame":
@@ -111,23 +135,23 @@ class Server:
 
         if not isinstance(k, Integral) or k < 1:
             raise PolicyError(f"k must be a whole number from 1, not {k!r}.")
-        actions, chances = top_actions(_Chances(self.scorer), states, min(k, states.action_count))
-        rows, places = np.nonzero(actions)
-        listed = actions[rows, places] - 1
+        actions, chances = top_actions(self._policy, states, min(k, states.action_count))
+        rows, places = np.nonzero(actions)  # action 0 pads a list for which too few movies are left
+        movie_rows = actions[rows, places] - 1
         return pd.DataFrame(
             {
                 "user_id": states.user_ids[rows],
                 "rank": places + 1,
-                "movie_id": self._movies["movie_id"].array.take(listed),
-                "title": self._movies["title"].array.take(listed),
+                "movie_id": self._movies["movie_id"].array.take(movie_rows),
+                "title": self._movies["title"].array.take(movie_rows),
                 "score": chances[rows, places].astype(np.float64),
             }
         )
 
 
 @dataclass(frozen=True)
-class _Chances:
-    """The same policy, whose shortlists hold probabilities."""
+class _WithChances:
+    """Acts as the scorer does, but its shortlists hold probabilities in place of logits."""
 
     scorer: "Scorer"
 

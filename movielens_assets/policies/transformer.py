@@ -1,4 +1,4 @@
-"""The network of `sasrec`: a causal Transformer over the movies of a user's last steps."""
+"""Defines the network of `sasrec`: a causal Transformer over the movies of a user's last steps."""
 
 import numpy as np
 import torch
@@ -16,14 +16,24 @@ _REACHES = (99, 100)
 _BLOCK = max(_REACHES)
 _HEADS = 2
 _DROPOUT = 0.15
-_UNSEEN = -1e4
+_MASKED = -1e4
+# The bias for a distance is stored divided by this, so that it learns as fast as the other weights.
+_BIAS_SCALE = 4
 _STEPS_AT_ONCE = 4096
+_HISTORY_PARTS = ("recent_actions", "recent_rewards", "genres")
 
 
 class LocalAttention(nn.Module):
-    """Each step attends to itself and the `reach` steps before it, with a learned bias for each distance.
+    """Lets each step attend to itself and to the steps just before it.
 
-    The steps of many users lie end to end, in blocks. A block's keys are its own and the previous block's.
+        weights = softmax(query · key / sqrt(head size) + bias[distance])
+
+    The steps of many users lie end to end, in blocks. A block's keys are its own and the previous block's,
+    so the cost grows with the number of steps, and not with its square.
+
+    Args:
+        width: The size of a step's vector.
+        reach: How many earlier steps a step sees.
     """
 
     distance: Tensor
@@ -34,37 +44,43 @@ class LocalAttention(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.project = nn.Linear(width, 3 * width)
         self.merge = nn.Linear(width, width)
-        # A quarter of the bias, so that it learns as fast as the rest. The heads start near- and far-sighted.
+        # One head starts near-sighted, and the other far-sighted.
         falloff = torch.linspace(1.5, 0.5, _HEADS)[:, None] * torch.arange(reach + 1.0).log1p()
-        self.by_distance = nn.Parameter(-falloff / 4)
+        self.by_distance = nn.Parameter(-falloff / _BIAS_SCALE)
         distance = _BLOCK + torch.arange(_BLOCK)[:, None] - torch.arange(2 * _BLOCK)
         self.register_buffer("distance", distance.clamp(0, reach), persistent=False)
-        self.register_buffer("out_of_reach", (distance != self.distance) * _UNSEEN, persistent=False)
+        self.register_buffer("out_of_reach", (distance != self.distance) * _MASKED, persistent=False)
 
-    def forward(self, steps: Tensor, other_users: Tensor) -> Tensor:
-        size = steps.shape[1] // _HEADS
-        projected = self.project(self.norm(steps)).view(-1, _BLOCK, 3, _HEADS, size)
+    def forward(self, steps: Tensor, user_mask: Tensor) -> Tensor:
+        """Return what attention adds to each step. `user_mask` is added to the attention logits."""
+        head_size = steps.shape[1] // _HEADS
+        projected = self.project(self.norm(steps)).view(-1, _BLOCK, 3, _HEADS, head_size)
         queries, keys, values = projected.permute(2, 0, 3, 1, 4).unbind()
-        weights = (queries * size**-0.5) @ _with_previous_block(keys, dim=2).transpose(2, 3)
-        bias = 4 * self.by_distance[:, self.distance] + self.out_of_reach
-        weights = weights.add_(bias.to(weights.dtype)).add_(other_users).softmax(dim=-1)
+        logits = (queries * head_size**-0.5) @ _with_previous_block(keys, dim=2).transpose(2, 3)
+        bias = _BIAS_SCALE * self.by_distance[:, self.distance] + self.out_of_reach
+        weights = logits.add_(bias.to(logits.dtype)).add_(user_mask).softmax(dim=-1)
         mixed = weights @ _with_previous_block(values, dim=2)
         merged: Tensor = self.merge(mixed.transpose(1, 2).reshape(steps.shape))
         return merged
 
 
 class Transformer(Network):
-    """A state is the output at its last known step. The profile and `new_visit` join at the end."""
+    """Encodes a state as the Transformer's output at its last known step, as in Kang and McAuley's SASRec.
+
+    The user's profile and `new_visit` are added before the last feed-forward block. Rewards aren't read.
+
+    Args:
+        preprocessor: Says where each part of an observation lies.
+        action_count: The number of actions, including action 0.
+        width: The size of an embedding.
+    """
 
     def __init__(self, preprocessor: ObservationPreprocessor, action_count: int, width: int) -> None:
         super().__init__(action_count, width)
-        features = np.arange(len(preprocessor.feature_names))
-        self.profile_columns = [
-            column
-            for part, columns in preprocessor.columns.items()
-            if part not in ("recent_actions", "recent_rewards", "genres")
-            for column in features[columns].tolist()
-        ]
+        self.profile_columns: list[int] = []
+        for part, columns in preprocessor.columns.items():
+            if part not in _HISTORY_PARTS:
+                self.profile_columns += range(columns.start, columns.stop)
         self.attention = nn.ModuleList(LocalAttention(width, reach) for reach in _REACHES)
         self.mix = nn.ModuleList(feed_forward(width, 2) for _ in _REACHES)
         self.context = nn.Linear(len(self.profile_columns) + 2, width)
@@ -75,40 +91,45 @@ class Transformer(Network):
         self.dropout = Dropout(_DROPOUT)
 
     def encode(self, inputs: Inputs) -> Tensor:
+        """Return a vector for each state."""
         if self.training:
             return self._encode(inputs)
         # Many users' windows at once would outgrow the processor's cache, and then the memory.
-        added = np.minimum(np.abs(np.diff(inputs.stop, prepend=0)), WINDOW)
-        cuts = np.flatnonzero(np.diff(np.cumsum(added) // _STEPS_AT_ONCE)) + 1
-        return torch.cat([self._encode(inputs[rows]) for rows in np.split(np.arange(len(inputs)), cuts)])
+        steps_added_by_row = np.minimum(np.abs(np.diff(inputs.stop, prepend=0)), WINDOW)
+        chunk_of_row = np.cumsum(steps_added_by_row) // _STEPS_AT_ONCE
+        chunks = np.split(np.arange(len(inputs)), np.flatnonzero(np.diff(chunk_of_row)) + 1)
+        return torch.cat([self._encode(inputs[rows]) for rows in chunks])
 
     def _encode(self, inputs: Inputs) -> Tensor:
-        read, users, ends = covered(np.maximum(inputs.start, inputs.stop - WINDOW), inputs.stop)
-        padding = (0, _BLOCK - len(read) % _BLOCK)  # never none, so that there is a block
         is_empty = inputs.start == inputs.stop
-        context = np.column_stack([inputs.obs[:, self.profile_columns], inputs.new_visit, is_empty])
-        added = self.context(self.tensor(context))
+        features = np.column_stack([inputs.obs[:, self.profile_columns], inputs.new_visit, is_empty])
+        context = self.context(self.tensor(features))
 
-        steps = self.movies(self.tensor(np.pad(inputs.step_actions[read], padding)))
-        steps = self.dropout((steps * self.movies.embedding_dim**0.5 / 2).to(added.dtype))
-        other_users = self._between_users(self.tensor(np.pad(users, padding)), added.dtype)
-        for attention, mix in zip(self.attention, self.mix, strict=True):
-            steps = steps + self.dropout(attention(steps, other_users))
-            if mix is self.mix[-1]:
-                lasts = steps.index_select(0, self.tensor(np.maximum(ends - 1, 0)))
-                steps = lasts * self.tensor(~is_empty[:, None]) + added
-            steps = steps + self.dropout(mix(steps))
-        encoded: Tensor = self.output(steps)
+        in_windows, users, ends = covered(np.maximum(inputs.start, inputs.stop - WINDOW), inputs.stop)
+        padding = (0, _BLOCK - len(in_windows) % _BLOCK)  # never none, so that there is always a block
+        steps = self.movies(self.tensor(np.pad(inputs.step_actions[in_windows], padding)))
+        steps = self.dropout((steps * self.movies.embedding_dim**0.5 / 2).to(context.dtype))
+        user_mask = _user_mask(self.tensor(np.pad(users, padding)), context.dtype)
+
+        steps = steps + self.dropout(self.attention[0](steps, user_mask))
+        steps = steps + self.dropout(self.mix[0](steps))
+        steps = steps + self.dropout(self.attention[1](steps, user_mask))
+        # From here on, only each state's last step is needed.
+        last_steps = steps.index_select(0, self.tensor(np.maximum(ends - 1, 0)))
+        states = last_steps * self.tensor(~is_empty[:, None]) + context
+        states = states + self.dropout(self.mix[1](states))
+        encoded: Tensor = self.output(states)
         return encoded
 
-    @staticmethod
-    def _between_users(users: Tensor, dtype: torch.dtype) -> Tensor:
-        """What keeps a step from attending to another user's, or the first block to the last."""
-        blocks = users.view(-1, _BLOCK)
-        keys = _with_previous_block(blocks, dim=1)
-        keys[0, :_BLOCK] = -1
-        return (blocks[:, None, :, None] != keys[:, None, None]).to(dtype) * _UNSEEN
+
+def _user_mask(users: Tensor, dtype: torch.dtype) -> Tensor:
+    """Make the mask that keeps a step from attending to another user's steps."""
+    of_queries = users.view(-1, _BLOCK)
+    of_keys = _with_previous_block(of_queries, dim=1)
+    of_keys[0, :_BLOCK] = -1  # the first block has no previous one
+    return (of_queries[:, None, :, None] != of_keys[:, None, None]).to(dtype) * _MASKED
 
 
 def _with_previous_block(blocks: Tensor, dim: int) -> Tensor:
+    """Put the block before each block in front of it, along `dim`."""
     return torch.cat([blocks.roll(1, 0), blocks], dim)

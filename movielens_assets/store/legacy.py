@@ -34,6 +34,8 @@ def upgraded_fields(fields: Fields, format_version: int) -> Fields:
     """Give a record of an earlier format the fields that it would have today."""
     if format_version == 1:
         fields = _from_format_1(fields)
+    if fields.get("asset") == "policies" and "seed" in fields:
+        fields = _missing_fields_of_a_policy(fields) | fields
     renamed = _RENAMED_FIELDS | _RENAMED_FIELDS_OF_ASSET.get(fields.get("asset", ""), {})
     return {renamed.get(name, name): value for name, value in fields.items()}
 
@@ -53,6 +55,19 @@ def _bucket_of_file(file: Fields) -> Fields:
     return {
         "spans": [{"key": file["key"], "offset": 0, "blocks": [block], "file": None}],
         "range": {"users": _ALL_USERS, "first_time": file["first_time"], "has_duplicates": False},
+    }
+
+
+def _missing_fields_of_a_policy(fields: Fields) -> Fields:
+    """Say how an old policy was trained. Format 2 lacks the first of these fields, and format 1 them all."""
+    return {
+        "longest_history": None,
+        "reads_time": False,
+        "stops_at_episodes": True,
+        "repeats": False,
+        "score": fields["final"].get("holdout/hr_at_10"),
+        "test": None,
+        "until": None,
     }
 
 

@@ -32,11 +32,11 @@ CODE_VERSIONS = {
     "holdout_episodes": "2",
     "rllib_transitions": "2",
     "minari_dataset": "2",
-    "policies": "2",
+    "policies": "3",
     "simulator": "1",
     "evaluation": "2",
     "training_report": "1",
-    "recommendations": "1",
+    "recommendations": "2",
 }
 
 

@@ -7,15 +7,16 @@ import shutil
 import dagster as dg
 import pytest
 
-from movielens_assets import load_episodes
+from movielens_assets import evaluate, load_episodes
 from movielens_assets.cli.policy_list import print_policies
 from movielens_assets.common.errors import DamagedFileError, PolicyError
 from movielens_assets.defs.factory import build_definitions
+from movielens_assets.defs.namespace import SNAPSHOT_ASSETS
 from movielens_assets.policies.catalog import Policies
-from movielens_assets.policies.curves import build_report
 from movielens_assets.policies.options import TrainingOptions
-from movielens_assets_tests.building import JANUARY_2001, QUIET, run_command
-from movielens_assets_tests.policies.making import FEBRUARY, scores_of, small, train
+from movielens_assets.policies.report import build_report
+from movielens_assets_tests.building import DAY, JANUARY_2001, QUIET
+from movielens_assets_tests.policies.making import FEBRUARY, invoke, scores_of, small, train
 
 pytestmark = pytest.mark.slow
 
@@ -41,12 +42,18 @@ def named(original, tmp_path):
     return load_episodes(shutil.copytree(original.store.folder, tmp_path / "store"))
 
 
+def follow_advice(note):
+    program, *arguments = shlex.split(note.rpartition(": ")[2])
+    assert program == "movielens-assets"
+    invoke(*arguments)
+
+
 def test_names_are_listed_scored_and_charted_side_by_side(named):
     scores = scores_of(named)
     assert list(scores) == ["popularity", "markov", "bc", "weak"]
     row = rf"^weak +2001-01 +{named.version} +1 +{scores['weak']['hr_at_10']:.3f} +"
     row += "--algorithm bc --width 2 --updates 1$"
-    assert re.search(row, run_command("list", "--store", named.store.url).stdout, re.M)
+    assert re.search(row, invoke("list", "--store", named.store.url).stdout, re.M)
     assert {curve.group for curve in build_report(Policies.find(named)).headline} == {"bc", "weak"}
     with pytest.raises(PolicyError, match="no policy 'waek' for 2001-01, only bc, weak"):
         named.policy("waek")
@@ -58,10 +65,23 @@ def test_an_unnamed_run_says_that_it_replaces_a_better_one_and_how_to_keep_that(
     (note,) = train(named, updates=1, width=4).notes
     assert f"BETTER one: HR@10 was {good.manifest.score:.3f}" in note
 
-    run_command("train", "--store", named.store.url, *shlex.split(note.rpartition(": ")[2]))
+    follow_advice(note)
 
     assert (named.policy().name, named.policy().manifest) == ("bc-earlier", good.manifest)
     assert train(named, seeds=2, updates=1, width=4).notes == ()
+
+
+def test_fewer_seeds_say_how_many_were_dropped_and_how_to_get_them_back(named):
+    three = train(named, seeds=3, name="weak", **POOR).groups["weak"]
+
+    dropped, advice = train(named, name="weak", **POOR).notes
+
+    assert "dropped 2 seeds of weak" in dropped
+    follow_advice(advice)
+    assert Policies.find(named).groups["weak"] == three
+    dropped, replaced = train(named, seeds=2, name="weak", updates=2, width=2).notes
+    assert "dropped 1 seed of weak" in dropped
+    assert "--seeds 3" in replaced
 
 
 def test_a_name_still_serves_after_its_snapshot_grew_and_another_was_trained(tmp_path):
@@ -73,12 +93,24 @@ def test_a_name_still_serves_after_its_snapshot_grew_and_another_was_trained(tmp
     assert (grown.policy().name, grown.policy("live").trained_on) == ("bc", first.version)
 
 
+def test_a_name_means_the_same_policy_to_serve_and_to_score(tmp_path):
+    ratings = [*ROUNDS, (50, 1, 3, FEBRUARY + 28 * DAY)]
+    january = small(tmp_path, ratings, "2001-01")
+    train(january, name="live", **POOR)
+    february = small(tmp_path, ratings, "2001-02")
+
+    by_name = evaluate(february, ["live"]).scores
+
+    assert by_name == evaluate(february, {"live": february.policy("live")}).scores
+    assert by_name["live"]["trained_on"] == january.version
+
+
 @pytest.mark.parametrize(
     "name", ["", "a/b", "..", "a:b", "=x", "markov", "oracle", "sasrec", "x-leave-last-out", "x" * 65]
 )
 def test_a_name_that_would_mislead_is_refused(name):
     with pytest.raises(PolicyError, match="name"):
-        TrainingOptions.of("bc").group(name)
+        TrainingOptions(name=name).check()
 
 
 @pytest.mark.parametrize("harm", ["damaged", "missing"])
@@ -122,5 +154,7 @@ def test_a_mistake_in_the_config_fails_a_whole_run(named, config, message):
         job.execute_in_process(
             QUIET | {"ops": {"policies": {"config": config}}},
             partition_key="2001-01",
-            asset_selection=[dg.AssetKey(name) for name in ("episodes", "holdout_episodes", "policies")],
+            asset_selection=[
+                dg.AssetKey(name) for name in (*SNAPSHOT_ASSETS, "holdout_episodes", "policies")
+            ],
         )

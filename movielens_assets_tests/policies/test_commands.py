@@ -10,10 +10,12 @@ import pandas as pd
 import pytest
 
 from movielens_assets import load_episodes
+from movielens_assets.common.errors import MovieLensError
 from movielens_assets.defs.instance import open_instance
 from movielens_assets.store import Store
 from movielens_assets_tests.building import build_plain, run_command
 from movielens_assets_tests.exports.exporting import run_without
+from movielens_assets_tests.policies.making import invoke
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +23,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def refusal(store, *arguments):
-    return run_command(*arguments, "--store", store, expect=1).stderr
+    with pytest.raises(MovieLensError) as error:
+        invoke(*arguments, "--store", store)
+    return str(error.value)
 
 
 def commands_in(page):
@@ -38,7 +42,10 @@ def walked(tmp_path_factory):
     """The store and each command's result, after the lines that the manual gives."""
     pytest.importorskip("torch", reason="needs the rllib extra")
     folder = tmp_path_factory.mktemp("walk")
-    results = {words[0]: run_command(*words, cwd=folder) for words in commands_in("docs/training.md")}
+    results = {}
+    for words in commands_in("docs/how-to/train.md"):
+        briefly = ["--updates", 20, "--width", 8, "--learning-rate", 0.05] if words[0] == "train" else []
+        results[words[0]] = run_command(*words, *briefly, cwd=folder)
     return folder / "movielens-store" / "demo", results
 
 
@@ -48,10 +55,9 @@ def untrained(tmp_path_factory):
 
 
 def test_the_readme_gives_the_lines_that_are_tested():
-    assert commands_in("README.md") == commands_in("docs/training.md")
+    assert commands_in("README.md") == commands_in("docs/how-to/train.md")
 
 
-@pytest.mark.slow
 def test_from_build_to_recommend(walked):
     _, results = walked
     assert list(results) == ["build", "train", "evaluate", "recommend"]
@@ -63,7 +69,6 @@ def test_from_build_to_recommend(walked):
         assert all(re.search(r": \d+%$", line) for line in result.stderr.splitlines()), result.stderr
 
 
-@pytest.mark.slow
 def test_the_report_has_bands_and_final_scores(walked):
     folder, results = walked
     with open_instance(Store(folder)) as instance:
@@ -80,18 +85,17 @@ def test_the_report_has_bands_and_final_scores(walked):
     chart = ElementTree.fromstring(base64.b64decode(re.search(r"base64,(.*)\)", metadata["chart"].value)[1]))
     band = chart.find("{*}polygon").get("points").split()
     assert band[:20] != band[:19:-1]
-    curves = pd.read_csv(next(Path(metadata["page"].value).parent.glob("curves-*.csv")))
+    curves = pd.read_csv(next(Path(metadata["path"].value).parent.glob("curves-*.csv")))
     assert set(curves["n"]) == {3}
     assert (curves.query("signal == 'holdout/hr_at_10'")["std"] > 0).all()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["recommend", "99999"], "User 99999 has no episode"),
         (["recommend", "1", "--seed", "3"], "seeds 0 to 2"),
-        (["recommend", "1", "--algorithm", "marwil"], "--algorithm marwil`"),
+        (["recommend", "1", "--algorithm", "marwil"], "train --as-of 2023-11 --algorithm marwil --store "),
     ],
 )
 def test_recommend_names_what_is_missing(walked, arguments, message):
@@ -110,8 +114,7 @@ def test_json_is_only_the_scores_and_baselines_need_no_torch(untrained):
 
 def test_leave_last_out_is_labelled(untrained):
     assert (
-        "LEAKS THE FUTURE"
-        in run_command("evaluate", "--protocol", "leave-last-out", "--store", untrained).stdout
+        "LEAKS THE FUTURE" in invoke("evaluate", "--protocol", "leave-last-out", "--store", untrained).stdout
     )
 
 
@@ -134,17 +137,15 @@ def test_the_candidate_layout_is_refused_with_the_reason(tmp_path, command):
     assert "every action is 1" in refusal(tmp_path, command)
 
 
-@pytest.mark.slow
 def test_the_newest_month_trains_without_a_holdout_and_says_how_to_get_one(tmp_path):
     pytest.importorskip("torch", reason="needs the rllib extra")
     build_plain(tmp_path, "demo")
-    assert "90/10 split is 2023-11" in run_command("train", "--updates", 2, "--store", tmp_path).stderr
+    assert "90/10 split is 2023-11" in invoke("train", "--updates", 2, "--store", tmp_path).stderr
     assert "90/10 split is 2023-11" in refusal(tmp_path, "evaluate")
 
 
-@pytest.mark.slow
 def test_evaluate_builds_a_missing_month_with_the_recorded_recipe(tmp_path):
     build_plain(tmp_path, "demo", seed=3)
-    scores = json.loads(run_command("evaluate", "--as-of", "2023-10", "--json", "--store", tmp_path).stdout)
+    scores = json.loads(invoke("evaluate", "--as-of", "2023-10", "--json", "--store", tmp_path).stdout)
     assert list(scores) == ["popularity", "markov"]
     assert load_episodes(tmp_path, "2023-10").recipe.seed == 3

@@ -1,12 +1,15 @@
 """The networks and losses, against plain references. Their weights are random, so every input matters."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 from movielens_assets.observations import ObservationPreprocessor
+from movielens_assets.observations.history import History
+from movielens_assets.observations.seen import SeenActions
 from movielens_assets.policies.inputs import Inputs, StateReader
 from movielens_assets_tests.building import JANUARY_2001
 from movielens_assets_tests.policies.making import small
@@ -20,7 +23,7 @@ PREPROCESSOR = ObservationPreprocessor(
 
 
 def scrambled(algorithm, preprocessor=PREPROCESSOR, action_count=MOVIES):
-    from movielens_assets.policies.fitting import NETWORKS
+    from movielens_assets.policies.learner import NETWORKS
 
     torch.manual_seed(0)
     network = NETWORKS[algorithm](preprocessor, action_count, 8).eval().requires_grad_(False)
@@ -84,9 +87,9 @@ def test_no_score_depends_on_its_own_step_a_later_one_or_a_hidden_one(tmp_path, 
     ]
     space = small(tmp_path, ratings, same_time=same_time, ties="file").state_space
     (steps,) = space.histories()
-    reader = StateReader(space.layout, space.encoders.rating_scaler, space.hides_same_time)
+    reader = StateReader(space.layout, space.encoders, space.hides_same_time)
     for algorithm in ("bc", "sasrec"):
-        scorer = Scorer(scrambled(algorithm, reader.preprocessor, space.action_count), reader)
+        scorer = Scorer(scrambled(algorithm, reader.preprocessor, space.action_count), reader, space.repeats)
         scores = scorer(space.before(steps, steps.rows))
         for step, at in enumerate(seconds):
             other = replace(steps, actions=steps.actions + (steps.rows == step))
@@ -109,18 +112,22 @@ def test_the_sums_over_histories_that_share_steps():
             torch.testing.assert_close(sums[side, row], network.movies.weight[actions[known][chosen]].sum(0))
 
 
-class Seen:
-    """States in which row i has seen the action i + 1."""
+def five_states(repeats=False):
+    """Row i has seen the action i + 1."""
+    log, start, stop = History(np.arange(1, 6), *[None] * 5), np.arange(5), np.arange(1, 6)
+    seen = SeenActions(log, start, stop, MOVIES)
+    return SimpleNamespace(log=log, start=start, stop=stop, seen=seen, space=SimpleNamespace(repeats=repeats))
 
-    def ruled_out_cells(self):
-        return np.arange(5), np.arange(1, 6)
 
-
-def exact_log_probabilities(network, encoded, actions):
+def exact_log_probabilities(network, encoded, actions, repeats=False):
     logits = network.logits(encoded).index_fill(1, torch.tensor(0), -torch.inf)
     is_seen = torch.nn.functional.one_hot(torch.arange(1, 6), MOVIES).bool()
-    is_seen[range(5), actions] = False
-    return logits.masked_fill(is_seen, -torch.inf).log_softmax(1)[range(5), actions]
+    if repeats:
+        logits = logits + is_seen * network.repeat_logit()
+    else:
+        is_seen[range(5), actions] = False
+        logits = logits.masked_fill(is_seen, -torch.inf)
+    return logits.log_softmax(1)[range(5), actions]
 
 
 def softmax_of(size):
@@ -130,26 +137,27 @@ def softmax_of(size):
     return SampledSoftmax(counts, np.arange(MOVIES) > 0, np.random.default_rng(0), size)
 
 
-def test_a_small_catalogues_softmax_is_exact_with_its_gradient():
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_small_catalogues_softmax_is_exact_with_its_gradient(repeats):
     network, actions = scrambled("bc"), np.array([1, 7, 7, 2, 399])
     encoded = torch.randn(5, 8, requires_grad=True)
-    ours = softmax_of(511).log_probabilities(network, encoded, Seen(), actions)
-    exact = exact_log_probabilities(network, encoded, actions)
+    ours = softmax_of(511).log_probabilities(network, encoded, five_states(repeats), actions)
+    exact = exact_log_probabilities(network, encoded, actions, repeats)
     torch.testing.assert_close(ours, exact)
     torch.testing.assert_close(*(torch.autograd.grad(each.sum(), encoded) for each in (ours, exact)))
 
 
 def test_the_sampled_softmax_estimates_its_sum_without_bias():
     network, actions, softmax = scrambled("bc"), np.array([1, 7, 7, 2, 399]), softmax_of(60)
-    encoded = torch.randn(5, 8) / 2
+    encoded, states = torch.randn(5, 8) / 2, five_states()
     assert len(set(softmax.draw())) == 60
-    draws = torch.stack([softmax.log_probabilities(network, encoded, Seen(), actions) for _ in range(1000)])
+    draws = torch.stack([softmax.log_probabilities(network, encoded, states, actions) for _ in range(1000)])
     exact = exact_log_probabilities(network, encoded, actions)
     torch.testing.assert_close((-draws).exp().mean(0), (-exact).exp(), rtol=0.03, atol=0)
 
 
 @pytest.mark.slow
-def test_marwils_loss_is_rllibs():
+def test_marwils_loss_is_rllibs_with_three_other_settings():
     from ray.rllib.algorithms.marwil import MARWILConfig
 
     from movielens_assets.policies.losses import Marwil

@@ -5,9 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from movielens_assets.common.errors import EncoderMismatchError
+from movielens_assets.common.errors import PolicyError
 from movielens_assets.policies.catalog import Policies
-from movielens_assets.policies.options import PolicyError
 from movielens_assets.store.prune import plan_removals, remove
 from movielens_assets_tests.building import JANUARY_2001, build_plain
 from movielens_assets_tests.policies.making import CHAIN, FEBRUARY, scores_of, small, train
@@ -23,9 +22,11 @@ def weights(dataset, name="bc", seed=0):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     dataset = build_plain(tmp_path_factory.mktemp("trained"), "demo", "2023-10")
-    train(dataset, seeds=2)
-    train(dataset, algorithm="marwil")
-    train(dataset, algorithm="sasrec", updates=100, width=32, learning_rate=0.015)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("movielens_assets.policies.fitting.MONITORED_STEPS", 100)
+        train(dataset)
+        train(dataset, seeds=2, algorithm="marwil", updates=100, width=32, learning_rate=0.02)
+        train(dataset, algorithm="sasrec", updates=70, width=32, learning_rate=0.02)
     return dataset
 
 
@@ -50,8 +51,8 @@ def test_each_seed_logs_each_iteration(demo):
     files = Policies.find(demo).manifest.files
     assert [file.name.rpartition("/")[0] for file in files] == [
         "bc/seed-0",
-        "bc/seed-1",
         "marwil/seed-0",
+        "marwil/seed-1",
         "sasrec/seed-0",
     ]
     log = pd.read_csv(demo.store.file_url(files[0]))
@@ -119,16 +120,12 @@ def test_a_later_scale_of_rewards_is_converted_to_the_policys(tmp_path):
     pd.testing.assert_frame_equal(february.policy().recommend(9), january.policy().recommend(9))
 
 
-def test_a_policy_with_other_codes_is_refused_and_its_own_version_still_serves(tmp_path):
+def test_each_version_of_a_snapshot_keeps_its_own_policy(tmp_path):
     ratings = [*CHAIN, (1, 5, 3, FEBRUARY)]
     original = small(tmp_path, ratings, "2001-01")
     first = train(original, updates=1)
     renumbered = small(tmp_path, [*ratings, (9, 4, 3, JANUARY_2001)], "2001-01")
-
-    with pytest.raises(EncoderMismatchError, match="movie code 1 was 1 and is now 4"):
-        scores_of(renumbered)
-    with pytest.raises(EncoderMismatchError, match=original.version):
-        renumbered.policy()
+    assert renumbered.policy().trained_on == original.version
 
     second = train(renumbered, updates=1)
     remove(original.store, plan_removals(original.store, superseded=True))
@@ -213,9 +210,9 @@ def test_more_seeds_reuse_the_earlier_ones(tmp_path):
 
 
 def test_a_large_log_is_trained_on_a_share_of_its_users(demo):
-    from movielens_assets.policies.sampling import of_some_users
+    from movielens_assets.policies.sampling import sample_users
 
-    steps = of_some_users(demo.state_space, demo.steps / 4, np.random.default_rng(0))
+    steps = sample_users(demo.state_space, demo.steps / 4, np.random.default_rng(0))
     histories = np.split(steps.actions, np.unique(steps.user_start)[1:])
     assert len(histories) == len(demo) // 4
     assert set(map(tuple, histories)) <= {tuple(episode.actions) for episode in demo}

@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import dagster as dg
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,12 +9,12 @@ import pytest
 from movielens_assets import load_episodes
 from movielens_assets.common.errors import MovieLensError
 from movielens_assets.defs.factory import build_definitions
-from movielens_assets_tests.building import JANUARY_2001, QUIET, build_plain, run_command, write_log
-from movielens_assets_tests.policies.making import CHAIN, FEBRUARY, small, train
+from movielens_assets_tests.building import JANUARY_2001, QUIET, build_plain, tick_of, write_log
+from movielens_assets_tests.policies.making import CHAIN, FEBRUARY, invoke, small, train
 
 pytestmark = pytest.mark.slow
 
-USERS = [("=1+1", "F", 18, 1, "1"), ("007", "M", 25, 2, "2"), ("long", "F", 35, 1, "3")]
+USERS = [("=1+1", "F", 18, 1, "1"), ("007", "M", 25, 2, "2"), ("-UrG64", "F", 35, 1, "3")]
 
 
 @pytest.fixture(scope="module")
@@ -92,15 +91,15 @@ def test_mistakes_are_named(served, arguments, message):
 def test_the_command_writes_everyones_lists_with_text_kept_inert(served, tmp_path):
     expected = served.policy("sasrec").recommend(k=2)
     arguments = ["--policy", "sasrec", "--top", 2, "--store", served.store.url]
-    printed = run_command("recommend", "--all", "--json", "--out", tmp_path / "all.csv", *arguments).stdout
+    printed = invoke("recommend", "--all", "--json", "--out", tmp_path / "all.csv", *arguments).stdout
     pd.testing.assert_frame_equal(pd.DataFrame(json.loads(printed)), expected)
     written = pd.read_csv(tmp_path / "all.csv", dtype=str)
-    assert set(written.user_id) == {"'=1+1", "007", "long"}
+    assert set(written.user_id) == {"'=1+1", "007", "-UrG64"}
     assert written.title.tolist() == ("'" + expected.title).tolist()
 
     history = expected.movie_id[:2].tolist()
     person = ["--history", ", ".join(history), "--ratings", "1,5", "--profile", "gender=F"]
-    run_command("recommend", *person, "--out", tmp_path / "new.parquet", *arguments)
+    invoke("recommend", *person, "--out", tmp_path / "new.parquet", *arguments)
     pd.testing.assert_frame_equal(
         pd.read_parquet(tmp_path / "new.parquet"),
         served.policy("sasrec").recommend(None, history, 2, ratings=[1, 5], profile={"gender": "F"}),
@@ -130,15 +129,14 @@ def test_the_schedule_keeps_the_newest_lists_fresh_as_they_were_configured(tmp_p
     definitions = build_definitions(store=january.store.url)
 
     def tick():
-        context = dg.build_schedule_context(repository_def=definitions.get_repository_def())
-        return definitions.resolve_schedule_def("fresh_recommendations").evaluate_tick(context)
+        return tick_of(definitions, "fresh_recommendations")
 
     def run(config, month):
         result = definitions.resolve_job_def("recommend").execute_in_process(
             QUIET | config, partition_key=month
         )
         metadata = result.asset_materializations_for_node("recommendations")[0].metadata
-        return metadata["policy_version"].value, pd.read_parquet(metadata["file"].value)
+        return metadata["policy_version"].value, pd.read_parquet(metadata["path"].value)
 
     assert "There is no policy" in tick().skip_message
     train(january, updates=1)

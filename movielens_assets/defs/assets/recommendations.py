@@ -1,9 +1,8 @@
-"""Every user's list, and the schedule that keeps it fresh."""
+"""Defines the asset that holds every user's list, and the schedule that keeps it fresh."""
 
 from collections.abc import Iterator
 
 import dagster as dg
-from pydantic import Field
 
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.extras import MissingExtraError
@@ -15,23 +14,19 @@ from movielens_assets.defs.skipping import skip_unless_asked_for
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import find_episodes
 from movielens_assets.evaluation.options import require_movie_actions
-from movielens_assets.policies.catalog import NoPolicyError
+from movielens_assets.policies.choice import NoPolicyError
 from movielens_assets.policies.recommendations import (
     ASSET,
-    ListRequest,
+    RecommendationOptions,
     Recommendations,
     recommend_to_everyone,
+    recommendations_version,
 )
 from movielens_assets.store import BuildLog, Store
 
 
-class RecommendationsConfig(dg.Config):
-    policy: str | None = Field(
-        None, description="A trained policy's name. By default, the one that scored best."
-    )
-    seed: int = 0
-    trained_on: str | None = Field(None, description="By default, the latest snapshot that has the policy.")
-    k: int = Field(10, description="How many movies each user gets.")
+class RecommendationsConfig(dg.Config, RecommendationOptions):
+    """This is the run config of `recommendations`."""
 
 
 def recommendation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
@@ -54,7 +49,7 @@ def recommendation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
                 skip_unless_asked_for(context, reason)
                 return
             try:
-                lists = recommend_to_everyone(episodes, ListRequest(**config.model_dump()))
+                lists = recommend_to_everyone(episodes, RecommendationOptions(**config.model_dump()))
             except (MissingExtraError, NoPolicyError) as reason:
                 if isinstance(reason, NoPolicyError) and config.policy:  # a wrong name is a mistake
                     raise
@@ -77,6 +72,7 @@ def recommendation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
 
 
 def fresh_recommendations(names: Namespace, store: Store) -> dg.ScheduleDefinition:
+    """Define the job `recommend`, and the hourly schedule that runs it when the lists are outdated."""
     job = dg.define_asset_job(
         names.name("recommend"),
         [names.key(ASSET)],
@@ -91,21 +87,27 @@ def fresh_recommendations(names: Namespace, store: Store) -> dg.ScheduleDefiniti
         execution_timezone="UTC",
     )
     def refresh() -> dg.RunRequest | dg.SkipReason:
-        """Makes the newest snapshot's lists, as last configured, if its episodes or the policy changed."""
+        """Make the newest snapshot's lists, as last configured, if its episodes or the policy changed."""
         if not BuildLog(store).periods:
             return dg.SkipReason("No snapshot has been built yet.")
-        episodes, request = EpisodeReader(store, find_episodes(store, None, None)), ListRequest()
-        last = None
-        for month in store.partitions(ASSET)[-1:]:
-            last = Recommendations.open(store, ASSET, store.current_version(ASSET, month))
-            request = last.manifest.request
+        episodes = EpisodeReader(store, find_episodes(store))
+        last = _newest_lists(store)
+        options = last.manifest.request if last else RecommendationOptions()
         try:
-            version = request.version_for(episodes)
+            policy = options.load_policy(episodes)
         except NoPolicyError as reason:
             return dg.SkipReason(str(reason))
-        if last and last.version == version:
+        if last and last.version == recommendations_version(policy, options):
             return dg.SkipReason(f"The lists of {episodes.as_of} are fresh.")
-        config = {"ops": {names.op(ASSET): {"config": request.model_dump()}}}
+        config = {"ops": {names.op(ASSET): {"config": options.model_dump()}}}
         return dg.RunRequest(run_config=config, partition_key=episodes.as_of)
 
     return refresh
+
+
+def _newest_lists(store: Store) -> Recommendations | None:
+    """Open the lists of the latest snapshot that has any."""
+    periods = store.partitions(ASSET)
+    if not periods:
+        return None
+    return Recommendations.open(store, ASSET, store.current_version(ASSET, periods[-1]))

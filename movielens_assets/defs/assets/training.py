@@ -1,11 +1,10 @@
-"""The policies and their learning curves."""
+"""Defines the assets of training: the policies, and the report of their learning curves."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import pyarrow as pa
-from pydantic import Field
 
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.extras import MissingExtraError
@@ -17,27 +16,18 @@ from movielens_assets.defs.metadata import column_schema, preview, result
 from movielens_assets.defs.namespace import Graph
 from movielens_assets.defs.skipping import skip_unless_asked_for
 from movielens_assets.evaluation.options import require_movie_actions
-from movielens_assets.policies.catalog import Policies, mean_score
+from movielens_assets.policies.catalog import Policies
 from movielens_assets.policies.options import TrainingOptions
-from movielens_assets.policies.trained import train_policies
+from movielens_assets.policies.training import train_policies
 from movielens_assets.store import Committed
 
 if TYPE_CHECKING:
+    from movielens_assets.policies.report import Report
     from movielens_assets.signals import Curve
 
 
-class TrainingConfig(dg.Config):
-    algorithm: Literal["bc", "marwil", "sasrec"] = "bc"
-    name: str | None = Field(
-        None, description="What to keep the policy under. By default, the algorithm's name."
-    )
-    seeds: int = 1
-    protocol: Literal["holdout", "leave-last-out"] = "holdout"
-    updates: int | None = Field(None, description="By default, from the size of the snapshot.")
-    learning_rate: float | None = Field(None, description="At its peak. By default, the algorithm's own.")
-    width: int | None = Field(None, description="The size of a movie's embedding.")
-    gamma: float = TrainingOptions.gamma
-    beta: float = TrainingOptions.beta
+class TrainingConfig(dg.Config, TrainingOptions):
+    """This is the run config of `policies`."""
 
 
 def training_assets(graph: Graph) -> list[dg.AssetsDefinition]:
@@ -57,29 +47,32 @@ def training_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         """The policies are networks that predict each user's next movie, kept by name and seed."""
         # Only what doesn't apply here is skipped. A mistake in the config, or a divergence, is a failure.
         with explained(context):
-            options = TrainingOptions.of(**config.model_dump(exclude={"seeds", "name"}))
+            config.check()
             try:
                 require_movie_actions(episodes)
             except PolicyError as reason:
                 skip_unless_asked_for(context, reason)
                 return
             try:
-                trained = train_policies(episodes, holdout_episodes, options, config.seeds, config.name)
+                trained = train_policies(episodes, holdout_episodes, config)
             except MissingExtraError as reason:
                 skip_unless_asked_for(context, reason)
                 return
+            if "training_report" in graph.selected(context):
+                # The policies go live when this step ends, so a report that can't be stored must fail it.
+                _build_report(trained)
+        metadata = _policies_metadata(trained, graph)
         for note in trained.notes:
             context.log.warning(note)
-        notes = {"note": " ".join(trained.notes)} if trained.notes else {}
-        yield result(trained, notes | _policies_metadata(trained, graph))
+        if trained.notes:
+            metadata["note"] = " ".join(trained.notes)
+        yield result(trained, metadata)
 
     @dg.asset(**graph.asset("training_report", group="policies", inputs=["policies"]))
     def training_report(context: dg.AssetExecutionContext, policies: Policies) -> dg.MaterializeResult[Any]:
         """The report has the policies' learning curves, their final scores and a page to explore."""
-        from movielens_assets.policies.curves import build_report
-
         with explained(context):
-            report = build_report(policies)
+            report = _build_report(policies)
         metadata = {
             "chart": show(_curve_chart(report.headline)),
             **_rows_metadata(report.manifest.final_scores, "final_scores"),
@@ -88,6 +81,13 @@ def training_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         return result(Committed(policies.store, report.manifest), metadata)
 
     return [policies, training_report]
+
+
+def _build_report(policies: Policies) -> "Report":
+    """Build the report, or reuse the stored one. Its libraries are too slow to load with the graph."""
+    from movielens_assets.policies.report import build_report
+
+    return build_report(policies)
 
 
 def _curve_chart(curves: Sequence["Curve"]) -> Chart:
@@ -103,10 +103,17 @@ def _curve_chart(curves: Sequence["Curve"]) -> Chart:
 
 
 def _policies_metadata(trained: Policies, graph: Graph) -> dict[str, Any]:
+    """Show a row for each seed of each of the snapshot's policies."""
     rows = [
-        {"name": group, "seed": seed.seed, "policy": seed.version, "hr_at_10": mean_score([seed])}
-        | {name: seed.final.get(name) for name in ("steps", "train/loss")}
-        | {"options": seed.flags}
+        {
+            "name": group,
+            "seed": seed.seed,
+            "policy": seed.version,
+            "hr_at_10": seed.score,
+            "steps": seed.final.get("steps"),
+            "train/loss": seed.final.get("train/loss"),
+            "options": seed.flags,
+        }
         for group in trained.groups
         for seed in trained.records(group)
     ]
@@ -115,7 +122,7 @@ def _policies_metadata(trained: Policies, graph: Graph) -> dict[str, Any]:
 
 
 def _rows_metadata(rows: list[dict[str, Any]], name: str = "preview") -> dict[str, Any]:
-    """Every row is shown: these tables are short, and they are the result."""
+    """Show every row of a table, since these tables are short and are the result."""
     rounded = [
         {key: round(value, 4) if isinstance(value, float) else value for key, value in row.items()}
         for row in rows
