@@ -18,6 +18,11 @@ from movielens_assets.ratings.raw_tables import built_tables
 from movielens_assets.store import BuildLog, BuildRecord, Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
 
+_KINDS_OF_LOG = {
+    "choices": "choices: each step is what a user chose",
+    "offers": "offers: each step is what a user was offered, and its reward is what that earned",
+}
+
 
 def short_path(url: str) -> str:
     """Shorten a path that lies beneath the working folder."""
@@ -88,6 +93,7 @@ def print_summary(episodes: EpisodeReader) -> None:
     print_lines(
         {
             **reading_lines(episodes.record),
+            "log": _KINDS_OF_LOG[episodes.log_kind],
             "users": f"{manifest.users:,}",
             "movies": f"{manifest.movies:,}",
             "steps": f"{episodes.steps:,}, with {len(episodes.observation_names)}-wide observations",

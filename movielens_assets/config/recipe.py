@@ -16,6 +16,8 @@ from movielens_assets.config.assignments import parse_assignment, spell_value
 from movielens_assets.config.log_schema import READING_KEYS, LogSchema
 from movielens_assets.store import JsonArtifact
 
+_USUAL_OFFER_EVENTS = ("impression", "shown", "display")
+
 
 def _unset_by(*words: str) -> BeforeValidator:
     """Let these words stand for None, because TOML has no null."""
@@ -32,8 +34,8 @@ def _whole(least: int, most: int) -> Any:
     return Field(strict=True, ge=least, le=most, description=f"a whole number from {least} to {most:,}")
 
 
-def _rising(ends: list[float] | None) -> list[float] | None:
-    if ends is not None and (len(ends) != 2 or ends[0] >= ends[1]):
+def _rising(ends: object) -> object:
+    if isinstance(ends, list) and (len(ends) != 2 or ends[0] >= ends[1]):
         raise ValueError
     return ends
 
@@ -103,8 +105,8 @@ class Recipe(JsonArtifact):
         _Number | None, Field(gt=0, description="a number above 0, or none"), _unset_by("none")
     ] = None
     rating_range: Annotated[
-        list[_Number] | None,
-        Field(description="[lowest, highest], or fitted"),
+        list[_Number] | Literal["raw"] | None,
+        Field(description="[lowest, highest], fitted or raw"),
         _unset_by("none", "fitted"),
         AfterValidator(_rising),
     ] = None
@@ -137,6 +139,7 @@ class Recipe(JsonArtifact):
     ] = None
     duplicates: Literal["drop", "keep"] = "drop"
     incomplete_rows: Literal["error", "drop"] = "error"
+    log_kind: Literal["fitted", "choices", "offers"] = "fitted"
 
     def updated(self, values: Mapping[str, Any]) -> Self:
         """Return a copy with these keys changed.
@@ -184,6 +187,12 @@ class Recipe(JsonArtifact):
     def log_schema(self) -> LogSchema:
         """Return the keys that say how to read the source."""
         return LogSchema(**{key: getattr(self, key) for key in READING_KEYS})
+
+    def offer_labels(self) -> list[str]:
+        """List the labels of `events` that are offers. The list is empty in a log of choices."""
+        if self.log_kind == "choices":
+            return []
+        return sorted(label for label in self.events or () if label.casefold() in _USUAL_OFFER_EVENTS)
 
     def episode_keys(self) -> dict[str, Any]:
         """Return the keys that the joins read. The others reach the episodes through their inputs."""

@@ -32,6 +32,7 @@ def episode_metadata(episodes: EpisodeReader, names: Namespace) -> dict[str, Any
         "version": episodes.version,
         "path": episodes.folder,
         "reused": episodes.record.reused,
+        "log_kind": episodes.log_kind,
         "steps": manifest.steps,
         "users": manifest.users,
         "movies": manifest.movies,

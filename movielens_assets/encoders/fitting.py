@@ -42,6 +42,8 @@ def fit_movies(movies: pa.Table, snapshot: Snapshot, recipe: Recipe) -> MovieEnc
 
 def fit_scaler(snapshot: Snapshot, recipe: Recipe) -> RatingScaler:
     """Fit the scaler on the recipe's `rating_range`, or else on its `events`, or else on the ratings."""
+    if recipe.rating_range == "raw":
+        return RatingScaler(0.0, 1.0, raw=True)
     if recipe.rating_range:
         lowest, highest = _as_float32(*recipe.rating_range)
         return RatingScaler(lowest, highest)

@@ -20,6 +20,7 @@ class RatingScaler(JsonArtifact):
         lowest: The rating whose reward is 0.
         highest: The rating whose reward is 1.
         signed: Whether the fit met negative ratings, so that rewards are expected to go down to -1.
+        raw: Whether the rewards are the ratings as they are, so that they may have any size.
 
     Example:
         >>> RatingScaler(1.0, 5.0).encode([1, 4, 6]).tolist()
@@ -31,6 +32,7 @@ class RatingScaler(JsonArtifact):
     lowest: float
     highest: float
     signed: bool = field(default=False, compare=False)
+    raw: bool = field(default=False, compare=False)
 
     @classmethod
     def fit(cls, lowest: float, highest: float) -> Self:
@@ -49,15 +51,19 @@ class RatingScaler(JsonArtifact):
     @property
     def reward_range(self) -> tuple[float, float]:
         """Return the lowest and the highest reward that the scale expects."""
+        if self.raw:
+            return -np.inf, np.inf
         return (-1.0, 1.0) if self.signed else (0.0, 1.0)
 
     @property
     def rating_range(self) -> tuple[float, float]:
-        """Return the ratings whose rewards are the ends of `reward_range`."""
+        """Return the ratings whose rewards are 0 and 1, or -1 and 1 if the scale is signed."""
         return (-self.highest, self.highest) if self.signed else (self.lowest, self.highest)
 
     def describe(self) -> str:
         """Say what the rewards are, for a summary."""
+        if self.raw:
+            return "the ratings as they are"
         if self.signed:
             return f"-1 for a rating of {-self.highest:g}, 0 for 0, and 1 for {self.highest:g}"
         return f"0 for a rating of {self.lowest:g}, and 1 for {self.highest:g}"
@@ -83,8 +89,5 @@ class RatingScaler(JsonArtifact):
         return ratings.astype(np.float32)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the fields to store. `signed` appears only when set, as stored versions hash these."""
-        stored = super().to_dict()
-        if not self.signed:
-            del stored["signed"]
-        return stored
+        """Return the fields to store. A flag appears only when it is set, as stored versions hash these."""
+        return {name: value for name, value in super().to_dict().items() if value is not False}

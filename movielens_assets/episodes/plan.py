@@ -14,8 +14,9 @@ from movielens_assets.common.ids import id_keys
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.inputs import ScaledRatings
 from movielens_assets.episodes.join import JoinTables
+from movielens_assets.episodes.log_kind import fit_log_kind, refuse_other_kind
 from movielens_assets.episodes.part import JoinContext, WrittenPart
-from movielens_assets.episodes.records import ASSET, EpisodesManifest
+from movielens_assets.episodes.records import ASSET, EpisodesManifest, LogKind
 from movielens_assets.ratings.raw import BucketPlace
 from movielens_assets.store import TableArtifact, table_digest, version_of
 
@@ -70,12 +71,19 @@ class EpisodePlan:
             return snapshot.repeats > _SHARE_OF_REPEATS * snapshot.count
         return self.recipe.repeats == "allow"
 
+    @property
+    def log_kind(self) -> LogKind:
+        """Tell whether the steps are choices or offers."""
+        return fit_log_kind(self.ratings.snapshot.raw, self.recipe)
+
     @cached_property
     def version(self) -> str:
         """Return a hash of everything that the episodes depend on."""
         tables = [table_digest(table) for table in self._named]
         # Repeats change no file, but they change every policy and score that goes by this version.
         keys = self.recipe.episode_keys() | {"repeats": self.allows_repeats}
+        if self.log_kind == "offers":  # and so does the kind of log
+            keys["log_kind"] = "offers"
         return version_of(ASSET, self.ratings.version, tables, self.encoder_versions, keys)
 
     @property
@@ -84,6 +92,10 @@ class EpisodePlan:
         user_features = self.users.table.column_names[_FIRST_USER_FEATURE:]
         movie_features = self.movies.table.column_names[_FIRST_MOVIE_FEATURE:]
         return [*user_features, *movie_features] or ["constant"]
+
+    def check(self) -> None:
+        """Refuse a plan whose episodes would be wrong in a way that shows before any join."""
+        refuse_other_kind(self.ratings.snapshot.raw.store, self.log_kind, self.recipe)
 
     def tasks(self) -> tuple[JoinContext, list[tuple[int, BucketPlace]]]:
         """Return what `write_part` takes: the context that all tasks share, and an item for each bucket."""
@@ -116,7 +128,6 @@ class EpisodePlan:
         counts = sum((part.counts for part in parts), Counter[str]())
         selection = self.ratings.selection
         names = self.observation_names
-        raw = self.ratings.snapshot.raw.manifest
         expected = {
             "steps": selection.ratings,
             "users": selection.users,
@@ -141,7 +152,8 @@ class EpisodePlan:
             rewards_out_of_range=counts["rewards_out_of_range"],
             episode_lengths=_histogram([part.lengths for part in parts]),
             allows_repeats=self.allows_repeats,
-            has_propensities=any("propensity" in file.roles for file in raw.columns),
+            has_propensities=self.ratings.snapshot.raw.has_propensities,
+            log_kind=self.log_kind,
             rewards=_histogram([part.rewards for part in parts]),
         )
 

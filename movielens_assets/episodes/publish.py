@@ -41,6 +41,7 @@ def publish_episodes(store: Store, build: Build, run_tasks: TaskRunner) -> Build
     `run_tasks` runs a task for each bucket. It is not called if there is nothing to join.
     """
     plan = build.plan
+    plan.check()
     is_stored = store.has(ASSET, plan.version)
     if not is_stored:
         shared, buckets = plan.tasks()

@@ -47,6 +47,7 @@ class EpisodeReader:
         steps: How many steps the window holds.
         recipe: The recipe that the episodes were built with.
         observation_names: The name of each value in a row of `obs`.
+        log_kind: "choices" if a step is what the user chose, or "offers" if it is what the system offered.
         allows_repeats: Whether a movie that a user has seen may be recommended again.
         has_propensities: Whether the log says with what probability each movie was offered.
         until: A holdout's last period, if it was given one.
@@ -58,6 +59,7 @@ class EpisodeReader:
         self.manifest = store.manifest(ASSET, str(record.episodes), EpisodesManifest)
         self.as_of = str(record.period)
         self.observation_names = self.manifest.observation_names
+        self.log_kind = self.manifest.log_kind
         self.allows_repeats = self.manifest.allows_repeats
         self.has_propensities = self.manifest.has_propensities
         self._holdout_plan = holdout_plan

@@ -1,5 +1,7 @@
 """What the store records of episodes, and how to find a published version."""
 
+from typing import Literal
+
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.hints import BuildSnapshot
 from movielens_assets.common.ids import Id
@@ -7,6 +9,7 @@ from movielens_assets.common.periods import describe_periods, parse_period
 from movielens_assets.store import BuildLog, BuildRecord, Manifest, Store, StoredFile
 
 ASSET = "episodes"
+LogKind = Literal["choices", "offers"]
 
 
 class EpisodeFile(StoredFile):
@@ -26,6 +29,7 @@ class EpisodesManifest(Manifest):
     movies: int
     steps: int
     observation_names: list[str]
+    log_kind: LogKind = "choices"
     allows_repeats: bool = False
     has_propensities: bool = False
     dropped: dict[str, int]  # ratings, by the recipe key that removed them

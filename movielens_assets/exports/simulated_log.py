@@ -53,10 +53,11 @@ def log_recipe(trial: Trial) -> Recipe:
     """With this, a build of the log gives the rewards and the states that the environment had."""
     episodes = trial.simulator.space.episodes
     scaler, recipe = episodes.encoders.rating_scaler, episodes.recipe
+    scale = [scaler.lowest, scaler.highest] if scaler.lowest < scaler.highest else None
     return Recipe().updated(
         {
             "history_length": recipe.history_length,
-            "rating_range": [scaler.lowest, scaler.highest] if scaler.lowest < scaler.highest else None,
+            "rating_range": "raw" if scaler.raw else scale,
             "repeats": "allow" if episodes.allows_repeats else "fitted",
             "user_columns": recipe.user_columns,
             "unknown_ids": recipe.unknown_ids,

@@ -137,6 +137,11 @@ class RawRatings(Committed[RawManifest]):
         """Tell whether the periods are months or days."""
         return unit_of(self.first_period)
 
+    @property
+    def has_propensities(self) -> bool:
+        """Tell whether the log says with what probability each movie was offered."""
+        return any("propensity" in file.roles for file in self.manifest.columns)
+
     @cached_property
     def buckets(self) -> list[BucketPlace]:
         """List where each bucket lies, in order of user."""

@@ -26,7 +26,7 @@ VALUES = {
     "min_user_ratings": [3],
     "min_movie_ratings": [4],
     "session_gap_minutes": [10, 60_000],
-    "rating_range": [[0, 10]],
+    "rating_range": [[0, 10], "raw"],
     "ending": ["terminated"],
     "unknown_ids": ["keep"],
     "extend_encoders": [FIRST_VERSION],
@@ -38,6 +38,8 @@ VALUES = {
     "movie_columns": [["brand"]],
     "encoding": ["cp1251"],
     "duplicates": ["keep"],
+    "incomplete_rows": ["drop"],
+    "log_kind": ["offers"],
 }
 EACH_VALUE = [{key: value} for key, values in VALUES.items() for value in values]
 MARCH = JANUARY_2001 + 59 * DAY
