@@ -1,4 +1,4 @@
-"""The figures of docs/simulator.md and docs/off-policy.md.
+"""Measures the figures of docs/reference/simulator.md and docs/reference/off-policy.md.
 
 python benchmarks/simulator.py speed|fidelity|returns|sensitivity|coverage STORE [AS_OF] [POLICY ...]
 """
@@ -14,29 +14,34 @@ import numpy as np
 
 from movielens_assets import EpisodeDataset, build, evaluate, load_episodes
 from movielens_assets.cluster import ray_session
-from movielens_assets.evaluation.acting import Acting, drawn
-from movielens_assets.evaluation.options import BASELINES
+from movielens_assets.evaluation.acting import draw_columns, offer_probabilities
+from movielens_assets.evaluation.options import BASELINES, Acting, Assumptions, SimulationOptions
 from movielens_assets.evaluation.ranking import Policy
 from movielens_assets.exports.simulated_log import write_simulated_log
-from movielens_assets.simulator.assumptions import Assumptions
 from movielens_assets.simulator.fidelity import Fidelity
 from movielens_assets.simulator.rollouts import Trial
 
-RARE = 20  # ratings at most
-SENSITIVITY_VISITS, LOGS, LOG_VISITS = 1000, 40, 600
+RARE = 20  # A rare movie has at most this many ratings.
+SENSITIVITY_VISITS = 1000
+LOGS = 40
+LOG_VISITS = 600
+TRUTH_VISITS = 20_000
 
 
 def speed(episodes: EpisodeDataset) -> None:
-    """The environment's own time, with its observations, masks and resets, on offers from the log."""
+    """Time the environment alone, with its observations, masks and resets, on offers from the log."""
     start = time.process_time()
     logged = episodes.simulator().logged.steps.actions
     print(f"Fitted or opened in {time.process_time() - start:.1f} CPU s")
     for count in (1, 64, 256):
-        env, offers = episodes.make_env(count), np.random.default_rng(0).choice(logged, (300, count))
+        env = episodes.make_env(count)
+        offers = np.random.default_rng(0).choice(logged, (300, count))
         env.reset(seed=0)
         env.step(offers[0])  # which imports SciPy
         env.reset(seed=0)
-        steps, ended, wall, cpu = 0, 0, time.perf_counter(), time.process_time()
+        steps = 0
+        ended = 0
+        wall, cpu = time.perf_counter(), time.process_time()
         for actions in offers:
             steps += count - ended  # a row that only resets makes no step
             ended = np.logical_or(*env.step(actions)[2:4]).sum()
@@ -49,7 +54,7 @@ def fidelity(episodes: EpisodeDataset) -> None:
 
 
 def rare_favourites(episodes: EpisodeDataset) -> Policy:
-    """What would fool a simulator that trusts a mean of a few ratings."""
+    """Make the policy that would fool a simulator that trusts a mean of a few ratings."""
     steps = episodes.simulator().logged.steps
     counts = np.bincount(steps.actions, minlength=episodes.state_space.action_count)
     means = np.bincount(steps.actions, steps.rewards, len(counts)) / np.maximum(counts, 1)
@@ -68,7 +73,7 @@ def returns(episodes: EpisodeDataset, *trained: str) -> None:
 
 def sensitivity(episodes: EpisodeDataset, *names: str) -> None:
     changes = [{"simulator_seed": seed} for seed in range(3)]
-    for name, value in vars(Assumptions()).items():
+    for name, value in Assumptions().model_dump().items():
         changes += [{name: type(value)(value * factor)} for factor in (0.5, 2)]
     for change in changes:
         scores = evaluate(episodes, names, protocol="simulator", visits=SENSITIVITY_VISITS, **change).scores
@@ -76,27 +81,37 @@ def sensitivity(episodes: EpisodeDataset, *names: str) -> None:
 
 
 def coverage(episodes: EpisodeDataset) -> None:
-    """Logs of a softmax of popularity, each built and split in half, score a softmax of the movies' means."""
+    """Count how often off-policy intervals cover the true value, over many simulated logs.
+
+    The logger is a softmax of popularity, and the target is a softmax of the movies' mean rewards.
+    """
     simulator = episodes.simulator()
-    steps, encoder = simulator.logged.steps, episodes.encoders.movie_encoder
+    steps = simulator.logged.steps
+    encoder = episodes.encoders.movie_encoder
     counts = np.bincount(steps.actions, minlength=len(encoder.movie_ids) + 1) + 1
 
     def from_table(scores: np.ndarray) -> Policy:
-        """A log's store has other codes for the same movies."""
+        """Make a policy that works in any log's store, which has other codes for the same movies."""
         return lambda batch: np.tile(
             scores[[0, *encoder.encode(batch.space.encoders.movie_encoder.movie_ids)]], (len(batch), 1)
         )
 
-    logger, target = (
-        from_table(np.log(counts)),
-        from_table(8 * np.bincount(steps.actions, steps.rewards, len(counts)) / counts),
-    )
-    trial = Trial(simulator, LOG_VISITS, Assumptions(), Acting(1, 0.5), newcomers=True)
-    random, rewards = np.random.default_rng(0), []
-    for step in replace(trial, count=20_000, seed=LOGS).run(logger):
-        offers = drawn(Acting(1).chances(target, step.before.states), random.random(len(step.numbers)))
-        rewards.append(simulator.expected_rewards(step.before, offers[:, None], trial.assumed))
-    truth, covered, sizes = np.concatenate(rewards).mean(), Counter(), []
+    logger = from_table(np.log(counts))
+    target = from_table(8 * np.bincount(steps.actions, steps.rewards, len(counts)) / counts)
+    options = SimulationOptions(visits=LOG_VISITS, temperature=1, epsilon=0.5)
+    trial = Trial(simulator, options, newcomers=True)
+
+    long_trial = replace(trial, options=options.model_copy(update={"visits": TRUTH_VISITS}), seed=LOGS)
+    random = np.random.default_rng(0)
+    rewards = []
+    for step in long_trial.roll_out(logger):
+        probabilities = offer_probabilities(target, step.before.states, Acting(temperature=1))
+        offers = draw_columns(probabilities, random.random(len(step.numbers)))
+        rewards.append(simulator.expected_rewards(step.before, offers[:, None], options))
+    truth = np.concatenate(rewards).mean()
+
+    covered = Counter()
+    sizes = []
     with ray_session(), tempfile.TemporaryDirectory() as folder:
         for seed in range(LOGS):
             log, store = Path(folder, f"log-{seed}"), Path(folder, f"store-{seed}")

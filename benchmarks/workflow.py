@@ -1,4 +1,4 @@
-"""What follows a build, on a generated source: evaluation and exports, each beside what it can't avoid."""
+"""Times evaluation and the exports on a generated source, each beside the work that it can't avoid."""
 
 import argparse
 import shutil
@@ -16,9 +16,10 @@ from build import COMMAND, HERE, SIZES, fresh, generated
 from measure import run
 
 from movielens_assets import load_episodes
-from movielens_assets.evaluation.ranking import dense_runs
+from movielens_assets.evaluation.ranking import dense_chunks
+from movielens_assets.store import Store
 
-SAMPLED_EPISODES = 1000  # that a library writes. Its time is scaled up to all of them.
+SAMPLED_EPISODES = 1000  # A library writes this many, and its time is scaled up to all of them.
 
 
 def show(work, measured, yardstick, name):
@@ -29,7 +30,7 @@ def show(work, measured, yardstick, name):
 
 
 def measured(command, reset=lambda: None):
-    """Seconds and peak memory, from a run each, since sampling memory slows the command."""
+    """Measure seconds and peak memory in separate executions, since sampling memory slows the command."""
     figures = []
     for sample_memory in (False, True):
         reset()
@@ -43,27 +44,28 @@ def timed(function, *arguments):
     return time.perf_counter() - started
 
 
-def month_with(share, episodes):
+def period_with(share, episodes):
     counts = episodes.record.counts.ratings_per_period
-    shares = np.cumsum([counts[month] for month in sorted(counts)]) / sum(counts.values())
+    shares = np.cumsum([counts[period] for period in sorted(counts)]) / sum(counts.values())
     return sorted(counts)[np.abs(shares - share).argmin()]
 
 
 def bare_products(holdout):
-    """Seconds for the product that scores every movie in each distinct state."""
+    """Time the product that scores every movie in each distinct state."""
     width = holdout.policy("bc").network.movies.embedding_dim
     movies = np.ones((holdout.action_space.n, width), np.float32)
     seconds = 0
     for steps in holdout.histories():
         states = holdout.state_space.before(steps, np.unique(steps.known[steps.rows]))
         seconds += sum(
-            timed(np.matmul, np.ones((len(run), width), np.float32), movies.T) for run in dense_runs(states)
+            timed(np.matmul, np.ones((len(chunk), width), np.float32), movies.T)
+            for chunk in dense_chunks(states)
         )
     return seconds
 
 
 def bare_parquet(out, scratch):
-    """Seconds for pyarrow to write the export's tables, on every core."""
+    """Time pyarrow as it writes the export's tables, on every core."""
     parts = sorted(out.glob("*.parquet"))
     tables = {number: pq.read_table(part) for number, part in enumerate(parts[: cpu_count()])}
 
@@ -76,7 +78,7 @@ def bare_parquet(out, scratch):
 
 
 def bare_minari(episodes, scratch):
-    """Seconds for Minari's own writer."""
+    """Time Minari's own writer."""
     from minari.data_collector import EpisodeBuffer
     from minari.dataset.minari_storage import MinariStorage
 
@@ -96,7 +98,7 @@ def bare_minari(episodes, scratch):
 
 
 def bare_json(out, scratch):
-    """Seconds for RLlib's own writer, with plain numbers as ours has."""
+    """Time RLlib's own writer, with plain numbers as ours has."""
     from ray.rllib.offline.json_reader import JsonReader
     from ray.rllib.offline.json_writer import JsonWriter
 
@@ -106,8 +108,8 @@ def bare_json(out, scratch):
 
 
 def time_evaluation(store, build_seconds):
-    month = month_with(0.9, load_episodes(store))
-    chosen = ["--store", store, "--as-of", month]
+    period = period_with(0.9, load_episodes(store))
+    chosen = ["--store", store, "--as-of", period]
     run([COMMAND, "train", "--updates", 20, *chosen])  # which also builds the snapshot
 
     def reset():
@@ -115,16 +117,19 @@ def time_evaluation(store, build_seconds):
 
     baselines = measured([COMMAND, "evaluate", "--baselines-only", *chosen], reset)
     show("`evaluate` of popularity and Markov, on a 90/10 split", baselines, build_seconds, "a build")
-    products = bare_products(load_episodes(store, month).holdout())
+    products = bare_products(load_episodes(store, period).holdout())
     policy = measured([COMMAND, "evaluate", "--policy", "bc", *chosen], reset)
     show("`evaluate` of a trained `bc`", policy, products, "its matrix products")
 
 
 def time_export(kind, store, work, build):
-    episodes, out, scratch = load_episodes(store), work / "export", work / "scratch"
+    episodes = load_episodes(store)
+    out = work / "export"
+    scratch = work / "scratch"
     if kind == "sample-batches":  # all of 25M would be 35 GB of JSON
-        run([*build, "--as-of", month := month_with(0.1, episodes)])
-        episodes = load_episodes(store, month)
+        period = period_with(0.1, episodes)
+        run([*build, "--as-of", period])
+        episodes = load_episodes(store, period)
 
     def reset():
         for folder in (
@@ -177,6 +182,8 @@ def main():
         lambda: shutil.rmtree(store / "assets" / "movie_vectors", ignore_errors=True),
     )
     show("Fitting the movie vectors, once for a snapshot", fit, build_seconds, "a build")
+    # The exports are timed with the vectors stored, as they are after a snapshot's first export.
+    load_episodes(store).state_space.movie_vectors.save(Store(store), "movie_vectors")
     for kind in options.exports:
         time_export(kind, store, work, build)
     if not options.no_evaluation:

@@ -1,4 +1,4 @@
-"""From the demo to RLlib's PPO in its simulator, with the seeds' learning curves in `signals`.
+"""Trains RLlib's PPO in the demo's simulator, scores it, and draws its seeds' learning curves.
 
     python examples/ppo_in_the_simulator.py [ITERATIONS] [SEEDS]
 
@@ -45,12 +45,13 @@ with ray_session():  # RLlib would otherwise start a stock Ray
             train_batch_size_per_learner=1000,
             minibatch_size=250,
             num_epochs=4,
+            use_kl_loss=False,
         )
-        .training(use_kl_loss=False)
     )
     policies = []
     for seed in range(seeds):
-        ppo, log = config.debugging(seed=seed).build_algo(), Path(f"ppo-runs/seed-{seed}.jsonl")
+        ppo = config.debugging(seed=seed).build_algo()
+        log = Path(f"ppo-runs/seed-{seed}.jsonl")
         log.parent.mkdir(exist_ok=True)
         with log.open("w") as file:
             for _ in range(iterations):

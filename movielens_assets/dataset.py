@@ -129,7 +129,7 @@ class EpisodeDataset(EpisodeReader):
         from movielens_assets.exports.destination import free_folder
 
         folder = free_folder(out)
-        write_export(kind, self.state_space, ExportOptions(**options), folder)
+        write_export(kind, self.state_space, ExportOptions.checked(**options), folder)
         return folder
 
     def policy(

@@ -1,26 +1,25 @@
-"""`movielens-assets evaluate`"""
+"""Defines `movielens-assets evaluate`, which scores policies."""
 
 import json
-import sys
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from movielens_assets.cli import on_request, options
-from movielens_assets.cli.acting_options import acting_options
+from movielens_assets.cli.flags import flags_of, given
+from movielens_assets.cli.simulation_flags import SIMULATION_FLAGS, allow_local_policies
 from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.periods import next_period, period_range
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.evaluation.options import (
     BASELINES,
-    HOLDOUT,
     LEAVE_LAST_OUT,
-    PROTOCOL_NAMES,
     SIMULATOR,
     SLICES,
+    EvaluationOptions,
+    HoldoutOptions,
     require_movie_actions,
 )
 from movielens_assets.evaluation.result import SHOWN_SLICES, Evaluation
@@ -31,11 +30,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _lengths(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[int]:
+def _split_lengths(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[int]:
     return [click.INT(part, parameter, ctx) for value in values for part in value.split(",")]
 
 
-def _new_file(ctx: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+def _check_folder(ctx: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
     if path and not path.parent.is_dir():
         raise click.BadParameter(f"There is no folder {path.parent}.")
     return path
@@ -44,24 +43,21 @@ def _new_file(ctx: click.Context, parameter: click.Parameter, path: Path | None)
 _FILE: dict[str, Any] = {
     "metavar": "FILE",
     "type": click.Path(dir_okay=False, writable=True, path_type=Path),
-    "callback": _new_file,
+    "callback": _check_folder,
 }
-_PERIOD: dict[str, Any] = {"metavar": "YYYY-MM", "callback": options.check_period}
+_PERIOD: dict[str, Any] = {"metavar": "PERIOD", "callback": options.check_period}
 
 
 @click.command("evaluate")
-@click.option(
-    "--policy",
-    "policies",
-    metavar="NAME",
-    multiple=True,
-    help=f"A trained policy, {', '.join(BASELINES)}, or your own as module:function. Repeat it for several. "
-    "[default: popularity, markov and every trained policy]",
+@flags_of(
+    EvaluationOptions,
+    policies={"names": ["--policy"], "metavar": "NAME"},
+    k={"metavar": "K,K", "type": str, "callback": _split_lengths},
+    negatives={"metavar": "all|N"},
+    trained_on=_PERIOD,
+    **SIMULATION_FLAGS,
 )
-@click.option(
-    "--k", metavar="K,K", multiple=True, default=["10"], callback=_lengths, help="List lengths. [default: 10]"
-)
-@click.option("--until", **_PERIOD, help="End the holdout with this period. [default: the log's last]")
+@flags_of(HoldoutOptions, until=_PERIOD)
 @click.option("--from", "first", **_PERIOD, help="With --to: test each snapshot on the one period after it.")
 @click.option("--to", "last", **_PERIOD, help="The last snapshot that --from tests.")
 @click.option("--against", metavar="NAME", help="Add each policy's paired difference from this one.")
@@ -76,20 +72,6 @@ _PERIOD: dict[str, Any] = {"metavar": "YYYY-MM", "callback": options.check_perio
 @click.option("--json", "as_json", is_flag=True, help="Print only the scores, by policy.")
 @click.option("--csv", **_FILE, help="Write every slice and metric, with intervals.")
 @click.option("--per-user", **_FILE, help="Write each user's own scores, as CSV or .parquet.")
-@click.option(
-    "--protocol",
-    type=click.Choice(PROTOCOL_NAMES),
-    default=HOLDOUT,
-    show_default=True,
-    help="simulator gives simulated returns, and off-policy needs a log with propensities. leave-last-out "
-    "leaks the future, and is only for comparing with papers.",
-)
-@click.option(
-    "--negatives", metavar="all|N", help="What leave-last-out ranks against. [default: 100 sampled]"
-)
-@click.option("--trained-on", **_PERIOD, help="Score an earlier snapshot's policies.")
-@click.option("--baselines-only", is_flag=True, help="Score popularity and Markov, and no policy.")
-@acting_options(epsilon=0)
 @options.store
 @options.as_of
 @options.version
@@ -105,81 +87,100 @@ def command(
     store: str | None,
     as_of: str | None,
     version: str | None,
-    **config: Any,
+    **flags: Any,
 ) -> None:
-    """Score policies and baselines on the ratings after a snapshot."""
-    named = [*config["policies"], *([against] if against and config["policies"] else [])]
-    config["policies"] = list(dict.fromkeys(named))
-    if any(":" in name for name in named):
-        sys.path.insert(0, "")  # as `python -m` would, so that a module in the current folder is found
-    walks = bool(first or last)
-    if walks and (as_of or version or until or config["protocol"] in (LEAVE_LAST_OUT, SIMULATOR)):
-        raise click.UsageError("--from and --to choose the snapshots and their holdouts by themselves.")
-    if walks and not (first and last and first <= last):
-        raise click.UsageError("Give both --from and --to, the earlier snapshot first.")
+    """Score policies and baselines on the ratings after a snapshot.
 
-    results = {}
-    for snapshot in period_range(first, last) if first and last else [as_of]:
+    Repeat --policy to score several.
+    """
+    if flags["policies"] and against:
+        flags["policies"] = [*flags["policies"], against]
+    chosen = EvaluationOptions.checked(**given(flags))
+    allow_local_policies(chosen.policies)
+
+    walks_forward = bool(first or last)
+    if walks_forward and (as_of or version or until or chosen.protocol in (LEAVE_LAST_OUT, SIMULATOR)):
+        raise click.UsageError("--from and --to choose the snapshots and their holdouts by themselves.")
+    if walks_forward and not (first and last and first <= last):
+        raise click.UsageError("Give both --from and --to, the earlier snapshot first.")
+    snapshots = period_range(first, last) if first and last else [as_of]
+
+    results: dict[str, Evaluation] = {}
+    for snapshot in snapshots:
         episodes = on_request.open_episodes(store, snapshot, version, build=True)
-        end = next_period(episodes.as_of) if walks else until
-        if walks and (holdout := episodes.holdout(end)).steps == 0:
-            click.echo(f"Skipped {snapshot}: no rating comes {holdout.span}.", err=True)
-            continue
-        result = _evaluated(episodes, end, config)
-        result = results[episodes.as_of] = result.against(against) if against else result
+        if walks_forward:
+            until = next_period(episodes.as_of)
+            holdout = episodes.holdout(until)
+            if holdout.steps == 0:
+                click.echo(f"Skipped {snapshot}: no rating comes {holdout.span}.", err=True)
+                continue
+        result = _evaluate(episodes, until, chosen)
+        if against:
+            result = result.against(against)
         if not as_json:
-            click.echo(
-                "\n" * (len(results) > 1) + textwrap.fill(result.description, 100, break_on_hyphens=False)
-            )
-            click.echo("In brackets: 95% intervals, from a bootstrap over users.\n")
-            click.echo("\n".join(map(printable, result.text(slices).splitlines())))
+            _print_result(result, slices, is_first=not results)
+        results[episodes.as_of] = result
     if not results:
         raise PolicyError(f"No snapshot from {first} to {last} has ratings in the period after it.")
 
     if csv:
-        write_table(
-            _stacked({name: result.table for name, result in results.items()}, walks).assign(
-                **result.settings
-            ),
-            csv,
-        )
+        tables = {name: each.table.assign(**each.settings) for name, each in results.items()}
+        write_table(_stacked(tables, walks_forward), csv)
     if per_user:
-        write_table(
-            _stacked({name: result.per_user for name, result in results.items()}, walks).assign(
-                **result.settings
-            ),
-            per_user,
-        )
+        tables = {name: each.per_user.assign(**each.settings) for name, each in results.items()}
+        write_table(_stacked(tables, walks_forward), per_user)
     if as_json:
-        scores = {name: result.scores for name, result in results.items()} if walks else result.scores
+        scores = {name: each.scores for name, each in results.items()} if walks_forward else result.scores
         click.echo(json.dumps(scores, indent=1))
-    elif not (walks or named or config["baselines_only"] or result.facts.keys() - BASELINES):
-        chosen = f" --protocol {LEAVE_LAST_OUT}" * (config["protocol"] == LEAVE_LAST_OUT)
-        click.echo(f"\nTo add a policy: movielens-assets train{chosen}{on_request.same_episodes(episodes)}")
+    elif not walks_forward:
+        _suggest_training(episodes, chosen, result)
 
 
-def _evaluated(episodes: EpisodeDataset, until: str | None, config: dict[str, Any]) -> Evaluation:
+def _evaluate(episodes: EpisodeDataset, until: str | None, chosen: EvaluationOptions) -> Evaluation:
+    """Score in a Dagster run, which the UI then shows, or in this process if the store is read-only."""
     require_movie_actions(episodes)
-    if episodes.store.is_writable():
-        configs = {"holdout_episodes": {"until": until}, "evaluation": config}
-        if config["protocol"] == SIMULATOR and not _is_shown(episodes, seed := config["simulator_seed"] or 0):
-            configs["simulator"] = {"seed": seed}
-        result: Evaluation = on_request.materialize(episodes, list(configs), configs)["evaluation"]
-        return result
-    from movielens_assets.scoring import evaluate_as_configured
+    if not episodes.store.is_writable():
+        from movielens_assets.scoring import evaluate_with
 
-    with progress_bars():
-        return evaluate_as_configured(episodes, until, **config)
+        with progress_bars():
+            return evaluate_with(episodes.holdout(until), chosen)
+
+    configs: dict[str, dict[str, Any]] = {
+        "holdout_episodes": {"until": until},
+        "evaluation": chosen.model_dump(exclude_unset=True),
+    }
+    if chosen.protocol == SIMULATOR and not _has_fidelity_report(episodes, chosen.simulator_seed):
+        configs["simulator"] = {"seed": chosen.simulator_seed}
+    result: Evaluation = on_request.materialize(episodes, list(configs), configs)["evaluation"]
+    return result
 
 
-def _is_shown(episodes: EpisodeDataset, seed: int) -> bool:
-    """Whether the UI has this simulator's fidelity report, which takes a while to make."""
+def _has_fidelity_report(episodes: EpisodeDataset, seed: int) -> bool:
+    """Tell whether the UI already shows this simulator's report, which takes a while to make."""
     current = episodes.store.current("simulator", episodes.as_of)
     return current is not None and current.version == model_version(episodes, seed)
 
 
-def _stacked(frames: dict[str, "pd.DataFrame"], walks: bool) -> "pd.DataFrame":
+def _print_result(result: Evaluation, slices: tuple[str, ...], *, is_first: bool) -> None:
+    if not is_first:
+        click.echo()
+    for line in result.text(slices).splitlines():
+        click.echo(printable(line))
+
+
+def _suggest_training(episodes: EpisodeDataset, chosen: EvaluationOptions, result: Evaluation) -> None:
+    """Print the command that trains a policy, if there was none to score."""
+    has_only_baselines = all(name in BASELINES for name in result.facts)
+    if has_only_baselines and not chosen.policies and not chosen.baselines_only:
+        protocol = f" --protocol {LEAVE_LAST_OUT}" if chosen.protocol == LEAVE_LAST_OUT else ""
+        click.echo(
+            f"\nTo add a policy:\n  movielens-assets train{protocol}{on_request.same_episodes(episodes)}"
+        )
+
+
+def _stacked(frames: dict[str, "pd.DataFrame"], with_snapshot: bool) -> "pd.DataFrame":
+    """Put the snapshots' tables below each other, and name the snapshot in a column if asked to."""
     import pandas as pd
 
     stacked = pd.concat(frames, names=["as_of"])
-    return stacked.reset_index("as_of") if walks else stacked
+    return stacked.reset_index("as_of") if with_snapshot else stacked

@@ -1,63 +1,55 @@
-"""`movielens-assets simulate`"""
+"""Defines `movielens-assets simulate`, which writes a policy's simulated log."""
 
 import shlex
-import sys
-from dataclasses import replace
 from typing import Any
 
 import click
 
 from movielens_assets.cli import on_request, options
-from movielens_assets.cli.acting_options import acting_options
-from movielens_assets.cli.summary import short_path
+from movielens_assets.cli.flags import flags_of, given
+from movielens_assets.cli.simulation_flags import SIMULATION_FLAGS, allow_local_policies
+from movielens_assets.cli.summary import print_lines, short_path
 from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.common.arrays import to_numpy
-from movielens_assets.evaluation.options import BASELINES, ORACLE, SIMULATOR, EvaluationOptions
-from movielens_assets.evaluation.protocols import naming
+from movielens_assets.evaluation.options import SIMULATOR
+from movielens_assets.evaluation.protocols import naming_the_policy
 from movielens_assets.exports.destination import free_folder
-from movielens_assets.exports.simulated_log import log_recipe, write_simulated_log
+from movielens_assets.exports.simulated_log import SimulatedLogOptions, log_recipe, write_simulated_log
 from movielens_assets.scoring import resolve_policies
 from movielens_assets.simulator.rollouts import Trial
-
-_EPSILON = 0.2  # a log tells nothing of movies that its policy would never offer
 
 
 @click.command("simulate")
 @click.argument("out")
-@click.option(
-    "--policy",
-    metavar="NAME",
-    default="random",
-    show_default=True,
-    help=f"A trained policy, {', '.join(BASELINES)}, {ORACLE}, or your own as module:function.",
-)
-@acting_options(_EPSILON)
-@click.option("--seed", type=click.IntRange(0), default=0, help="Of the users and their luck. [default: 0]")
+@flags_of(SimulatedLogOptions, policy={"metavar": "NAME"}, **SIMULATION_FLAGS)
 @options.store
 @options.as_of
 @options.version
-def command(
-    out: str, policy: str, seed: int, store: str | None, as_of: str | None, version: str | None, **chosen: Any
-) -> None:
+def command(out: str, store: str | None, as_of: str | None, version: str | None, **flags: Any) -> None:
     """Write the log of a policy in the simulator, with true propensities, as a source for `build`.
 
     OUT is a new or empty folder.
     """
-    chosen["epsilon"] = _EPSILON if chosen["epsilon"] is None else chosen["epsilon"]
-    settings = EvaluationOptions(SIMULATOR, **chosen)
-    folder, episodes = free_folder(out), on_request.open_episodes(store, as_of, version, build=True)
-    if ":" in policy:
-        sys.path.insert(0, "")  # as `python -m` would
-    seeds = resolve_policies(episodes, [policy], SIMULATOR)[policy]
+    chosen = SimulatedLogOptions.checked(**given(flags))
+    folder = free_folder(out)
+    episodes = on_request.open_episodes(store, as_of, version, build=True)
+    allow_local_policies([chosen.policy])
+    seeds = resolve_policies(episodes, [chosen.policy], SIMULATOR)[chosen.policy]
     with progress_bars():
-        trial = replace(Trial.of(episodes, settings), seed=seed, newcomers=True)
-        with naming(policy):
-            ratings = write_simulated_log(trial, policy, seeds[0], folder)
+        trial = Trial(episodes.simulator(chosen.simulator_seed), chosen, chosen.seed, newcomers=True)
+        with naming_the_policy(chosen.policy):
+            ratings = write_simulated_log(trial, chosen.policy, seeds[0], folder)
 
     path = short_path(str(folder))
-    click.echo(printable(f"Wrote {trial.count:,} SIMULATED visits by users {episodes.span} to {path}"))
-    click.echo(printable(f"  policy   {policy} {trial.manner}"))
-    click.echo(f"  offers   {len(ratings):,}, of which {to_numpy(ratings['taken']).mean():.1%} were taken")
-    click.echo(f"  assumed  {trial.assumed}")
-    keys = [word for each in log_recipe(trial).assignments() for word in ("--set", each)]
-    click.echo(printable(f"Build it with: {shlex.join(['movielens-assets', 'build', path, *keys])}"))
+    click.echo(printable(f"Wrote {chosen.visits:,} SIMULATED visits by users {episodes.span} to {path}"))
+    print_lines(
+        {
+            "policy": f"{chosen.policy} {trial.describe_acting()}",
+            "offers": f"{len(ratings):,}, of which {to_numpy(ratings['taken']).mean():.1%} were taken",
+            "assumed": chosen.describe_assumptions(),
+        }
+    )
+    build = ["movielens-assets", "build", path]
+    for assignment in log_recipe(trial).assignments():
+        build += ["--set", assignment]
+    click.echo(printable(f"Build it with: {shlex.join(build)}"))

@@ -22,7 +22,7 @@ from movielens_assets.episodes.publish import Build, publish_episodes
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import find_episodes
 from movielens_assets.evaluation.result import Evaluation
-from movielens_assets.exports.options import Export
+from movielens_assets.exports.records import Export
 from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.policies.catalog import Policies
 from movielens_assets.policies.recommendations import Recommendations

@@ -1,1 +1,5 @@
-"""Scoring policies on ratings that they have not seen."""
+"""Scores policies on logged steps: ranking metrics, off-policy estimates, baselines and intervals.
+
+`movielens_assets.scoring.evaluate` is the way in. It picks a protocol, and each protocol returns an
+`Evaluation`.
+"""

@@ -1,63 +1,51 @@
-"""How a policy's scores become the chance that it offers each action."""
-
-from dataclasses import dataclass
-from typing import Self
+"""Turns a policy's scores into the probability that it offers each action, and draws the offers."""
 
 import numpy as np
 
 from movielens_assets.common.arrays import Array
-from movielens_assets.common.errors import PolicyError
-from movielens_assets.evaluation.options import ACTING_OPTIONS, EvaluationOptions
+from movielens_assets.evaluation.options import Acting
 from movielens_assets.evaluation.ranking import Policy, scores_of
 from movielens_assets.observations.batch import Batch
 
-_TIED_WITHIN = 1e-9
+TIED_WITHIN = 1e-9
 _BLOCK = 64
 
 
-@dataclass(frozen=True)
-class Acting:
-    """At temperature 0 the best allowed actions share the chance. Above, it is the softmax of the scores."""
+def offer_probabilities(policy: Policy, batch: Batch, acting: Acting, refused: Array | None = None) -> Array:
+    """Return the probability that the policy offers each action, with a row for each state.
 
-    temperature: float = 0.0
-    epsilon: float = 0.0  # the share of offers that are uniform over the allowed actions
+    The probabilities are (1 - epsilon) * softmax(scores / temperature) + epsilon * uniform, both over the
+    allowed actions. At temperature 0, the best actions share the softmax's part equally. A policy that has
+    nothing left to offer gives action 0.
 
-    def __post_init__(self) -> None:
-        if not 0 <= self.temperature < np.inf:
-            raise PolicyError(f"temperature must be a number from 0, not {self.temperature}.")
-        if not 0 <= self.epsilon <= 1:
-            raise PolicyError(f"epsilon must be from 0 to 1, not {self.epsilon}.")
+    Args:
+        policy: The policy that scores the actions.
+        batch: The states.
+        acting: The temperature and epsilon.
+        refused: For each state, further actions that may not be offered, padded with zeros.
+    """
+    scores = scores_of(policy, batch)
+    if refused is not None:
+        np.put_along_axis(scores, refused, -np.inf, axis=1)
+    with np.errstate(over="ignore"):
+        scores -= np.nan_to_num(scores.max(axis=1, keepdims=True))
+        if acting.temperature:
+            weights = np.exp(np.minimum(scores, 0) / acting.temperature)
+        else:
+            weights = scores >= -TIED_WITHIN
+    probabilities = _normalised(weights)
 
-    @classmethod
-    def of(cls, options: EvaluationOptions) -> Self:
-        return cls(**options.given(*ACTING_OPTIONS))
-
-    def __str__(self) -> str:
-        rule = (
-            f"draws from the softmax of its scores at temperature {self.temperature:g}"
-            if self.temperature
-            else "offers its best allowed movie, with ties shared equally"
-        )
-        return rule + (f", but {self.epsilon * 100:g}% of its offers are uniform" if self.epsilon else "")
-
-    def chances(self, policy: Policy, batch: Batch) -> Array:
-        """A row for each state, which sums to 1. A policy with nothing left to offer gives action 0."""
-        scores = scores_of(policy, batch)
-        best = np.nan_to_num(scores.max(axis=1, keepdims=True))
-        with np.errstate(over="ignore"):
-            scores -= best
-            weights = (
-                np.exp(np.minimum(scores, 0) / self.temperature)
-                if self.temperature
-                else scores >= -_TIED_WITHIN
-            )
-        chances = _shares(weights)
-        if self.epsilon:
-            chances += self.epsilon * (_shares(batch.allowed) - chances)
-        return chances
+    if acting.epsilon:
+        allowed = batch.allowed
+        if refused is not None:
+            allowed = allowed.copy()
+            np.put_along_axis(allowed, refused, False, axis=1)
+        probabilities += acting.epsilon * (_normalised(allowed) - probabilities)
+    return probabilities
 
 
-def _shares(weights: Array) -> Array:
+def _normalised(weights: Array) -> Array:
+    """Scale each row to sum to 1. A row of zeros puts everything on action 0."""
     shares = weights.astype(np.float64)
     totals = shares.sum(axis=1)
     shares[totals == 0, 0] = 1
@@ -65,22 +53,26 @@ def _shares(weights: Array) -> Array:
     return shares
 
 
-def drawn(weights: Array, uniforms: Array) -> Array:
-    """A column of each row, with chances in proportion to its weights, given a number in [0, 1) for each."""
+def draw_columns(weights: Array, uniforms: Array) -> Array:
+    """Draw a column of each row, in proportion to its weights, given a number in [0, 1) for each row."""
     # Running sums are slow, so a block of columns is drawn first, and then one of its columns.
-    firsts = np.arange(0, weights.shape[1], _BLOCK)
-    blocks, rest = _cut(np.add.reduceat(weights, firsts, axis=1), uniforms)
-    columns = firsts[blocks, None] + np.arange(_BLOCK)
-    within = np.take_along_axis(weights, columns % weights.shape[1], axis=1) * (columns < weights.shape[1])
-    chosen: Array = firsts[blocks] + _cut(within, rest)[0]
+    width = weights.shape[1]
+    block_starts = np.arange(0, width, _BLOCK)
+    blocks, remainders = _invert_cumulative(np.add.reduceat(weights, block_starts, axis=1), uniforms)
+
+    columns = block_starts[blocks, None] + np.arange(_BLOCK)
+    block_weights = np.take_along_axis(weights, columns % width, axis=1) * (columns < width)
+    offsets, _ = _invert_cumulative(block_weights, remainders)
+    chosen: Array = block_starts[blocks] + offsets
     return chosen
 
 
-def _cut(weights: Array, uniforms: Array) -> tuple[Array, Array]:
-    """The column in which each number falls, and how far into it, as a new number in [0, 1)."""
+def _invert_cumulative(weights: Array, uniforms: Array) -> tuple[Array, Array]:
+    """Return the column in which each number falls, and how far into it, as a new number in [0, 1)."""
     sums = np.cumsum(weights, axis=1, dtype=np.float64)
     points = uniforms * sums[:, -1]
-    cells = np.arange(len(sums)), (sums > points[:, None]).argmax(axis=1)
-    return cells[1], np.clip(
-        1 - (sums[cells] - points) / np.maximum(weights[cells], np.float64(1e-300)), 0, 1 - 1e-12
-    )
+    rows = np.arange(len(sums))
+    columns = (sums > points[:, None]).argmax(axis=1)
+    widths = np.maximum(weights[rows, columns], np.float64(1e-300))
+    remainders = 1 - (sums[rows, columns] - points) / widths
+    return columns, np.clip(remainders, 0, 1 - 1e-12)

@@ -1,4 +1,4 @@
-"""Other libraries' models as policies. Each reads `batch.flat`, the observation that the exports hold."""
+"""Wraps other libraries' models as policies. Each reads `batch.flat`, which is what the exports hold."""
 
 import math
 from typing import Any
@@ -12,7 +12,18 @@ from movielens_assets.observations.batch import Batch
 
 
 def from_d3rlpy(algorithm: Any) -> Policy:
-    """A fitted discrete d3rlpy algorithm, which scores the actions by what its `predict` maximises."""
+    """Make a policy that scores the actions by what a d3rlpy algorithm's `predict` maximises.
+
+    Args:
+        algorithm: A fitted algorithm with discrete actions, such as DiscreteBC or DiscreteCQL.
+
+    Example:
+        ```python
+        bc = DiscreteBCConfig().create()
+        bc.fit(episodes.to_d3rlpy(), n_steps=2000, n_steps_per_epoch=1000)
+        evaluate(episodes, {"bc": from_d3rlpy(bc)})
+        ```
+    """
     import torch
     from d3rlpy.constants import ActionSpace
 
@@ -37,7 +48,7 @@ def from_d3rlpy(algorithm: Any) -> Policy:
             if not hasattr(modules, "q_funcs"):  # BC
                 return np.asarray(modules.imitator(obs).logits.cpu())
             values = np.mean([np.asarray(q(obs).q_value.cpu()) for q in modules.q_funcs], axis=0)
-            if hasattr(modules, "imitator"):  # BCQ puts the actions that the log makes unlikely last
+            if hasattr(modules, "imitator"):  # BCQ ranks last the actions that the log makes unlikely.
                 logits = np.asarray(modules.imitator(obs).logits.cpu())
                 floor = logits.max(axis=1, keepdims=True) + math.log(algorithm.config.action_flexibility)
                 values -= (np.ptp(values, axis=1, keepdims=True) + 1) * (logits <= floor)
@@ -47,11 +58,23 @@ def from_d3rlpy(algorithm: Any) -> Policy:
 
 
 def from_rllib(model: Any) -> Policy:
-    """An RLlib `RLModule`, or an algorithm's, which scores the actions by its logits."""
+    """Make a policy that scores the actions by an RLlib module's logits.
+
+    Args:
+        model: An `RLModule`, or an algorithm of the new API stack that has one.
+
+    Example:
+        ```python
+        algorithm = config.build_algo()
+        algorithm.train()
+        evaluate(episodes, {"bc": from_rllib(algorithm)})
+        ```
+    """
     import torch
 
     module = model
-    if hasattr(model, "learner_group"):  # `get_module` needs an env runner, and offline training has none
+    if hasattr(model, "learner_group"):
+        # `get_module` needs an env runner, and offline training has none.
         modules = model.learner_group.foreach_learner(
             lambda learner: learner.module["default_policy"].unwrapped()
         )

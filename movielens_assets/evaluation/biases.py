@@ -1,4 +1,4 @@
-"""The user-and-movie bias model: a reward is the mean, plus an offset for the movie and one for the user."""
+"""Fits the bias model, the usual plain predictor of a reward."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,27 +9,41 @@ from movielens_assets.common.arrays import Array
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.steps import Steps
 
-# Each offset is shrunk as if by this many more steps at the mean.
-_MOVIE_PRIOR, _USER_PRIOR = 8, 5
+# Each offset is shrunk as if it had this many more steps at the mean.
+_MOVIE_PRIOR = 8
+_USER_PRIOR = 5
 _ROUNDS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Biases:
-    movies: Array  # for each action, the reward from an average user
+    """This model predicts reward = overall mean + movie's offset + user's offset.
+
+    Attributes:
+        movies: For each action, the mean plus its offset, which is the reward from an average user.
+    """
+
+    movies: Array
 
     @classmethod
     def fit(cls, steps: Steps, rows: Array, action_count: int) -> Self:
-        actions, users, rewards = steps.actions[rows], steps.user[rows], steps.rewards[rows]
-        mean, of_user = rewards.mean(dtype=np.float64), np.zeros(len(steps.user_ids))
+        """Fit the model on these rows of `steps`, alternating between the movies and the users."""
+        actions = steps.actions[rows]
+        users = steps.user[rows]
+        rewards = steps.rewards[rows]
+        mean = rewards.mean(dtype=np.float64)
+        user_count = len(steps.user_ids)
+
+        of_user = np.zeros(user_count)
         for _ in range(_ROUNDS):
             of_movie = _shrunk_means(actions, rewards - mean - of_user[users], action_count, _MOVIE_PRIOR)
-            of_user = _shrunk_means(users, rewards - mean - of_movie[actions], len(of_user), _USER_PRIOR)
+            of_user = _shrunk_means(users, rewards - mean - of_movie[actions], user_count, _USER_PRIOR)
         return cls((mean + of_movie).astype(np.float32))
 
     def user_offsets(self, batch: Batch) -> Array:
-        """From all that each state knows, so new users have one too."""
-        sums = np.append(0, np.cumsum(batch.log.rewards - self.movies[batch.log.actions], dtype=np.float64))
+        """Estimate each state's user offset from the steps that it knows, so that new users have one too."""
+        residuals = batch.log.rewards - self.movies[batch.log.actions]
+        sums = np.append(0, np.cumsum(residuals, dtype=np.float64))
         offsets: Array = (sums[batch.stop] - sums[batch.start]) / (batch.stop - batch.start + _USER_PRIOR)
         return offsets
 

@@ -1,71 +1,181 @@
-"""What can be chosen of an evaluation."""
+"""Declares the options of `evaluate`, from which its flags and its run config follow."""
 
-from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Final, Literal, Self
 
-from movielens_assets.common.errors import PolicyError
+from pydantic import Field, field_validator, model_validator
+
+from movielens_assets.common.errors import OptionError, PolicyError
+from movielens_assets.common.hints import set_keys
+from movielens_assets.config.options import Options
 from movielens_assets.episodes.reader import EpisodeReader
 
-HOLDOUT, LEAVE_LAST_OUT, SIMULATOR, OFF_POLICY = "holdout", "leave-last-out", "simulator", "off-policy"
-PROTOCOL_NAMES = (HOLDOUT, LEAVE_LAST_OUT, SIMULATOR, OFF_POLICY)
-ORACLE = "oracle"  # a built-in policy of the simulator alone
+HOLDOUT: Final = "holdout"
+LEAVE_LAST_OUT: Final = "leave-last-out"
+SIMULATOR: Final = "simulator"
+OFF_POLICY: Final = "off-policy"
+
 BASELINES = ("random", "popularity", "recent_popularity", "markov", "knn")
 USUAL_BASELINES = ("popularity", "markov")
+ORACLE = "oracle"  # This built-in policy runs only in the simulator.
 SLICES = ("all", "new_visit", "within_visit", "new_users", "returning_users")
-SAMPLED_NEGATIVES = 100
-SIMULATED_VISITS = 2000
-ACTING_OPTIONS, ASSUMPTION_OPTIONS = ("temperature", "epsilon"), ("acceptance", "patience", "max_steps")
+
+_SAMPLED_NEGATIVES = 100
 _LARGEST_K = 1000
+_LONGEST_VISIT = 10_000
 
 
-@dataclass(frozen=True)
-class EvaluationOptions:
-    protocol: str = HOLDOUT
-    k: tuple[int, ...] = (10,)  # the lengths of the lists that are scored
-    until: str | None = None  # the holdout's last period
-    negatives: int | str | None = None  # for leave-last-out: a number to sample, or "all"
-    # For the simulator and off-policy: the fields of `Acting`. None means the default, here and below.
-    temperature: float | None = None
-    epsilon: float | None = None
-    # For the simulator: how many visits, which fit, what policies see, and the fields of `Assumptions`.
-    visits: int | None = None
-    simulator_seed: int | None = None
-    show_refusals: bool | None = None
-    acceptance: float | None = None
-    patience: int | None = None
-    max_steps: int | None = None
+class HoldoutOptions(Options):
+    """These options say which later ratings a holdout has."""
 
-    def given(self, *names: str) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+    until: str | None = Field(
+        default=None, description="The holdout's last period. By default it is the log's last."
+    )
 
-    def __post_init__(self) -> None:
-        if not self.k or not all(isinstance(k, Integral) and 1 <= k <= _LARGEST_K for k in self.k):
-            raise PolicyError(f"k must be whole numbers from 1 to {_LARGEST_K:,}, not {list(self.k)}.")
-        object.__setattr__(self, "k", tuple(sorted(set(map(int, self.k)))))
-        if self.negatives not in (None, "all"):
-            if not str(self.negatives).isdecimal() or int(str(self.negatives)) < 1:
-                raise PolicyError(f"negatives must be all, or a number from 1, not {self.negatives!r}.")
-            object.__setattr__(self, "negatives", int(str(self.negatives)))
-            if self.protocol != LEAVE_LAST_OUT:
-                raise PolicyError(f"Only the protocol {LEAVE_LAST_OUT} samples negatives.")
-        if self.until and self.protocol in (LEAVE_LAST_OUT, SIMULATOR):
-            raise PolicyError(
-                f"{self.protocol} tests within the snapshot, so it has no holdout for `until` to end."
-            )
-        if self.visits is not None and not (isinstance(self.visits, Integral) and self.visits >= 1):
-            raise PolicyError(f"visits must be a whole number from 1, not {self.visits}.")
-        for names, protocols in [
-            (ACTING_OPTIONS, (SIMULATOR, OFF_POLICY)),
-            (("visits", "simulator_seed", "show_refusals", *ASSUMPTION_OPTIONS), (SIMULATOR,)),
-        ]:
-            if self.protocol not in protocols and (unused := self.given(*names)):
-                raise PolicyError(f"Only the protocol {' or '.join(protocols)} takes {' and '.join(unused)}.")
+
+class Acting(Options):
+    """These options turn a policy's scores into the probability that it offers each movie."""
+
+    temperature: float = Field(
+        default=0.0,
+        ge=0,
+        allow_inf_nan=False,
+        description="Offer by the softmax of the scores divided by this. 0 offers the best.",
+    )
+    epsilon: float = Field(
+        default=0.0, ge=0, le=1, description="The share of offers that are uniform over the allowed movies."
+    )
+
+    @property
+    def is_greedy(self) -> bool:
+        """Tell whether the policy always offers a movie with its best score."""
+        return self.temperature == 0 and self.epsilon == 0
+
+    def describe_acting(self) -> str:
+        """Complete the sentence "A policy ..." with how it chooses its offers."""
+        if self.temperature:
+            rule = f"draws from the softmax of its scores at temperature {self.temperature:g}"
+        else:
+            rule = "offers its best allowed movie, with ties shared equally"
+        if self.epsilon:
+            rule += f", but {self.epsilon * 100:g}% of its offers are uniform"
+        return rule
+
+
+class Assumptions(Options):
+    """These options are what a log of ratings can't tell, and the simulator therefore assumes."""
+
+    acceptance: float = Field(
+        default=0.25,
+        gt=0,
+        lt=1,
+        description="Assumed: the chance that a user takes a movie that is as appealing as their own picks.",
+    )
+    patience: int = Field(
+        default=6,
+        ge=1,
+        le=_LONGEST_VISIT,
+        description="Assumed: the refusals in a row at which a user leaves.",
+    )
+    max_steps: int = Field(
+        default=100,
+        ge=1,
+        le=_LONGEST_VISIT,
+        description="The offers after which a simulated visit is cut off.",
+    )
+
+    def describe_assumptions(self) -> str:
+        """List the assumptions as NAME=VALUE."""
+        return ", ".join(f"{name}={getattr(self, name):g}" for name in Assumptions.model_fields)
+
+
+class SimulationOptions(Assumptions, Acting):
+    """These options say how policies are run in the simulator. `None` stands for an option's default."""
+
+    visits: int = Field(default=2000, ge=1, description="The number of simulated visits.")
+    simulator_seed: int = Field(default=0, ge=0, description="The seed of the simulator's fit.")
+    show_refusals: bool | None = Field(
+        default=None,
+        description="Keep the simulated refusals in a policy's state, as for one that trained on them. "
+        "By default they are kept only if the log has propensities.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_none(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in values.items() if value is not None}
+
+
+class _ScoringOptions(Options):
+    """These options choose the policies, the protocol and the ranking metrics."""
+
+    policies: list[str] = Field(
+        default=[],
+        description=f"A trained policy, {', '.join(BASELINES)}, or your own as module:function. "
+        "By default popularity, markov and every trained policy are scored.",
+    )
+    baselines_only: bool = Field(default=False, description="Score popularity and markov, and nothing else.")
+    trained_on: str | None = Field(default=None, description="Score the policies of this earlier snapshot.")
+    protocol: Literal["holdout", "leave-last-out", "simulator", "off-policy"] = Field(
+        default=HOLDOUT,
+        description="simulator gives simulated returns, and off-policy needs a log with propensities. "
+        "leave-last-out leaks the future, and is only for comparing with papers.",
+    )
+    k: list[int] = Field(default=[10], description="The lengths of the lists that are scored.")
+    negatives: str | None = Field(
+        default=None,
+        description="For leave-last-out: all, or the number of sampled movies to rank against. "
+        f"By default it is {_SAMPLED_NEGATIVES}.",
+    )
+
+    @field_validator("k", mode="before")
+    @classmethod
+    def _as_list(cls, k: object) -> list[object]:
+        return list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
+
+    @field_validator("k")
+    @classmethod
+    def _check_k(cls, k: list[int]) -> list[int]:
+        if not k or min(k) < 1 or max(k) > _LARGEST_K:
+            raise OptionError(f"k must be whole numbers from 1 to {_LARGEST_K:,}, not {k}.")
+        return sorted(set(k))
+
+    @field_validator("negatives", mode="before")
+    @classmethod
+    def _check_negatives(cls, negatives: object) -> str:
+        text = str(negatives)
+        is_count = text.isdecimal() and int(text) >= 1
+        if text != "all" and not is_count:
+            raise OptionError(f"negatives must be all, or a number from 1, not {negatives!r}.")
+        return text
+
+
+class EvaluationOptions(SimulationOptions, _ScoringOptions):
+    """These are all the options of an evaluation. One that the protocol has no use for is refused."""
+
+    @property
+    def sampled_negatives(self) -> int | None:
+        """Return how many sampled movies the true one is ranked against, or None if against all."""
+        if self.protocol != LEAVE_LAST_OUT or self.negatives == "all":
+            return None
+        return int(self.negatives or _SAMPLED_NEGATIVES)
+
+    @model_validator(mode="after")
+    def _refuse_unused(self) -> Self:
+        if self.negatives not in (None, "all") and self.protocol != LEAVE_LAST_OUT:
+            raise OptionError(f"Only the protocol {LEAVE_LAST_OUT} samples negatives.")
+        for name, field in SimulationOptions.model_fields.items():
+            protocols = (SIMULATOR, OFF_POLICY) if name in Acting.model_fields else (SIMULATOR,)
+            if self.protocol not in protocols and getattr(self, name) != field.default:
+                raise OptionError(f"Only the protocol {' or '.join(protocols)} takes {name}.")
+        return self
 
 
 def require_movie_actions(episodes: EpisodeReader) -> None:
+    """Refuse episodes whose actions aren't movies, since a policy has nothing to choose in them."""
     if episodes.recipe.observation == "candidate":
         raise PolicyError(
             'These episodes have the candidate layout, where every action is 1 ("shown"), so there is no '
-            "choice of movie to learn or to rank. Build with --set observation=history."
+            "choice of movie to learn or to rank.",
+            set_keys("Build them", "observation=history"),
         )

@@ -1,7 +1,9 @@
-"""The scores of some policies under one protocol, and the tables that show them."""
+"""Holds the scores of some policies under one protocol, and shows and stores them."""
 
 import math
 import os
+import shutil
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,8 +16,9 @@ from pydantic import Field
 from movielens_assets.common.arrays import list_values, rows_as_lists, table_of
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.text import aligned
-from movielens_assets.evaluation.bootstrap import DRAWS, Estimate
+from movielens_assets.evaluation.bootstrap import DRAWS, FEWEST_USERS, Estimate
 from movielens_assets.evaluation.tables import as_csv, write_table
+from movielens_assets.evaluation.wording import estimate_text, metric_title, verdict
 from movielens_assets.store import Manifest, Store, table_digest, version_of
 from movielens_assets.store.artifacts import arrow_file, read_arrow_file
 
@@ -24,30 +27,26 @@ if TYPE_CHECKING:
 
 ASSET = "evaluation"
 SHOWN_SLICES = ("all", "new_visit")
-_COLUMNS = ["policy", "slice", "metric", "value", "low", "high"]
-_TITLES = {"hr": "HR", "ndcg": "NDCG", "mrr": "MRR", "liked_hr": "Liked HR", "coverage": "Coverage"}
-_NAMES = {
-    "return": "Simulated return",
-    "visit_length": "Simulated ratings per visit",
-    "taken_share": "Simulated share taken",
-    "ips": "IPS",
-    "snips": "Self-normalised IPS",
-    "dr": "Doubly robust",
-    "ess": "Effective sample size",
-}
-_DECIMALS = {"return": 2, "visit_length": 2, "ess": 0, "ips": 6, "snips": 6, "dr": 6}
+_WIDEST_PROSE = 100
+_STORED_AS_IS = ("protocol", "as_of", "description", "steps", "facts", "unit", "settings")
 
-Estimates = dict[tuple[str, str], Estimate]  # by slice and metric
+# One policy's estimates are keyed by slice and metric.
+Estimates = dict[tuple[str, str], Estimate]
 
 
 class EvaluationManifest(Manifest):
+    """This is the stored record of an `Evaluation`, whose attributes it repeats.
+
+    Attributes:
+        keys: The policy, slice, metric and deviation over seeds of each row of estimates.arrow.
+    """
+
     asset: str = ASSET
     protocol: str
     as_of: str
     description: str
     steps: dict[str, int]
     facts: dict[str, dict[str, Any]]
-    # The policy, slice, metric and deviation over seeds of each row of estimates.arrow.
     keys: list[tuple[str, str, str, float | None]]
     unit: str = "steps"
     settings: dict[str, Any] = Field(default={})
@@ -55,187 +54,241 @@ class EvaluationManifest(Manifest):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """What `evaluate` returns. Intervals are 95%, from a bootstrap over users."""
+    """This is what `evaluate` returns. Its intervals are 95%, from a bootstrap over users.
+
+    Attributes:
+        protocol: The protocol's name.
+        as_of: The snapshot.
+        description: What was tested, in words.
+        steps: The size of each slice.
+        estimates: The estimates of each policy, and of each difference that `against` has added.
+        facts: For each policy, what `scores` holds beside its estimates.
+        user_table: The rows of `per_user`.
+        unit: What `steps` counts.
+        settings: What was assumed and not measured. Every output shows these.
+
+    Example:
+        ```python
+        result = evaluate(episodes, ["popularity", "markov"])
+        print(result.verdict)
+        result.difference("markov", "popularity").query("slice == 'new_visit'")
+        ```
+    """
 
     protocol: str
     as_of: str
-    description: str  # what was tested, in words
-    steps: dict[str, int]  # in each slice
-    estimates: dict[str, Estimates]  # by policy
-    facts: dict[str, dict[str, Any]]  # by policy: what `scores` holds beside the estimates
+    description: str
+    steps: dict[str, int]
+    estimates: dict[str, Estimates]
+    facts: dict[str, dict[str, Any]]
     user_table: pa.Table
-    unit: str = "steps"  # what `steps` counts
-    settings: dict[str, Any] = field(
-        default_factory=dict
-    )  # assumed and not measured, so every output has them
+    unit: str = "steps"
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    # The result as data
 
     @property
     def table(self) -> "pd.DataFrame":
-        """A row for each policy, slice and metric that has steps to average."""
+        """Return a row for each policy, slice and metric that has steps to average."""
         return _frame(self.estimates)
 
     @property
     def per_user(self) -> "pd.DataFrame":
-        """Each user's own means, in a row for each policy and each slice in which the user has steps."""
+        """Return each user's own means, in a row for each policy and each slice where the user has steps."""
         frame: pd.DataFrame = self.user_table.to_pandas()
         return frame
 
-    def difference(self, policy: str, other: str) -> "pd.DataFrame":
-        """`table` for `policy` minus `other`, with paired intervals: each resample scores both."""
-        return _frame({f"{policy} - {other}": self._minus(policy, other)})
-
-    def against(self, other: str) -> Self:
-        """With the paired difference between each policy and `other` added, as `NAME - other`."""
-        self._minus(other, other)
-        added = {f"{name} - {other}": self._minus(name, other) for name in self.estimates if name != other}
-        return replace(self, estimates=self.estimates | added)
-
-    def _minus(self, policy: str, other: str) -> Estimates:
-        for name in (policy, other):
-            if name not in self.estimates:
-                raise PolicyError(f"{name!r} was not scored. These were: {', '.join(self.estimates)}.")
-        return {
-            key: estimate - self.estimates[other][key] for key, estimate in self.estimates[policy].items()
-        }
-
-    def to_csv(self, path: str | os.PathLike[str]) -> None:
-        write_table(self.table.assign(**self.settings), path)
-
     @property
     def scores(self) -> dict[str, dict[str, Any]]:
-        """For JSON, by policy: the figures over all steps, and under `slices` those of each slice."""
-
-        def figures(estimates: Estimates, name: str) -> dict[str, Any]:
-            return {
-                f"{metric}{suffix}": None if value is None or math.isnan(value) else value
-                for (slice_name, metric), each in estimates.items()
-                if slice_name == name
-                for suffix, value in zip(
-                    ("", "_low", "_high", "_std"), (each.value, *each.interval, each.std), strict=True
-                )
+        """Return, for JSON and by policy, the figures over all steps, and under `slices` each slice's."""
+        scores = {}
+        for policy, estimates in self.estimates.items():
+            slices = {
+                name: _figures(estimates, name) | {self.unit: size} for name, size in self.steps.items()
             }
-
-        return {
-            policy: figures(estimates, "all")
-            | self.facts.get(policy, {})
-            | self.settings
-            | {"slices": {name: figures(estimates, name) | {self.unit: n} for name, n in self.steps.items()}}
-            for policy, estimates in self.estimates.items()
-        }
+            facts = self.facts.get(policy, {})
+            scores[policy] = _figures(estimates, "all") | facts | self.settings | {"slices": slices}
+        return scores
 
     @property
     def metrics(self) -> list[str]:
-        """Those that have a value over all steps."""
-        every = (item for estimates in self.estimates.values() for item in estimates.items())
-        return list(
-            dict.fromkeys(key[1] for key, each in every if key[0] == "all" and not math.isnan(each.value))
-        )
+        """List the metrics that have a value over all steps. The first is the headline."""
+        metrics = []
+        for estimates in self.estimates.values():
+            for (slice_name, metric), estimate in estimates.items():
+                if slice_name == "all" and not math.isnan(estimate.value) and metric not in metrics:
+                    metrics.append(metric)
+        return metrics
 
-    def rows(self, metric: str, slices: Sequence[str] = SHOWN_SLICES) -> list[list[str]]:
-        """One metric as a table of text with its header, and the slices side by side."""
-        shown = [name for name in slices if name in self.steps] or list(self.steps)
-        header = [
-            metric_title(metric),
-            "Seeds",
-            *(f"{name} ({self.steps[name]:,} {self.unit})" for name in shown),
-        ]
-        return [header] + [
-            [policy, str(self.facts.get(policy, {}).get("seeds") or "-")]
-            + [_cell(estimates.get((name, metric)), _DECIMALS.get(metric, 4)) for name in shown]
-            for policy, estimates in self.estimates.items()
-        ]
+    def difference(self, policy: str, other: str) -> "pd.DataFrame":
+        """Return `table` for `policy` minus `other`, with paired intervals: each resample scores both."""
+        self._require_scored(policy)
+        self._require_scored(other)
+        return _frame({f"{policy} - {other}": self._minus(policy, other)})
 
-    def text(self, slices: Sequence[str] = SHOWN_SLICES) -> str:
-        """The tables that the command prints."""
-        tables = aligned([row for metric in self.metrics for row in ([], *self.rows(metric, slices))][1:])
-        return "\n\n".join([tables, *self.warnings])
+    def against(self, other: str) -> Self:
+        """Return a copy that also has the paired difference of each policy and `other`, as `NAME - other`."""
+        self._require_scored(other)
+        added = {f"{name} - {other}": self._minus(name, other) for name in self.estimates if name != other}
+        return replace(self, estimates=self.estimates | added)
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write `table` and the settings to a file, which is Parquet if its name ends in `.parquet`."""
+        write_table(self.table.assign(**self.settings), path)
+
+    def _require_scored(self, name: str) -> None:
+        if name not in self.estimates:
+            raise PolicyError(f"{name!r} was not scored. These were: {', '.join(self.estimates)}.")
+
+    def _minus(self, policy: str, other: str) -> Estimates:
+        subtracted = self.estimates[other]
+        return {key: estimate - subtracted[key] for key, estimate in self.estimates[policy].items()}
+
+    # The result as text
 
     @property
-    def warnings(self) -> list[str]:
-        return [f"{name}: {facts['warning']}" for name, facts in self.facts.items() if facts.get("warning")]
+    def verdict(self) -> str:
+        """Say in one sentence which policy is best by the headline metric, and whether that is clear."""
+        metric = self.metrics[0]
+        estimates = {policy: self.estimates[policy]["all", metric] for policy in self.facts}
+        doubted = {policy for policy, facts in self.facts.items() if facts.get("warning")}
+        return verdict(estimates, metric, doubted)
+
+    def warnings(self, slices: Sequence[str] = SHOWN_SLICES) -> list[str]:
+        """List what a reader of these slices must know before trusting their figures."""
+        warnings = [
+            f"{name}: {facts['warning']}" for name, facts in self.facts.items() if facts.get("warning")
+        ]
+        if any(self._lacks_interval(name) for name in self._shown(slices)):
+            warnings.append(
+                f"A figure without brackets rests on fewer than {FEWEST_USERS} users, who are too few for an "
+                "interval."
+            )
+        return warnings
+
+    def rows(self, metric: str, slices: Sequence[str] = SHOWN_SLICES) -> list[list[str]]:
+        """Return one metric as a table of text with its header, and the slices side by side."""
+        shown = self._shown(slices)
+        rows = [
+            [metric_title(metric), "Seeds", *(f"{name} ({self.steps[name]:,} {self.unit})" for name in shown)]
+        ]
+        for policy, estimates in self.estimates.items():
+            seeds = self.facts.get(policy, {}).get("seeds") or "-"
+            cells = [estimate_text(estimates.get((name, metric)), metric) for name in shown]
+            rows.append([policy, str(seeds), *cells])
+        return rows
+
+    def text(self, slices: Sequence[str] = SHOWN_SLICES) -> str:
+        """Return the verdict, the description, the tables and the warnings, fitted to the terminal."""
+        width = shutil.get_terminal_size().columns
+
+        def wrapped(prose: str) -> str:
+            return textwrap.fill(prose, min(width, _WIDEST_PROSE), break_on_hyphens=False)
+
+        paragraphs = [
+            textwrap.fill(self.verdict, width, break_on_hyphens=False),
+            wrapped(f"{self.description} In brackets are 95% intervals, from a bootstrap over users."),
+            *self._tables(self._shown(slices), width),
+            *map(wrapped, self.warnings(slices)),
+        ]
+        return "\n\n".join(paragraphs)
 
     def __repr__(self) -> str:
-        return f"{self.description}\n\n{self.text()}"
+        return self.text()
 
-    # As an asset's value
+    def _shown(self, slices: Sequence[str]) -> list[str]:
+        """Keep the slices that this protocol has, or else fall back to all that it has."""
+        return [name for name in slices if name in self.steps] or list(self.steps)
+
+    def _lacks_interval(self, slice_name: str) -> bool:
+        return any(
+            name == slice_name and not math.isnan(estimate.value) and not estimate.has_interval
+            for estimates in self.estimates.values()
+            for (name, _), estimate in estimates.items()
+        )
+
+    def _tables(self, slices: list[str], width: int) -> list[str]:
+        """Lay out every metric, with as many slices side by side as fit. The other slices follow below."""
+        for count in range(len(slices), 0, -1):
+            rows: list[list[str]] = []
+            for metric in self.metrics:
+                rows += [*self.rows(metric, slices[:count]), []]
+            tables = aligned(rows[:-1])
+            if count == 1 or max(map(len, tables.splitlines())) <= width:
+                return [tables, *self._tables(slices[count:], width)]
+        return []
+
+    # The result as an asset's value
 
     @cached_property
-    def _figures(self) -> pa.Table:
-        every = [each for estimates in self.estimates.values() for each in estimates.values()]
-        draws = np.reshape([each.draws for each in every], (-1, DRAWS)).astype(np.float64)
-        return table_of(value=np.array([each.value for each in every]), draws=rows_as_lists(draws))
+    def version(self) -> str:
+        """Return the hash of the result's content."""
+        return version_of(ASSET, self._record, table_digest(self._estimate_table))
+
+    def save(self, store: Store, asset: str) -> None:
+        """Store the result as a version of the asset, unless the store has it."""
+        if store.has(asset, self.version):
+            return
+        contents = {
+            "table.csv": as_csv(self.table.assign(**self.settings)),
+            "estimates.arrow": arrow_file(self._estimate_table, "zstd"),
+            "per_user.arrow": arrow_file(self.user_table, "zstd"),
+        }
+        files = tuple(store.put_file(asset, self.version, name, data) for name, data in contents.items())
+        store.commit(EvaluationManifest(version=self.version, files=files, **self._record))
+
+    @classmethod
+    def open(cls, store: Store, asset: str, version: str) -> Self:
+        """Read a result that `save` stored."""
+        record = store.manifest(asset, version, EvaluationManifest)
+        table = read_arrow_file(store.read_file(record.file("estimates.arrow")))
+        values = table["value"].to_pylist()
+        all_draws = list_values(table["draws"]).reshape(-1, DRAWS)
+        estimates: dict[str, Estimates] = {}
+        for (policy, slice_name, metric, std), value, draws in zip(
+            record.keys, values, all_draws, strict=True
+        ):
+            estimates.setdefault(policy, {})[slice_name, metric] = Estimate(value, draws, std)
+        return cls(
+            estimates=estimates,
+            user_table=read_arrow_file(store.read_file(record.file("per_user.arrow"))),
+            **{name: getattr(record, name) for name in _STORED_AS_IS},
+        )
+
+    @cached_property
+    def _estimate_table(self) -> pa.Table:
+        every = [estimate for estimates in self.estimates.values() for estimate in estimates.values()]
+        draws = np.reshape([estimate.draws for estimate in every], (-1, DRAWS)).astype(np.float64)
+        return table_of(value=np.array([estimate.value for estimate in every]), draws=rows_as_lists(draws))
 
     @property
     def _record(self) -> dict[str, Any]:
         keys = [
-            (name, *key, each.std) for name, found in self.estimates.items() for key, each in found.items()
+            (policy, slice_name, metric, estimate.std)
+            for policy, estimates in self.estimates.items()
+            for (slice_name, metric), estimate in estimates.items()
         ]
-        names = ("protocol", "as_of", "description", "steps", "facts", "unit", "settings")
-        return {name: getattr(self, name) for name in names} | {"keys": keys}
-
-    @cached_property
-    def version(self) -> str:
-        return version_of(ASSET, self._record, table_digest(self._figures))
-
-    def save(self, store: Store, asset: str) -> None:
-        if not store.has(asset, self.version):
-            contents = {
-                "table.csv": as_csv(self.table.assign(**self.settings)),
-                "estimates.arrow": arrow_file(self._figures, "zstd"),
-                "per_user.arrow": arrow_file(self.user_table, "zstd"),
-            }
-            files = tuple(store.put_file(asset, self.version, name, data) for name, data in contents.items())
-            store.commit(EvaluationManifest(version=self.version, files=files, **self._record))
-
-    @classmethod
-    def open(cls, store: Store, asset: str, version: str) -> Self:
-        record = store.manifest(asset, version, EvaluationManifest)
-        figures, users = (
-            read_arrow_file(store.read_file(record.file(f"{name}.arrow")))
-            for name in ("estimates", "per_user")
-        )
-        estimates: dict[str, Estimates] = {}
-        columns = figures["value"].to_pylist(), list_values(figures["draws"]).reshape(-1, DRAWS)
-        for (policy, name, metric, std), value, draws in zip(record.keys, *columns, strict=True):
-            estimates.setdefault(policy, {})[name, metric] = Estimate(value, draws, std)
-        return cls(
-            record.protocol,
-            record.as_of,
-            record.description,
-            record.steps,
-            estimates,
-            record.facts,
-            users,
-            record.unit,
-            record.settings,
-        )
+        return {name: getattr(self, name) for name in _STORED_AS_IS} | {"keys": keys}
 
 
-def metric_title(metric: str) -> str:
-    """
-    >>> metric_title("liked_hr_at_5"), metric_title("coverage"), metric_title("return")
-    ('Liked HR@5', 'Coverage@10', 'Simulated return')
-    """
-    kind, _, k = metric.partition("_at_")
-    return f"{_TITLES[kind]}@{k or 10}" if kind in _TITLES else _NAMES.get(metric, metric)
-
-
-def _cell(estimate: Estimate | None, decimals: int) -> str:
-    if estimate is None or math.isnan(estimate.value):
-        return "-"
-    value, low, high, std = (
-        f"{each or 0:.{decimals}f}" for each in (estimate.value, *estimate.interval, estimate.std)
-    )
-    return f"{value}{'' if estimate.std is None else f' ± {std}'} [{low}, {high}]"
+def _figures(estimates: Estimates, slice_name: str) -> dict[str, Any]:
+    """Flatten one slice's estimates for JSON, which has null in place of NaN."""
+    figures: dict[str, float | None] = {}
+    for (name, metric), estimate in estimates.items():
+        if name == slice_name:
+            figures[metric] = estimate.value
+            figures[f"{metric}_low"], figures[f"{metric}_high"] = estimate.interval
+            figures[f"{metric}_std"] = estimate.std
+    return {key: None if value is None or math.isnan(value) else value for key, value in figures.items()}
 
 
 def _frame(by_policy: dict[str, Estimates]) -> "pd.DataFrame":
     import pandas as pd
 
     rows = [
-        (policy, *key, each.value, *each.interval)
+        (policy, slice_name, metric, estimate.value, *estimate.interval)
         for policy, estimates in by_policy.items()
-        for key, each in estimates.items()
-        if not math.isnan(each.value)
+        for (slice_name, metric), estimate in estimates.items()
+        if not math.isnan(estimate.value)
     ]
-    return pd.DataFrame(rows, columns=_COLUMNS)
+    return pd.DataFrame(rows, columns=["policy", "slice", "metric", "value", "low", "high"])

@@ -1,4 +1,4 @@
-"""A Minari dataset in HDF5."""
+"""Writes a Minari dataset in HDF5."""
 
 import io
 from functools import cache
@@ -14,22 +14,24 @@ from minari.dataset.minari_storage import MinariStorage
 
 from movielens_assets.common.arrays import Array, to_numpy
 from movielens_assets.common.progress import report
-from movielens_assets.exports.transitions import Observer, Transitions
+from movielens_assets.exports.transitions import TransitionReader, Transitions
 from movielens_assets.simulator.env import env_spec
 
+# This maps Minari's names to RLlib's, which `Transitions.columns` has.
 _COLUMNS = {
     "actions": "actions",
     "rewards": "rewards",
     "terminations": "terminateds",
     "truncations": "truncateds",
 }
-_UNDATED, _WITH_PARENTS = h5py.h5p.create(h5py.h5p.DATASET_CREATE), h5py.h5p.create(h5py.h5p.LINK_CREATE)
-_UNDATED.set_obj_track_times(False)  # so that the same episodes give the same bytes
+_UNDATED = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+_UNDATED.set_obj_track_times(False)  # Without times, the same episodes give the same bytes.
+_WITH_PARENTS = h5py.h5p.create(h5py.h5p.LINK_CREATE)
 _WITH_PARENTS.set_create_intermediate_group(True)
 
 
-class _PatientFile(io.FileIO):
-    """Keeps a failed write to itself until `check`, because HDF5 crashes the process once one has failed."""
+class _DeferredErrorFile(io.FileIO):
+    """This file hides a failed write until `check`, because HDF5 crashes the process when one fails."""
 
     error: OSError | None = None
 
@@ -55,21 +57,31 @@ class _PatientFile(io.FileIO):
             raise self.error
 
 
-def write_minari(observer: Observer, folder: Path, dataset_id: str) -> None:
-    """Minari writes the metadata. Its writer of episodes makes every array resizable, which is slower."""
-    episodes, observations = observer.episodes, observer.preprocessor.input_space
-    actions: spaces.Space[Any] = spaces.Discrete(observer.space.action_count)
-    layout = observer.layout if observer.space.chooses_movies else None  # what the simulator can observe
-    spec = layout and env_spec(episodes, zipcode="zipcode" in layout.code_counts)
-    storage = MinariStorage.new(folder, observations, actions, spec, data_format="hdf5", jpeg_encoding=False)
+def write_minari(reader: TransitionReader, folder: Path, dataset_id: str) -> None:
+    """Write a dataset's `data` folder.
+
+    Minari writes the metadata. Its own writer of episodes makes every array resizable, which is slower, so
+    the episodes are written here.
+    """
+    episodes = reader.episodes
+    observation_space = reader.preprocessor.input_space
+    action_space: spaces.Space[Any] = spaces.Discrete(reader.space.action_count)
+    spec = None
+    if reader.layout and reader.space.chooses_movies:  # The simulator gives no other observation.
+        spec = env_spec(episodes, zipcode="zipcode" in reader.layout.code_counts)
+    storage = MinariStorage.new(
+        folder, observation_space, action_space, spec, data_format="hdf5", jpeg_encoding=False
+    )
+
     written = 0
-    with _PatientFile(folder / "main_data.hdf5", "w+") as raw:
+    with _DeferredErrorFile(folder / "main_data.hdf5", "w+") as raw:
         with h5py.File(raw, "w", track_order=True) as file:
-            for run in observer.read_all():
-                _write_episodes(file, raw, run, written)
-                written += len(run.lengths)
+            for chunk in reader.read_all():
+                _write_episodes(file, raw, chunk, written)
+                written += len(chunk.lengths)
                 report("Writing the Minari dataset", written, len(episodes))
         raw.check()
+
     kind = "Synthetic" if episodes.synthetic else "MovieLens"
     storage.update_metadata(
         {
@@ -83,27 +95,16 @@ def write_minari(observer: Observer, folder: Path, dataset_id: str) -> None:
     )
 
 
-def _put(group: Any, name: str, values: Array) -> None:
-    """`group[name] = values`, in a third of the time."""
-    kind, shape = _stored_type(values.dtype), h5py.h5s.create_simple(values.shape)
-    dataset = h5py.h5d.create(group.id, name.encode(), kind, shape, dcpl=_UNDATED, lcpl=_WITH_PARENTS)
-    dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values), kind)
-
-
-@cache
-def _stored_type(kind: np.dtype[Any]) -> Any:
-    return h5py.h5t.py_create(kind, logical=True)
-
-
-def _write_episodes(file: Any, raw: _PatientFile, run: Transitions, first_id: int) -> None:
-    is_dict = isinstance(run.states, dict)
-    states = (
-        {f"observations/{name}": values for name, values in run.states.items()}
-        if is_dict
-        else {"observations": run.states}
-    )
-    columns, edges = run.columns(), np.append(0, np.cumsum(run.lengths)).tolist()
-    episode_ids, user_ids = to_numpy(run.episodes["episode_id"]), to_numpy(run.episodes["user_id"])
+def _write_episodes(file: Any, raw: _DeferredErrorFile, chunk: Transitions, first_id: int) -> None:
+    """Add an HDF5 group for each of the chunk's episodes, numbered from `first_id`."""
+    if isinstance(chunk.states, dict):
+        states = {f"observations/{name}": values for name, values in chunk.states.items()}
+    else:
+        states = {"observations": chunk.states}
+    columns = chunk.columns()
+    episode_ids = to_numpy(chunk.episodes["episode_id"])
+    user_ids = to_numpy(chunk.episodes["user_id"])
+    edges = np.append(0, np.cumsum(chunk.lengths)).tolist()
     for row, (start, stop) in enumerate(pairwise(edges)):
         group = file.create_group(f"episode_{first_id + row}")
         group.attrs.update(
@@ -113,6 +114,19 @@ def _write_episodes(file: Any, raw: _PatientFile, run: Transitions, first_id: in
             _put(group, name, values[start + row : stop + row + 1])
         for name, column in _COLUMNS.items():
             _put(group, name, columns[column][start:stop])
-        if "action_prob" in columns:  # infos have T+1 entries, of which the first is the reset's
+        if "action_prob" in columns:  # Infos have T + 1 entries, of which the first is the reset's.
             _put(group, "infos/action_prob", np.append(np.nan, columns["action_prob"][start:stop]))
         raw.check()
+
+
+def _put(group: Any, name: str, values: Array) -> None:
+    """Do what `group[name] = values` does, in a third of the time."""
+    kind = _stored_type(values.dtype)
+    shape = h5py.h5s.create_simple(values.shape)
+    dataset = h5py.h5d.create(group.id, name.encode(), kind, shape, dcpl=_UNDATED, lcpl=_WITH_PARENTS)
+    dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values), kind)
+
+
+@cache
+def _stored_type(kind: np.dtype[Any]) -> Any:
+    return h5py.h5t.py_create(kind, logical=True)

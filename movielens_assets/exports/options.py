@@ -1,60 +1,20 @@
-"""What can be chosen of an export."""
+"""Declares the options of an export, from which its flags and its run config follow."""
 
-from dataclasses import dataclass
+from pydantic import Field
 
-from movielens_assets.common.errors import MovieLensError
-from movielens_assets.store import Committed, Manifest, StoredFile
-
-ASSET_OF_FORMAT = {
-    "rllib": "rllib_transitions",
-    "sample-batches": "rllib_transitions",
-    "minari": "minari_dataset",
-}
-FOLDER = "export"  # within a version, so that its manifest is not among the trainer's files
+from movielens_assets.config.options import Options
 
 
-class ExportManifest(Manifest):
-    """Its own fields are also written beside the data, as `export.json`."""
+class ObservationOptions(Options):
+    """These options choose the observation that an export holds."""
 
-    format: str
-    as_of: str
-    synthetic: bool
-    episodes_version: str
-    holdout: str | None = None  # which ratings, if they are the snapshot's holdout
-    same_time: str = "visible"
-    encoders: dict[str, str]
-    episodes: int
-    steps: int
-    action_count: int
-    feature_names: list[str]
-    gamma: float | None = None
-    dataset_id: str | None = None  # Minari's
-
-    def place_of(self, file: StoredFile) -> str:
-        return file.name.removeprefix(f"{FOLDER}/")
+    stored_obs: bool = Field(
+        default=False, description="Export the stored `obs` rows as they are, zip code included."
+    )
+    zipcode: bool = Field(default=False, description="Add the zip code to the structured observation.")
 
 
-class Export(Committed[ExportManifest]):
-    """An export in the store."""
+class ExportOptions(ObservationOptions):
+    """These are all the options of an export."""
 
-    kind = ExportManifest
-
-    @property
-    def folder(self) -> str:
-        """What its trainer is given."""
-        return f"{self.store.version_url(self.manifest.asset, self.version)}/{FOLDER}"
-
-
-class ExportError(MovieLensError):
-    """An export can't be made as asked, or can't go where asked."""
-
-
-@dataclass(frozen=True)
-class ExportOptions:
-    stored_obs: bool = False  # the stored `obs` rows as they are, not the structured observation
-    zipcode: bool = False
-    gamma: float = 0.99  # the discount of the return-to-go column
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.gamma <= 1:
-            raise ExportError(f"gamma must be from 0 to 1, not {self.gamma}.")
+    gamma: float = Field(default=0.99, ge=0, le=1, description="For rllib: the discount of returns_to_go.")

@@ -1,4 +1,4 @@
-"""Per-step Parquet for RLlib's new API stack."""
+"""Writes per-step Parquet for RLlib's new API stack."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,8 +11,9 @@ from movielens_assets.exports.options import ExportOptions
 from movielens_assets.exports.transitions import Transitions
 
 
-def write_parquet(runs: Iterator[Transitions], options: ExportOptions, path: Path) -> None:
-    tables = (_table(run, options.gamma) for run in runs)
+def write_parquet(chunks: Iterator[Transitions], options: ExportOptions, path: Path) -> None:
+    """Write one file with a row for each step. There must be at least one chunk."""
+    tables = (_table(chunk, options.gamma) for chunk in chunks)
     first = next(tables)
     with (
         pa.OSFile(str(path), "wb") as file,
@@ -23,6 +24,6 @@ def write_parquet(runs: Iterator[Transitions], options: ExportOptions, path: Pat
             writer.write_table(table)
 
 
-def _table(run: Transitions, gamma: float) -> pa.Table:
-    obs, new_obs = map(rows_as_lists, run.flat())
-    return table_of(**run.columns(), returns_to_go=run.returns_to_go(gamma), obs=obs, new_obs=new_obs)
+def _table(chunk: Transitions, gamma: float) -> pa.Table:
+    obs, new_obs = map(rows_as_lists, chunk.flat_pairs())
+    return table_of(**chunk.columns(), returns_to_go=chunk.returns_to_go(gamma), obs=obs, new_obs=new_obs)

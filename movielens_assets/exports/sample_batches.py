@@ -1,4 +1,4 @@
-"""One SampleBatch for each episode, as the JSON lines that RLlib's JsonReader reads.
+"""Writes one SampleBatch for each episode, as the JSON lines that RLlib's JsonReader reads.
 
 RLlib's own writer packs observations with pickle. These are plain numbers.
 """
@@ -18,29 +18,31 @@ _COMMA = strings([","])[0]
 _ROW_BREAK = strings(["],["])[0]
 
 
-def write_json(runs: Iterator[Transitions], options: ExportOptions, path: Path) -> None:
+def write_json(chunks: Iterator[Transitions], options: ExportOptions, path: Path) -> None:
+    """Write one file with a line for each episode."""
     with path.open("w", encoding="utf-8") as file:
-        file.writelines(map(_lines, runs))
+        file.writelines(map(_lines, chunks))
 
 
-def _lines(run: Transitions) -> str:
-    columns, lengths = dict(zip(("obs", "new_obs"), run.flat(), strict=True)) | run.columns(), run.lengths
-    members = [
-        [f'"{name}":{text}' for text in _json_lists(values, lengths)] for name, values in columns.items()
-    ]
+def _lines(chunk: Transitions) -> str:
+    obs, new_obs = chunk.flat_pairs()
+    columns = {"obs": obs, "new_obs": new_obs, **chunk.columns()}
+    members = []
+    for name, values in columns.items():
+        members.append([f'"{name}":{text}' for text in _json_lists(values, chunk.lengths)])
     return "".join(f'{{"type":"SampleBatch",{",".join(line)}}}\n' for line in zip(*members, strict=True))
 
 
 def _json_lists(values: Array, lengths: Array) -> list[str]:
-    """Each episode's values as a JSON list, of numbers or of rows."""
-    texts = _spelled(values.ravel())
+    """Write each episode's values as a JSON list of numbers, or of rows."""
+    texts = _as_text(values.ravel())
     if values.ndim == 1:
         return [f"[{text}]" for text in pc.binary_join(lists_of(texts, lengths), _COMMA).to_pylist()]
     rows = pc.binary_join(lists_of(texts, np.full(len(values), values.shape[1])), _COMMA)
     return [f"[[{text}]]" for text in pc.binary_join(lists_of(rows, lengths), _ROW_BREAK).to_pylist()]
 
 
-def _spelled(values: Array) -> pa.Array:
+def _as_text(values: Array) -> pa.Array:
     if values.dtype.kind != "f":
         return to_arrow(values).cast(pa.string())
     # Few floats are distinct. NumPy writes 1.0 where Arrow writes 1, which RLlib would read as an integer.

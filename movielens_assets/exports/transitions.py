@@ -1,4 +1,4 @@
-"""The per-step columns that every export is made of."""
+"""Makes the per-step columns that every export consists of."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from movielens_assets.common.arrays import Array, list_lengths, list_values, to_numpy
-from movielens_assets.exports.options import ExportError, ExportOptions
+from movielens_assets.exports.options import ObservationOptions
+from movielens_assets.exports.records import ExportError
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.layout import Layout, stored_space
 from movielens_assets.observations.state import StateSpace
@@ -20,22 +21,35 @@ _VALUES_AT_ONCE = 4_000_000
 
 @dataclass(frozen=True)
 class Transitions:
-    """A run of whole episodes, short enough that their flat observations take little memory."""
+    """This is a chunk of whole episodes, few enough that their flat observations take little memory.
+
+    Attributes:
+        episodes: A row for each episode.
+        lengths: Each episode's number of steps, T.
+        states: Each episode's T + 1 observations, end to end.
+        preprocessor: What flattens those observations.
+    """
 
     episodes: pa.Table
     lengths: Array
-    states: Any  # the T+1 observations of each episode, end to end
+    states: Any
     preprocessor: ObservationPreprocessor
 
-    def flat(self) -> tuple[Array, Array]:
-        """The flat observation before each step, and after it."""
-        states = self.preprocessor.transform_batch(self.states)
-        rows = np.arange(self.lengths.sum()) + np.repeat(np.arange(len(self.lengths)), self.lengths)
+    def flat_states(self) -> Array:
+        """Return `states` as a matrix."""
+        flat: Array = self.preprocessor.transform_batch(self.states)
+        return flat
+
+    def flat_pairs(self) -> tuple[Array, Array]:
+        """Return the flat observation before each step, and the one after it."""
+        states = self.flat_states()
+        rows = np.arange(self.lengths.sum()) + self._episode_of_step()
         return states.take(rows, axis=0), states.take(rows + 1, axis=0)
 
     def columns(self) -> dict[str, Array]:
-        """Everything but the observations, under RLlib's names."""
-        table, lengths = self.episodes, self.lengths
+        """Return everything but the observations, under RLlib's names."""
+        table = self.episodes
+        lengths = self.lengths
         t = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         is_last = t == np.repeat(lengths - 1, lengths)
         terminated = np.repeat(to_numpy(table["terminated"]), lengths)
@@ -50,46 +64,64 @@ class Transitions:
             "nanoseconds": list_values(table["nanoseconds"]),
         }
         if "propensities" in table.column_names:
-            chances = list_values(table["propensities"])
-            columns |= {"action_prob": chances, "action_logp": np.log(chances)}
+            propensities = list_values(table["propensities"])
+            columns |= {"action_prob": propensities, "action_logp": np.log(propensities)}
         return columns
 
     def returns_to_go(self, gamma: float) -> Array:
-        episode = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        return discounted_sums(list_values(self.episodes["rewards"]), episode, gamma)
+        """Return the discounted sum of each step's reward and its episode's later ones."""
+        return discounted_sums(list_values(self.episodes["rewards"]), self._episode_of_step(), gamma)
+
+    def _episode_of_step(self) -> Array:
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
 
-class Observer:
-    """Reads episodes with the exported observation: structured, or with no layout the stored rows."""
+class TransitionReader:
+    """This reads episodes as `Transitions`, with the observation that the options choose.
 
-    def __init__(self, space: StateSpace, options: ExportOptions) -> None:
-        self.space, self.episodes = space, space.episodes
+    Attributes:
+        layout: The layout of the structured observation, or None for the stored `obs` rows.
+        preprocessor: What flattens the observation.
+    """
+
+    def __init__(self, space: StateSpace, options: ObservationOptions) -> None:
+        self.space = space
+        self.episodes = space.episodes
         if self.episodes.is_holdout and self.episodes.steps == 0:
             raise ExportError(self.episodes.advice)
-        self.layout = None if options.stored_obs else Layout.of(space.snapshot, zipcode=options.zipcode)
-        self.preprocessor = (
-            space.preprocessor_of(self.layout)
-            if self.layout
-            else ObservationPreprocessor(stored_space(space.snapshot))
-        )
-
-    def read(self, number: int) -> Iterator[Transitions]:
-        needs_obs = self.layout is None or not self.space.chooses_movies
-        table = self.episodes.read_part(number, stored_obs=needs_obs)
-        is_whole = self.episodes.first_time == 0
-        steps = self.layout and self.space.steps(table if is_whole else self.episodes.read_histories(number))
-        lengths, width = list_lengths(table["actions"]), len(self.episodes.observation_names)
-        edges = np.append(0, np.cumsum(lengths))
-        values = edges[1:] * len(self.preprocessor.feature_names)
-        cuts = np.flatnonzero(np.diff(values // _VALUES_AT_ONCE)) + 1
-        for first, stop in pairwise([0, *cuts.tolist(), len(table)]):
-            some = table.slice(first, stop - first)
-            states: Any = list_values(some["obs"]).reshape(-1, width) if needs_obs else None
-            if self.layout and steps:
-                rows = steps.rows[edges[first] : edges[stop]]
-                states = self.space.observe_episodes(self.layout, steps, rows, states)
-            yield Transitions(some, lengths[first:stop], states, self.preprocessor)
+        if options.stored_obs:
+            self.layout = None
+            self.preprocessor = ObservationPreprocessor(stored_space(space.snapshot))
+        else:
+            self.layout = Layout.of(space.snapshot, zipcode=options.zipcode)
+            self.preprocessor = space.preprocessor_of(self.layout)
 
     def read_all(self) -> Iterator[Transitions]:
+        """Yield all the episodes, in order."""
         for number in range(self.episodes.part_count):
-            yield from self.read(number)
+            yield from self.read_part(number)
+
+    def read_part(self, number: int) -> Iterator[Transitions]:
+        """Yield the episodes of one part. A part of a holdout may have none."""
+        needs_stored_obs = self.layout is None or not self.space.chooses_movies
+        table = self.episodes.read_part(number, stored_obs=needs_stored_obs)
+        if len(table) == 0:
+            return
+        if self.layout:
+            # A holdout's states also carry the steps that came before it.
+            histories = self.episodes.read_histories(number) if self.episodes.is_holdout else table
+            steps = self.space.steps(histories)
+
+        lengths = list_lengths(table["actions"])
+        step_edges = np.append(0, np.cumsum(lengths))
+        chunk_of_episode = step_edges[1:] * len(self.preprocessor.feature_names) // _VALUES_AT_ONCE
+        cuts = np.flatnonzero(np.diff(chunk_of_episode)) + 1
+        for first, stop in pairwise([0, *cuts.tolist(), len(table)]):
+            chunk = table.slice(first, stop - first)
+            states: Any = None
+            if needs_stored_obs:
+                states = list_values(chunk["obs"]).reshape(-1, len(self.episodes.observation_names))
+            if self.layout:
+                rows = steps.rows[step_edges[first] : step_edges[stop]]
+                states = self.space.observe_episodes(self.layout, steps, rows, states)
+            yield Transitions(chunk, lengths[first:stop], states, self.preprocessor)

@@ -1,4 +1,4 @@
-"""How far the simulator can be trusted: its users beside the real ones of the holdout."""
+"""Measures how far the simulator can be trusted, by comparing its users with the holdout's real ones."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,191 +9,254 @@ from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.text import aligned
 from movielens_assets.episodes.reader import EpisodeReader
-from movielens_assets.evaluation.acting import drawn
+from movielens_assets.evaluation.acting import draw_columns
 from movielens_assets.evaluation.biases import Biases
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
+from movielens_assets.evaluation.protocols import labelled
 from movielens_assets.evaluation.sample import sampled_histories
+from movielens_assets.evaluation.wording import estimate_text
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps
 from movielens_assets.simulator.memory import LoggedVisits
 from movielens_assets.simulator.regression import Regression, softmax
 from movielens_assets.simulator.visits import Simulator, Visits
 
-SIMULATOR, BIAS_MODEL = "simulator", "bias model"
-REAL, SAME_STARTS, OWN_STARTS = "holdout", "simulated, same starts", "simulated, own starts"
-_RATINGS, _PICKS = 100_000, 10_000
-_MOST_VISITS, _OWN_VISITS, _LONGEST_VISIT = 10_000, 2000, 500
-_BINS = 10
+SIMULATOR = "simulator"
+BIAS_MODEL = "bias model"
+REAL = "holdout"
+SAME_STARTS = "simulated, same starts"
+OWN_STARTS = "simulated, own starts"
+
+_MOST_RATINGS = 100_000
+_MOST_PICKS = 10_000
+_MOST_VISITS = 10_000
+_OWN_VISITS = 2000
+_LONGEST_VISIT = 500
+_CALIBRATION_BINS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class VisitSample:
+    """This holds all the ratings of some visits, and each visit's length."""
+
     ratings: Array
     lengths: Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fidelity:
+    """This is the fidelity report.
+
+    Attributes:
+        description: What was compared, in words.
+        levels: The ratings that the simulator gives.
+        log_losses: The log losses in nats of the simulator and of a baseline, keyed by what they predict and
+            by the baseline's name.
+        calibration: For each model, the predicted and the real mean of each tenth of the ratings, from the
+            lowest predicted.
+        visits: The real visits, and two kinds of simulated ones.
+    """
+
     description: str
-    levels: Array  # the ratings that the simulator gives
-    # Log losses in nats, of the simulator and of a plain rival, by what is predicted and the rival's name.
+    levels: Array
     log_losses: dict[tuple[str, str], list[Estimate]]
-    # By model: the predicted and the real mean of each tenth of the ratings, from the lowest predicted.
     calibration: dict[str, Array]
     visits: dict[str, VisitSample]
 
     @classmethod
     def of(cls, simulator: Simulator, holdout: EpisodeReader) -> Self:
+        """Compare a simulator with the holdout of its snapshot.
+
+        Args:
+            simulator: The snapshot's simulator.
+            holdout: The later ratings, which the simulator has never seen.
+
+        Example:
+            ```python
+            print(Fidelity.of(episodes.simulator(), episodes.holdout()))
+            ```
+        """
         if holdout.steps == 0:
             raise PolicyError(holdout.advice)
-        space, random = StateSpace(holdout), np.random.default_rng(0)
-        logged = LoggedVisits(sampled_histories(space))
-        steps, levels = logged.steps, simulator.model.rating.levels
-        rows = _some(steps.rows, _RATINGS, random)
-        chances = _rating_chances(simulator, logged, rows)
-        given = np.arange(len(rows)), levels.nearest(steps.rewards[rows])
-        losses = {
-            ("rating", BIAS_MODEL): _log_losses(steps, rows, [each[given] for each in chances.values()])
-        }
-        picked = _some(
-            rows[space.before(steps, rows).allows(steps.actions[rows, None])[:, 0]], _PICKS, random
-        )
-        if len(picked):
-            losses["next movie", "popularity"] = _log_losses(
-                steps, picked, _pick_chances(simulator, space, logged, picked)
-            )
-        losses["leaving", "constant rate"] = _log_losses(
-            steps, rows, _leaving_chances(simulator, logged, rows)
-        )
+        space = StateSpace(holdout)
+        steps = sampled_histories(space)
+        logged = LoggedVisits(steps, simulator.movies)
+        levels = simulator.model.rating.levels
+        random = np.random.default_rng(0)
 
-        # A visit that straddles the snapshot's end counts from its real start.
-        held = np.unique(logged.of_step[steps.rows])
-        # A few long visits hold most ratings, so the shorter the typical one, the more are needed.
-        firsts = logged.firsts[
-            _some(held, min(_MOST_VISITS, _RATINGS * len(held) // len(steps.rows)), random)
-        ]
-        starts = {
-            SAME_STARTS: Visits.beginning(space.before(steps, firsts), logged.before(firsts)),
-            OWN_STARTS: simulator.begin(simulator.draw_users(random, _OWN_VISITS)),
+        rows = _sample(steps.rows, _MOST_RATINGS, random)
+        by_model = _rating_probabilities(simulator, logged, rows)
+        given_levels = (np.arange(len(rows)), levels.nearest(steps.rewards[rows]))
+        of_given_levels = [probabilities[given_levels] for probabilities in by_model.values()]
+        losses = {("rating", BIAS_MODEL): _log_losses(steps, rows, of_given_levels)}
+        calibration = {
+            name: _calibration(probabilities @ levels.ratings, steps.ratings[rows])
+            for name, probabilities in by_model.items()
         }
-        return cls(
-            "Synthetic data. "
-            * holdout.synthetic
-            + f"Simulated users of {holdout.as_of} beside {len(steps.rows):,} real ratings in {len(held):,} "
-            f"visits {holdout.span}. They pick their own movies here, so no assumption enters. "
-            "Same starts are the real visits' first states, and own starts are the environment's.",
-            levels.ratings,
-            losses,
-            {
-                name: _calibration(each @ levels.ratings, steps.ratings[rows])
-                for name, each in chances.items()
-            },
-            {REAL: VisitSample(steps.ratings[steps.rows], logged.lengths[held])}
-            | {name: _unprompted(simulator, visits, random) for name, visits in starts.items()},
+
+        is_allowed = space.before(steps, rows).allows(steps.actions[rows, None])[:, 0]
+        picks = _sample(rows[is_allowed & (logged.movie_of_step[rows] > 0)], _MOST_PICKS, random)
+        if len(picks):
+            of_picks = _pick_probabilities(simulator, space, logged, picks)
+            losses["next movie", "popularity"] = _log_losses(steps, picks, of_picks)
+        of_leaving = _leaving_probabilities(simulator, logged, rows)
+        losses["leaving", "constant rate"] = _log_losses(steps, rows, of_leaving)
+
+        visits = _visit_samples(simulator, space, logged, random)
+        description = (
+            f"Simulated users of {holdout.as_of} beside {len(steps.rows):,} real ratings in "
+            f"{len(visits[REAL].lengths):,} visits {holdout.span}. They pick their own movies here, so no "
+            "assumption enters. Same starts are the real visits' first states, and own starts are the "
+            "environment's."
         )
+        return cls(labelled(description, holdout), levels.ratings, losses, calibration, visits)
 
     @property
     def calibration_errors(self) -> dict[str, float]:
-        """The mean gap between the predicted and the real mean rating, over the tenths."""
+        """Return each model's mean gap between the predicted and the real mean rating, over the tenths."""
         return {name: float(np.abs(np.diff(means)).mean()) for name, means in self.calibration.items()}
 
     @property
     def loss_rows(self) -> list[list[str]]:
-        return [["Log loss of", "Simulator", "Rival", "Rival's", "Difference, with 95% interval"]] + [
-            [
-                what,
-                f"{own.value:.4f}",
-                rival,
-                f"{other.value:.4f}",
-                "{:.4f} [{:.4f}, {:.4f}]".format((own - other).value, *(own - other).interval),
-            ]
-            for (what, rival), (own, other) in self.log_losses.items()
-        ]
+        """Return the log losses as a table of text with its header."""
+        rows = [["Log loss of", "Simulator", "Baseline", "Baseline's", "Difference, with 95% interval"]]
+        for (predicted, baseline), (own, other) in self.log_losses.items():
+            difference = estimate_text(own - other, "log_loss")
+            if not own.has_interval:
+                difference += " (too few users for one)"
+            rows.append([predicted, f"{own.value:.4f}", baseline, f"{other.value:.4f}", difference])
+        return rows
 
     @property
     def visit_rows(self) -> list[list[str]]:
-        return [["Visits", "Mean rating", "Median length", "Mean length", "90th percentile"]] + [
-            [
-                name,
-                f"{each.ratings.mean():.3f}",
-                f"{np.median(each.lengths):g}",
-                f"{each.lengths.mean():.1f}",
-                f"{np.percentile(each.lengths, 90):.0f}",
-            ]
-            for name, each in self.visits.items()
-        ]
+        """Return the visits' ratings and lengths as a table of text with its header."""
+        rows = [["Visits", "Mean rating", "Median length", "Mean length", "90th percentile"]]
+        for name, sample in self.visits.items():
+            rows.append(
+                [
+                    name,
+                    f"{sample.ratings.mean():.3f}",
+                    f"{np.median(sample.lengths):g}",
+                    f"{sample.lengths.mean():.1f}",
+                    f"{np.percentile(sample.lengths, 90):.0f}",
+                ]
+            )
+        return rows
 
     def __repr__(self) -> str:
         errors = ", ".join(f"{name} {error:.3f}" for name, error in self.calibration_errors.items())
-        parts = (
-            self.description,
-            aligned(self.loss_rows),
-            f"Calibration error: {errors}",
-            aligned(self.visit_rows),
+        return "\n\n".join(
+            [
+                self.description,
+                aligned(self.loss_rows),
+                f"Calibration error: {errors}",
+                aligned(self.visit_rows),
+            ]
         )
-        return "\n\n".join(parts)
 
 
-def _some(rows: Array, count: int, random: np.random.Generator) -> Array:
-    return np.sort(random.permutation(rows)[:count])
+def _sample(values: Array, count: int, random: np.random.Generator) -> Array:
+    return np.sort(random.permutation(values)[:count])
 
 
-def _log_losses(steps: Steps, rows: Array, chances: list[Array]) -> list[Estimate]:
-    users = np.unique(steps.user[rows], return_inverse=True)[1]
-    sums = np.column_stack([np.bincount(users, -np.log(np.maximum(each, 1e-30))) for each in chances])
+def _log_losses(steps: Steps, rows: Array, probabilities: list[Array]) -> list[Estimate]:
+    """Estimate each model's log loss, given the probability that it gave what happened at each step."""
+    _, users = np.unique(steps.user[rows], return_inverse=True)
+    sums = np.column_stack([np.bincount(users, -np.log(np.maximum(each, 1e-30))) for each in probabilities])
     return Bootstrap(len(sums)).ratios(sums, np.bincount(users)[:, None])
 
 
-def _rating_chances(simulator: Simulator, logged: LoggedVisits, rows: Array) -> dict[str, Array]:
-    """The bias model is given the same earlier ratings, and the same kind of link to the levels."""
-    model, space, fitted = simulator.model.rating, simulator.space, simulator.logged.steps
-    biases = Biases.fit(fitted, fitted.rows, space.action_count)
+def _rating_probabilities(simulator: Simulator, logged: LoggedVisits, rows: Array) -> dict[str, Array]:
+    """Return each level's probability at these steps, by the simulator and by the bias model.
 
-    def predicted(steps: Steps, rows: Array) -> Array:
-        states = replace(space.before(steps, rows), stop=rows)
-        movies, users = biases.movies[steps.actions[rows]], biases.user_offsets(states)
-        return np.column_stack([movies, users, (movies + users) ** 2])
+    To be fair, the bias model gets the same earlier ratings, and the same kind of regression onto the levels.
+    """
+    model = simulator.model.rating
+    snapshot_steps = simulator.logged.steps
+    biases = Biases.fit(snapshot_steps, snapshot_steps.rows, simulator.space.action_count)
 
-    some = _some(fitted.rows, _RATINGS // 2, np.random.default_rng(0))
-    link = Regression.fit(
-        predicted(fitted, some), model.levels.nearest(fitted.rewards[some]), len(model.levels)
-    )
+    def bias_features(steps: Steps, rows: Array) -> Array:
+        states = replace(simulator.space.before(steps, rows), stop=rows)
+        of_movie = biases.movies[steps.actions[rows]]
+        of_user = biases.user_offsets(states)
+        return np.column_stack([of_movie, of_user, (of_movie + of_user) ** 2])
+
+    fitted_rows = _sample(snapshot_steps.rows, _MOST_RATINGS // 2, np.random.default_rng(0))
+    fitted_levels = model.levels.nearest(snapshot_steps.rewards[fitted_rows])
+    regression = Regression.fit(bias_features(snapshot_steps, fitted_rows), fitted_levels, len(model.levels))
     own = [
-        model.chances(memory, logged.steps.actions[run, None])[:, 0] for run, memory in logged.in_runs(rows)
+        model.probabilities(memory, logged.movie_of_step[chunk, None])[:, 0]
+        for chunk, memory in logged.chunks_before(rows)
     ]
-    return {SIMULATOR: np.vstack(own), BIAS_MODEL: link.chances(predicted(logged.steps, rows))}
+    return {
+        SIMULATOR: np.vstack(own),
+        BIAS_MODEL: regression.probabilities(bias_features(logged.steps, rows)),
+    }
 
 
-def _pick_chances(simulator: Simulator, space: StateSpace, logged: LoggedVisits, rows: Array) -> list[Array]:
-    own, plain, actions = [], [], logged.steps.actions
-    counts = np.bincount(simulator.logged.steps.actions, minlength=space.action_count)
-    for _, run in Visits.beginning(space.before(logged.steps, rows), logged.before(rows)).runs():
-        cells = np.arange(len(run)), actions[run.states.end]
-        popular = np.tile(np.log(counts + 0.5, dtype=np.float32), (len(run), 1))
-        run.states.rule_out(popular)
-        own.append(simulator.picks(run)[1][cells])
-        plain.append(softmax(popular)[cells])
-    return [np.concatenate(own), np.concatenate(plain)]
+def _pick_probabilities(
+    simulator: Simulator, space: StateSpace, logged: LoggedVisits, rows: Array
+) -> list[Array]:
+    """Return the probability of each step's movie, by the simulator and by popularity."""
+    counts = np.bincount(simulator.logged.movie_of_step, minlength=len(simulator.movies))
+    log_counts = np.log(counts + 0.5, dtype=np.float32)
+    visits = Visits.beginning(space.before(logged.steps, rows), logged.before(rows))
+    own = []
+    by_popularity = []
+    for chunk_rows, chunk in visits.chunks(len(simulator.movies)):
+        picked = (np.arange(len(chunk)), logged.movie_of_step[rows[chunk_rows]])
+        _, picks = simulator.picks(chunk)
+        own.append(picks[picked])
+        logits = np.tile(log_counts, (len(chunk), 1))
+        simulator.rule_out(chunk, logits)
+        by_popularity.append(softmax(logits)[picked])
+    return [np.concatenate(own), np.concatenate(by_popularity)]
 
 
-def _leaving_chances(simulator: Simulator, logged: LoggedVisits, rows: Array) -> list[Array]:
-    own = np.concatenate([simulator.model.leaving.chances(memory) for memory in logged.after_each(rows)])
-    return [np.where(logged.is_last[rows], each, 1 - each) for each in (own, simulator.logged.is_last.mean())]
+def _leaving_probabilities(simulator: Simulator, logged: LoggedVisits, rows: Array) -> list[Array]:
+    """Return the probability of what each user did after a step, by the simulator and by a constant rate."""
+    own = np.concatenate(
+        [simulator.model.leaving.probabilities(after) for after in logged.chunks_after(rows)]
+    )
+    constant = simulator.logged.is_last.mean()
+    return [np.where(logged.is_last[rows], leaving, 1 - leaving) for leaving in (own, constant)]
 
 
 def _calibration(predicted: Array, real: Array) -> Array:
-    tenths = np.array_split(np.argsort(predicted, kind="stable"), min(_BINS, len(real)))
-    return np.array([(predicted[rows].mean(), real[rows].mean()) for rows in tenths])
+    bins = np.array_split(np.argsort(predicted, kind="stable"), min(_CALIBRATION_BINS, len(real)))
+    return np.array([(predicted[rows].mean(), real[rows].mean()) for rows in bins])
+
+
+def _visit_samples(
+    simulator: Simulator, space: StateSpace, logged: LoggedVisits, random: np.random.Generator
+) -> dict[str, VisitSample]:
+    """Gather the real visits, and simulate others from the same first states and from the simulator's own."""
+    steps = logged.steps
+    # A visit that straddles the snapshot's end counts from its real start.
+    held_out = np.unique(logged.visit_of_step[steps.rows])
+    # A few long visits hold most ratings, so the shorter the typical visit, the more are needed.
+    count = min(_MOST_VISITS, _MOST_RATINGS * len(held_out) // len(steps.rows))
+    firsts = logged.firsts[_sample(held_out, count, random)]
+    same_starts = Visits.beginning(space.before(steps, firsts), logged.before(firsts))
+    own_starts = simulator.begin(simulator.draw_users(random, _OWN_VISITS))
+    return {
+        REAL: VisitSample(steps.ratings[steps.rows], logged.lengths[held_out]),
+        SAME_STARTS: _unprompted(simulator, same_starts, random),
+        OWN_STARTS: _unprompted(simulator, own_starts, random),
+    }
 
 
 def _unprompted(simulator: Simulator, visits: Visits, random: np.random.Generator) -> VisitSample:
-    """Visits in which the users pick every movie themselves, as those of the log did."""
-    ratings, lengths = [], []
+    """Simulate visits in which the users pick every movie themselves, as those of the log did."""
+    ratings = []
+    lengths = []
     while len(visits):
-        actions = np.concatenate(
-            [drawn(simulator.picks(run)[1], random.random(len(run))) for _, run in visits.runs()]
-        )
-        visits, answers = simulator.answer(visits, actions, actions >= 0, random.random((len(visits), 2)))
+        actions = np.empty(len(visits), np.int64)
+        for rows, chunk in visits.chunks(len(simulator.movies)):
+            _, picks = simulator.picks(chunk)
+            actions[rows] = simulator.movies.actions[draw_columns(picks, random.random(len(chunk)))]
+        taken = np.ones(len(visits), bool)
+        visits, answers = simulator.answer(visits, actions, taken, random.random((len(visits), 2)))
         ends = answers.terminated | (visits.offers >= _LONGEST_VISIT)
         ratings.append(answers.ratings)
         lengths.append(visits.offers[ends])

@@ -1,4 +1,4 @@
-"""Whether a user ends the visit after a rating."""
+"""Models whether a user ends the visit after a rating."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,31 +12,45 @@ from movielens_assets.simulator.regression import Regression
 
 @dataclass(frozen=True, eq=False)
 class Leaving:
-    largest_habits: Array  # of those that it was fitted on. It doesn't extrapolate beyond them.
+    """This is a logistic regression on the visit's length and rewards so far, and on the user's habits.
+
+    Attributes:
+        largest_habits: The largest habits that it was fitted on. It doesn't extrapolate beyond them.
+        regression: The regression, whose class 1 is leaving.
+    """
+
+    largest_habits: Array
     regression: Regression
 
     @classmethod
     def fit(cls, visits: LoggedVisits, rows: Array) -> Self:
-        features, largest = [], []
-        for after in visits.after_each(rows):
-            features.append(_signs_of_leaving(after, after.habits))
-            largest.append(after.habits.max(axis=0))
+        """Fit the model on these logged steps."""
+        features = []
+        largest_habits = []
+        for memory in visits.chunks_after(rows):
+            features.append(_features(memory, memory.habits))
+            largest_habits.append(memory.habits.max(axis=0))
         leaves = visits.is_last[rows].astype(np.int64)
-        return cls(np.max(largest, axis=0), Regression.fit(np.vstack(features), leaves, 2))
+        return cls(np.max(largest_habits, axis=0), Regression.fit(np.vstack(features), leaves, 2))
 
-    def chances(self, memory: Memory) -> Array:
-        """For users who have just given a rating."""
+    def probabilities(self, memory: Memory) -> Array:
+        """Return the probability that each user leaves, having just given a rating."""
         habits = np.minimum(memory.habits, self.largest_habits)
-        return self.regression.chances(_signs_of_leaving(memory, habits))[:, 1]
+        return self.regression.probabilities(_features(memory, habits))[:, 1]
 
 
-def _signs_of_leaving(memory: Memory, habits: Array) -> Array:
+def _features(memory: Memory, habits: Array) -> Array:
     position = np.maximum(memory.position, 1)
-    along = np.log(position)
+    log_position = np.log(position)
     return np.column_stack(
         [
-            *(along, along**2, position == 1, position == 2),
-            *(habits * each[:, None] for each in (np.ones(len(memory)), along, 1 / position)),
+            log_position,
+            log_position**2,
+            position == 1,
+            position == 2,
+            habits,
+            habits * log_position[:, None],
+            habits / position[:, None],
             memory.rewards[:, -1],
             weighted_means(memory.rewards, memory.is_of_visit, 1e-6),
         ]

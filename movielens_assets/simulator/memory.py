@@ -1,4 +1,4 @@
-"""What a simulated user goes by. Unlike a policy's state, it holds no refusal and hides no rating."""
+"""Holds what a simulated user remembers, and cuts that from the logged visits."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -8,22 +8,34 @@ import numpy as np
 
 from movielens_assets.common.arrays import Array
 from movielens_assets.observations.steps import Steps, last_of_each
+from movielens_assets.simulator.movies import ModelledMovies
 
 DEPTH = 200
-AGES = np.arange(DEPTH)[::-1]  # how many ratings came after each column's
+AGES = np.arange(DEPTH)[::-1]  # For each column of a memory, this many ratings came after it.
 _ROWS_AT_ONCE = 1024
-_HOUR, _DAY = 3600, 86_400
+_HOUR = 3600
+_DAY = 86_400
 
 
 @dataclass(frozen=True, eq=False)
 class Memory:
-    """A row for each user."""
+    """A memory is what the user model goes by, with a row for each user.
 
-    actions: Array  # the last `DEPTH`, newest last, padded in front with zeros
+    Unlike a policy's state, it holds no refusal, and it hides no rating of the same time.
+
+    Attributes:
+        movies: The indices of the last `DEPTH` movies, newest last, padded in front with zeros.
+        rewards: The rewards of those movies.
+        count: The number of ratings ever given.
+        position: The number of ratings in this visit.
+        habits: What the earlier visits were like, as `LoggedVisits._habits` describes.
+    """
+
+    movies: Array
     rewards: Array
-    count: Array  # of ratings, ever
-    position: Array  # of ratings in this visit
-    habits: Array  # what earlier visits were like: see `LoggedVisits._habits`
+    count: Array
+    position: Array
+    habits: Array
 
     def __len__(self) -> int:
         return len(self.count)
@@ -32,27 +44,34 @@ class Memory:
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Make one memory of all the parts' rows."""
+        return cls(
+            *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls))
+        )
 
     @property
     def is_filled(self) -> Array:
+        """Tell which cells of `movies` hold a rating, and not padding."""
         is_filled: Array = self.count[:, None] > AGES
         return is_filled
 
     @property
     def is_of_visit(self) -> Array:
+        """Tell which cells of `movies` hold a rating of this visit."""
         is_of_visit: Array = self.position[:, None] > AGES
         return is_of_visit
 
-    def then(self, actions: Array, rewards: Array, taken: Array) -> Self:
+    def then(self, movies: Array, rewards: Array, taken: Array) -> Self:
+        """Return the memory after each user has rated a movie. A row that isn't `taken` stays as it is."""
+
         def shifted(window: Array, newest: Array) -> Array:
             moved = np.column_stack([window[:, 1:], newest.astype(window.dtype)])
             return np.where(taken[:, None], moved, window)
 
         return replace(
             self,
-            actions=shifted(self.actions, actions),
+            movies=shifted(self.movies, movies),
             rewards=shifted(self.rewards, rewards),
             count=self.count + taken,
             position=self.position + taken,
@@ -60,70 +79,94 @@ class Memory:
 
 
 class LoggedVisits:
-    """Whole histories cut into visits, and what their users remembered at each step."""
+    """This cuts whole histories into visits, and gives what their users remembered at each step.
 
-    def __init__(self, steps: Steps) -> None:
+    Attributes:
+        steps: The histories.
+        movies: The movies that the user model knows.
+        movie_of_step: The index of each step's movie among those.
+        firsts: The first step of each visit.
+        lengths: The number of steps in each visit.
+        visit_of_step: The visit of each step.
+        positions: For each step, the number of earlier steps in its visit.
+        is_last: Whether each step ends its visit.
+        user_lasts: The last step of each user.
+        visits_of_user: The number of each user's visits.
+    """
+
+    def __init__(self, steps: Steps, movies: ModelledMovies) -> None:
         self.steps = steps
-        is_first = steps.user_start == np.arange(len(steps))
-        # Every step with a visit's first time is `new_visit`.
-        begins = is_first | (steps.new_visit & (np.diff(steps.timestamps, prepend=0) != 0))
-        self.firsts, self.of_step = np.flatnonzero(begins), np.cumsum(begins) - 1
+        self.movies = movies
+        self.movie_of_step = movies.index_of_action[steps.actions]
+
+        # `new_visit` marks every step that has a visit's first time, and only the first of them begins it.
+        begins_user = steps.user_start == np.arange(len(steps))
+        begins_visit = begins_user | (steps.new_visit & (np.diff(steps.timestamps, prepend=0) != 0))
+        self.firsts = np.flatnonzero(begins_visit)
         self.lengths = np.diff(self.firsts, append=len(steps))
-        self.is_last = np.append(begins[1:], True)
-        self.positions = np.arange(len(steps)) - self.firsts[self.of_step]
+        self.visit_of_step = np.cumsum(begins_visit) - 1
+        self.positions = np.arange(len(steps)) - self.firsts[self.visit_of_step]
+        self.is_last = np.append(begins_visit[1:], True)
         self.user_lasts = last_of_each(steps.user_start)
         self.visits_of_user = np.bincount(steps.user[self.firsts])
         self._log_length_sums = np.append(0, np.cumsum(np.log(self.lengths)))
 
     def before(self, rows: Array) -> Memory:
-        visits = self.of_step[rows]
-        habits = self._habits(self.steps.user_start[rows], visits, self.steps.timestamps[self.firsts[visits]])
-        return self._memory(self.steps.user_start[rows], rows, self.positions[rows], habits)
+        """Return the memory just before each of these steps."""
+        starts = self.steps.user_start[rows]
+        visits = self.visit_of_step[rows]
+        habits = self._habits(starts, visits, self.steps.timestamps[self.firsts[visits]])
+        return self._memory(starts, rows, self.positions[rows], habits)
 
-    def in_runs(self, rows: Array) -> Iterator[tuple[Array, Memory]]:
-        """`before`, for a few rows at a time."""
+    def chunks_before(self, rows: Array) -> Iterator[tuple[Array, Memory]]:
+        """Yield a few of the steps at a time, with the memory just before them."""
         for first in range(0, len(rows), _ROWS_AT_ONCE):
-            run = rows[first : first + _ROWS_AT_ONCE]
-            yield run, self.before(run)
+            chunk = rows[first : first + _ROWS_AT_ONCE]
+            yield chunk, self.before(chunk)
 
-    def after_each(self, rows: Array) -> Iterator[Memory]:
-        """The same runs, each just after its steps."""
-        for run, memory in self.in_runs(rows):
-            yield memory.then(self.steps.actions[run], self.steps.rewards[run], np.ones(len(run), bool))
+    def chunks_after(self, rows: Array) -> Iterator[Memory]:
+        """Yield the memory just after the steps, for a few of them at a time."""
+        for chunk, memory in self.chunks_before(rows):
+            yield memory.then(self.movie_of_step[chunk], self.steps.rewards[chunk], np.ones(len(chunk), bool))
 
     def returning(self, users: Array, time: int) -> Memory:
-        """These users, back at that time after their last step."""
+        """Return the memory of these users as they start a new visit at this time, after their last step."""
         lasts = self.user_lasts[users]
         starts = self.steps.user_start[lasts]
-        habits = self._habits(starts, self.of_step[lasts] + 1, np.full(len(users), time))
+        habits = self._habits(starts, self.visit_of_step[lasts] + 1, np.full(len(users), time))
         return self._memory(starts, lasts + 1, np.zeros(len(users), np.int64), habits)
 
     def _memory(self, starts: Array, stops: Array, positions: Array, habits: Array) -> Memory:
-        index, is_filled = stops[:, None] - 1 - AGES, (stops - starts)[:, None] > AGES
-        actions, rewards = (
-            column.take(index, mode="clip") * is_filled for column in (self.steps.actions, self.steps.rewards)
-        )
-        return Memory(actions, rewards, stops - starts, positions, habits)
+        index = stops[:, None] - 1 - AGES
+        is_filled = (stops - starts)[:, None] > AGES
+        movies = self.movie_of_step.take(index, mode="clip") * is_filled
+        rewards = self.steps.rewards.take(index, mode="clip") * is_filled
+        return Memory(movies, rewards, stops - starts, positions, habits)
 
     def _habits(self, starts: Array, visits: Array, times: Array) -> Array:
-        """Zeros in a first visit. In a later one 1, and logarithms: of the number of earlier visits, of the
-        last one's length and their typical length, of the hours since the last and the days since the first.
+        """Describe each user's earlier visits, as of a visit that starts at that time.
+
+        A first visit has zeros. A later one has a 1, and then the logarithms of the number of earlier visits,
+        the last one's length, their typical length, the hours since the last, and the days since the first.
         """
-        first, stamps = self.of_step[starts], self.steps.timestamps
-        earlier, last = np.maximum(visits - first, 1), np.maximum(visits - 1, first)
+        timestamps = self.steps.timestamps
+        first_visit = self.visit_of_step[starts]
+        earlier_visits = np.maximum(visits - first_visit, 1)
+        last_visit = np.maximum(visits - 1, first_visit)
+        last_time = timestamps[self.firsts[last_visit] + self.lengths[last_visit] - 1]
         columns = [
             np.ones(len(starts)),
-            np.log(earlier),
-            np.log(self.lengths[last]),
-            (self._log_length_sums[visits] - self._log_length_sums[first]) / earlier,
-            np.log1p(np.maximum(times - stamps[self.firsts[last] + self.lengths[last] - 1], 0) / _HOUR),
-            np.log1p((times - stamps[starts]) / _DAY),
+            np.log(earlier_visits),
+            np.log(self.lengths[last_visit]),
+            (self._log_length_sums[visits] - self._log_length_sums[first_visit]) / earlier_visits,
+            np.log1p(np.maximum(times - last_time, 0) / _HOUR),
+            np.log1p((times - timestamps[starts]) / _DAY),
         ]
-        habits: Array = np.column_stack(columns).astype(np.float32) * (visits > first)[:, None]
+        habits: Array = np.column_stack(columns).astype(np.float32) * (visits > first_visit)[:, None]
         return habits
 
 
 def weighted_means(values: Array, weights: Array, prior: float) -> Array:
-    """Of each row, shrunk towards 0 as if by more values of that total weight."""
+    """Return each row's weighted mean, shrunk as if it also had a zero with the weight `prior`."""
     means: Array = (values * weights).sum(axis=1) / (weights.sum(axis=1) + prior)
     return means

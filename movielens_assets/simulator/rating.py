@@ -1,6 +1,6 @@
-"""The rating that a user gives a movie: a chance for each value."""
+"""Models the rating that a user gives a movie, as a probability for each value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,94 +13,108 @@ from movielens_assets.simulator.memory import AGES, DEPTH, LoggedVisits, Memory,
 from movielens_assets.simulator.regression import Regression
 
 _MOST_LEVELS = 12
-_RANK, _ROUNDS, _RIDGE = 8, 6, 15.0
-_FOLDS, _MOST_ROWS = 3, 40_000
-_RECENT = (0.7**AGES * (AGES < 40)).astype(np.float32)
+_RANK = 8
+_ROUNDS = 6
+_RIDGE = 15.0
+_FOLDS = 3
+_MOST_ROWS = 40_000
+_RECENCY_WEIGHTS = (0.7**AGES * (AGES < 40)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """The ratings that can be given: the log's own or, if it has over twelve, one for each quantile."""
+    """These are the ratings that a simulated user can give, in rising order, and their rewards."""
 
     ratings: Array
     rewards: Array
 
     @classmethod
     def fit(cls, steps: Steps) -> Self:
+        """Take the log's own ratings or, if it has over twelve, twelve quantiles and the two extremes."""
         ratings, firsts = np.unique(steps.ratings, return_index=True)
         if len(ratings) <= _MOST_LEVELS:
             return cls(ratings, steps.rewards[firsts])
-        middles = (np.arange(_MOST_LEVELS) + 0.5) / _MOST_LEVELS
-        ratings, rewards = (
-            np.unique(np.append(np.quantile(each, middles, method="nearest"), [each.min(), each.max()]))
-            for each in (steps.ratings, steps.rewards)
-        )
-        return cls(ratings, rewards)
+        quantiles = [0, *(np.arange(_MOST_LEVELS) + 0.5) / _MOST_LEVELS, 1]
+        is_level = np.isin(ratings, np.quantile(steps.ratings, quantiles, method="nearest"))
+        return cls(ratings[is_level], steps.rewards[firsts[is_level]])
 
     def __len__(self) -> int:
         return len(self.ratings)
 
-    @property
-    def edges(self) -> Array:
-        """The rewards that are halfway between two levels."""
-        edges: Array = (self.rewards[1:] + self.rewards[:-1]) / 2
-        return edges
-
     def nearest(self, rewards: Array) -> Array:
-        return np.searchsorted(self.edges, rewards)
+        """Return the level that is nearest to each reward."""
+        return np.searchsorted((self.rewards[1:] + self.rewards[:-1]) / 2, rewards)
 
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """A matrix factorisation of what the biases leave. A user's side is solved from memory at each step."""
+    """This is a matrix factorisation: reward = movie's bias + spread * (user's factors @ movie's factors).
+
+    Only the movies' side is kept. A user's side is solved from their memory at each step.
+
+    Attributes:
+        biases: The bias model, whose residuals are factorised.
+        spread: The standard deviation of the rewards.
+        movies: Each movie's factors. The first is 1, so a user's first factor is their offset.
+        log_counts: The logarithm of 1 plus each movie's number of ratings.
+    """
 
     biases: Biases
-    spread: Array  # of the rewards, which is the unit of `movies`
-    movies: Array  # the first column is 1, for the user's offset
+    spread: Array
+    movies: Array
     log_counts: Array
 
     @classmethod
-    def fit(cls, steps: Steps, rows: Array, action_count: int, random: np.random.Generator) -> Self:
-        """By alternating least squares."""
+    def fit(cls, visits: LoggedVisits, rows: Array, random: np.random.Generator) -> Self:
+        """Fit the factors on these logged steps, by alternating least squares."""
         from scipy import sparse
 
-        biases, actions = Biases.fit(steps, rows, action_count), steps.actions[rows]
+        steps = replace(visits.steps, actions=visits.movie_of_step)
+        movie_count = len(visits.movies)
+        rated_movies = steps.actions[rows]
+        biases = Biases.fit(steps, rows, movie_count)
         spread = np.array(steps.rewards[rows].std() or 1, np.float32)
-        left = (steps.rewards[rows] - biases.movies[actions]) / spread
-        cells, shape = (steps.user[rows], actions), (len(steps.user_ids), action_count)
-        rated, values = (sparse.csr_array((each, cells), shape) for each in (np.ones_like(left), left))
-        movies = np.column_stack([np.ones(action_count), random.normal(0, 0.3, (action_count, _RANK))])
+        residuals = (steps.rewards[rows] - biases.movies[rated_movies]) / spread
+
+        cells = (steps.user[rows], rated_movies)
+        shape = (len(steps.user_ids), movie_count)
+        rated = sparse.csr_array((np.ones_like(residuals), cells), shape)
+        values = sparse.csr_array((residuals, cells), shape)
+        movies = np.column_stack([np.ones(movie_count), random.normal(0, 0.3, (movie_count, _RANK))])
         for _ in range(_ROUNDS):
-            users = _ridge(rated @ _outer(movies), values @ movies)
+            users = _solve_ridge(rated @ _outer_products(movies), values @ movies)
+            offsets = users[:, :1]
             tastes = users[:, 1:]
-            movies[:, 1:] = _ridge(
-                rated.T @ _outer(tastes), values.T @ tastes - rated.T @ (users[:, :1] * tastes)
-            )
-        counts = np.bincount(actions, minlength=action_count) * len(steps) / len(rows)
+            targets = values.T @ tastes - rated.T @ (offsets * tastes)
+            movies[:, 1:] = _solve_ridge(rated.T @ _outer_products(tastes), targets)
+
+        counts = np.bincount(rated_movies, minlength=movie_count) * len(steps) / len(rows)
         return cls(biases, spread, movies.astype(np.float32), np.log1p(counts))
 
     @cached_property
     def _products(self) -> Array:
-        return _outer(self.movies)
+        return _outer_products(self.movies)
 
-    def users(self, memory: Memory, left: Array) -> Array:
+    def users(self, memory: Memory, residuals: Array) -> Array:
+        """Solve for each user's factors, given the residual of each remembered rating."""
         from scipy import sparse
 
         def by_movie(values: Array) -> Any:
-            parts = values.ravel(), memory.actions.ravel(), np.arange(len(memory) + 1) * DEPTH
+            parts = (values.ravel(), memory.movies.ravel(), np.arange(len(memory) + 1) * DEPTH)
             return sparse.csr_array(parts, (len(memory), len(self.movies)))
 
-        return _ridge(
-            by_movie(memory.is_filled.astype(np.float32)) @ self._products, by_movie(left) @ self.movies
-        )
+        rated = by_movie(memory.is_filled.astype(np.float32))
+        return _solve_ridge(rated @ self._products, by_movie(residuals) @ self.movies)
 
 
-def _outer(rows: Array) -> Array:
+def _outer_products(rows: Array) -> Array:
+    """Return each row's outer product with itself, flattened."""
     products: Array = (rows[:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
     return products
 
 
-def _ridge(products: Array, targets: Array) -> Array:
+def _solve_ridge(products: Array, targets: Array) -> Array:
+    """Solve a ridge regression for each row, given its flattened X'X and its X'y."""
     size = targets.shape[1]
     matrices = products.reshape(-1, size, size) + _RIDGE * np.eye(size)
     return np.linalg.solve(matrices, targets[..., None])[..., 0]
@@ -108,53 +122,68 @@ def _ridge(products: Array, targets: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class RatingModel:
+    """This is a multinomial regression on the factors' predictions and on the user's recent ratings."""
+
     levels: Levels
     factors: Factors
     regression: Regression
 
     @classmethod
-    def fit(cls, visits: LoggedVisits, rows: Array, action_count: int, random: np.random.Generator) -> Self:
-        """The regression learns how far to trust factors from users whom those factors haven't seen."""
-        steps, levels = visits.steps, Levels.fit(visits.steps)
+    def fit(cls, visits: LoggedVisits, rows: Array, random: np.random.Generator) -> Self:
+        """Fit the factors on all steps, and the regression on a sample of these steps.
+
+        The regression must learn how far to trust factors for ratings that they haven't seen. So each user's
+        features come from factors that were fitted on the other folds of users.
+        """
+        steps = visits.steps
+        levels = Levels.fit(steps)
         fold_of_step = random.integers(_FOLDS, size=len(steps.user_ids))[steps.user]
-        rows, features, given = random.permutation(rows)[:_MOST_ROWS], [], []
+        rows = random.permutation(rows)[:_MOST_ROWS]
+        features = []
+        given_levels = []
         for fold in np.unique(fold_of_step[rows]):
-            others = np.flatnonzero(fold_of_step != fold)
-            unaware = Factors.fit(steps, others if len(others) else steps.rows, action_count, random)
-            for run, memory in visits.in_runs(rows[fold_of_step[rows] == fold]):
-                features.append(_features(levels, unaware, memory, steps.actions[run, None])[:, 0])
-                given.append(levels.nearest(steps.rewards[run]))
-        regression = Regression.fit(np.vstack(features), np.concatenate(given), len(levels))
-        return cls(levels, Factors.fit(steps, steps.rows, action_count, random), regression)
+            other_folds = np.flatnonzero(fold_of_step != fold)
+            factors = Factors.fit(visits, other_folds if len(other_folds) else steps.rows, random)
+            for chunk, memory in visits.chunks_before(rows[fold_of_step[rows] == fold]):
+                features.append(_features(levels, factors, memory, visits.movie_of_step[chunk, None])[:, 0])
+                given_levels.append(levels.nearest(steps.rewards[chunk]))
+        regression = Regression.fit(np.vstack(features), np.concatenate(given_levels), len(levels))
+        return cls(levels, Factors.fit(visits, steps.rows, random), regression)
 
-    def chances(self, memory: Memory, actions: Array) -> Array:
-        """By user, by each of the actions in the user's row, and by level."""
-        return self.regression.chances(_features(self.levels, self.factors, memory, actions))
+    def probabilities(self, memory: Memory, movies: Array) -> Array:
+        """Return probabilities indexed by user, by each of the user's row of movies, and by level."""
+        return self.regression.probabilities(_features(self.levels, self.factors, memory, movies))
 
 
-def _features(levels: Levels, factors: Factors, memory: Memory, actions: Array) -> Array:
-    is_filled, is_of_visit, usual = memory.is_filled, memory.is_of_visit, factors.biases.movies
-    left = (memory.rewards - usual[memory.actions]) / factors.spread * is_filled
-    users = factors.users(memory, left)
-    # How often the user gives each level, overall and just now.
-    given = levels.nearest(memory.rewards) + np.arange(len(memory))[:, None] * len(levels)
-    overall, lately = (
-        np.bincount(given.ravel(), weights.ravel(), len(memory) * len(levels)).reshape(-1, len(levels))
-        for weights in (is_filled, is_of_visit * _RECENT)
-    )
+def _features(levels: Levels, factors: Factors, memory: Memory, movies: Array) -> Array:
+    """Return the features, indexed by user, by each of the user's row of movies, and by feature."""
+    is_filled = memory.is_filled
+    is_of_visit = memory.is_of_visit
+    recency = is_of_visit * _RECENCY_WEIGHTS
+    usual_rewards = factors.biases.movies
+    residuals = (memory.rewards - usual_rewards[memory.movies]) / factors.spread * is_filled
+    users = factors.users(memory, residuals)
+
+    level_cells = (levels.nearest(memory.rewards) + np.arange(len(memory))[:, None] * len(levels)).ravel()
+
+    def level_counts(weights: Array) -> Array:
+        return np.bincount(level_cells, weights.ravel(), len(memory) * len(levels)).reshape(-1, len(levels))
+
+    overall = level_counts(is_filled) + 1
     of_user = np.column_stack(
         [
             users[:, 0],
-            weighted_means(left, is_of_visit, 3),
-            weighted_means(left, is_of_visit * _RECENT, 0.5),
+            weighted_means(residuals, is_of_visit, 3),
+            weighted_means(residuals, recency, 0.5),
             np.log1p(memory.position),
             memory.habits[:, 0],
-            np.log((overall + 1) / (overall + 1).sum(axis=1, keepdims=True)),
-            lately,
+            np.log(overall / overall.sum(axis=1, keepdims=True)),
+            level_counts(recency),
         ]
     )
-    quality = (usual[actions] - usual[0]) / factors.spread
-    match = (factors.movies[actions, 1:] * users[:, None, 1:]).sum(axis=2)
-    of_movie = [quality, match, (quality + match + users[:, :1]) ** 2, factors.log_counts[actions]]
-    each_user = np.broadcast_to(of_user[:, None], (*actions.shape, of_user.shape[1]))
-    return np.concatenate([np.stack(of_movie, axis=2), each_user], axis=2)
+
+    quality = (usual_rewards[movies] - usual_rewards[0]) / factors.spread
+    match = (factors.movies[movies, 1:] * users[:, None, 1:]).sum(axis=2)
+    of_movie = [quality, match, (quality + match + users[:, :1]) ** 2, factors.log_counts[movies]]
+    of_user_for_each_movie = np.broadcast_to(of_user[:, None], (*movies.shape, of_user.shape[1]))
+    return np.concatenate([np.stack(of_movie, axis=2), of_user_for_each_movie], axis=2)

@@ -1,8 +1,8 @@
-"""Running policies in the simulator, and the protocol that scores them there."""
+"""Runs policies in the simulator, and scores them there."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,41 +10,52 @@ import pyarrow as pa
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.progress import report
-from movielens_assets.episodes.reader import EpisodeReader
-from movielens_assets.evaluation.acting import Acting, drawn
+from movielens_assets.evaluation.acting import TIED_WITHIN, draw_columns, offer_probabilities
 from movielens_assets.evaluation.bootstrap import Bootstrap
-from movielens_assets.evaluation.options import ASSUMPTION_OPTIONS, SIMULATED_VISITS, EvaluationOptions
-from movielens_assets.evaluation.protocols import Seeds, naming, over_seeds, user_means
-from movielens_assets.evaluation.ranking import Policy, highest
+from movielens_assets.evaluation.options import Acting, Assumptions, EvaluationOptions, SimulationOptions
+from movielens_assets.evaluation.protocols import (
+    NamedPolicies,
+    labelled,
+    naming_the_policy,
+    over_seeds,
+    user_means,
+)
+from movielens_assets.evaluation.ranking import Policy, Shortlist, Shortlisting, highest, top_actions
 from movielens_assets.evaluation.result import Evaluation
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.simulator.assumptions import Assumptions
-from movielens_assets.simulator.visits import DRAWS_A_STEP, Answers, Simulator, Visits
+from movielens_assets.simulator.visits import DRAWS_PER_STEP, Answers, Simulator, Visits
 
 _VISITS_AT_ONCE = 1000
-_SHORTLIST = 100
+_ORACLE_CANDIDATES = 100
+_ROOM_FOR_TIES = 16
 _METRICS = ("return", "visit_length", "taken_share")
 
 
 class Oracle:
-    """The greedy policy that knows the user model: it offers the highest expected reward of the next step."""
+    """This greedy policy knows the user model, and offers the highest expected reward of the next step."""
 
     def __call__(self, batch: Batch) -> Array:
+        """Refuse to score states, which lack what the oracle goes by."""
         raise PolicyError("The oracle reads simulated users' minds, so it runs only in the simulator.")
 
-    def expected_rewards(self, simulator: Simulator, visits: Visits, assumed: Assumptions) -> Array:
-        """Of the hundred movies that each user is likeliest to take, and -inf for the others."""
-        likely = highest(simulator.picks(visits)[1], _SHORTLIST)
-        scores = np.full((len(visits), visits.states.action_count), -np.inf)
-        np.put_along_axis(scores, likely, simulator.expected_rewards(visits, likely, assumed), axis=1)
-        return scores
+    def candidates(self, simulator: Simulator, visits: Visits, assumed: Assumptions) -> Shortlist:
+        """Return the hundred movies that each user is likeliest to take, and their expected rewards."""
+        actions = []
+        scores = []
+        for _, chunk in visits.chunks(len(simulator.movies)):
+            _, picks = simulator.picks(chunk)
+            likeliest = highest(picks, _ORACLE_CANDIDATES)
+            actions.append(simulator.movies.actions[likeliest])
+            rewards = simulator.expected_rewards(chunk, actions[-1], assumed)
+            scores.append(np.where(np.take_along_axis(picks, likeliest, axis=1) > 0, rewards, -np.inf))
+        return np.vstack(actions), np.vstack(scores)
 
 
 class Offers(NamedTuple):
-    """One step of each visit that is still under way."""
+    """This is one step of each visit that is still under way. `numbers` says which visits those are."""
 
-    numbers: Array  # of the visits
+    numbers: Array
     before: Visits
     actions: Array
     propensities: Array
@@ -53,116 +64,175 @@ class Offers(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial:
-    """Some visits, whose users and luck are the same for every policy that is run on them."""
+    """A trial is a set of visits whose users and random draws are the same for every policy.
+
+    Attributes:
+        simulator: The simulated users.
+        options: The number of visits, the assumptions, and how a policy acts.
+        seed: The seed of the users and the draws.
+        newcomers: Whether the states start without the users' past.
+    """
 
     simulator: Simulator
-    count: int
-    assumed: Assumptions
-    acting: Acting
+    options: SimulationOptions
     seed: int = 0
     newcomers: bool = False
-    show_refusals: bool = False  # or else policies are asked with the ratings alone
 
-    @classmethod
-    def of(cls, episodes: EpisodeReader, options: EvaluationOptions) -> Self:
-        assumed, acting = Assumptions(**options.given(*ASSUMPTION_OPTIONS)), Acting.of(options)
-        simulator = Simulator(StateSpace(episodes), options.simulator_seed or 0)
-        # Only a log with propensities has offers that nobody took, from which to learn what they mean.
-        shown = episodes.has_propensities if options.show_refusals is None else options.show_refusals
-        return cls(simulator, options.visits or SIMULATED_VISITS, assumed, acting, show_refusals=shown)
+    @property
+    def shows_refusals(self) -> bool:
+        """Tell whether a policy's state has the refusals, or only the ratings."""
+        if self.options.show_refusals is None:
+            # Only a log with propensities has offers that nobody took, from which to learn what they mean.
+            return self.simulator.space.episodes.has_propensities
+        return self.options.show_refusals
 
     @property
     def settings(self) -> dict[str, Any]:
-        """What every result shows."""
-        chosen = asdict(self.assumed) | asdict(self.acting) | {"show_refusals": self.show_refusals}
-        return {"simulated": True, **chosen, "simulator": self.simulator.model.version}
-
-    @property
-    def manner(self) -> str:
-        """How a policy acts, in words."""
-        knows = "sees the refusals in its state" if self.show_refusals else "is asked with the ratings alone"
-        return f"{knows}, and {self.acting}"
+        """Return the settings that every result shows."""
+        chosen = {
+            name: getattr(self.options, name) for name in (*Assumptions.model_fields, *Acting.model_fields)
+        }
+        return {
+            "simulated": True,
+            **chosen,
+            "show_refusals": self.shows_refusals,
+            "simulator": self.simulator.model.version,
+        }
 
     @property
     def users(self) -> Array:
-        return self.simulator.draw_users(np.random.default_rng(self.seed), self.count)
+        """Return the user of each visit."""
+        return self.simulator.draw_users(np.random.default_rng(self.seed), self.options.visits)
 
-    def run(self, policy: Policy) -> Iterator[Offers]:
+    def describe_acting(self) -> str:
+        """Complete the sentence "A policy ..." with what it knows and how it chooses its offers."""
+        knows = "sees the refusals in its state" if self.shows_refusals else "is asked with the ratings alone"
+        return f"{knows}, and {self.options.describe_acting()}"
+
+    def roll_out(self, policy: Policy) -> Iterator[Offers]:
+        """Let the policy make every visit's offers, and yield them step by step."""
         users = self.users
-        for first in range(0, self.count, _VISITS_AT_ONCE):
-            report("Simulating", first, self.count)
-            numbers = np.arange(first, min(first + _VISITS_AT_ONCE, self.count))
+        for first in range(0, len(users), _VISITS_AT_ONCE):
+            report("Simulating", first, len(users))
+            numbers = np.arange(first, min(first + _VISITS_AT_ONCE, len(users)))
             visits = self.simulator.begin(users[numbers], newcomers=self.newcomers)
-            shape = (self.assumed.max_steps, len(numbers), 1 + DRAWS_A_STEP)
-            luck = np.random.default_rng([self.seed, 1, first]).random(shape, np.float32)
+            # Each step has a number for the policy's choice, and then the simulator's own.
+            shape = (self.options.max_steps, len(numbers), 1 + DRAWS_PER_STEP)
+            uniforms = np.random.default_rng([self.seed, 1, first]).random(shape, np.float32)
             while len(visits):
-                # A user's nth rating has the same luck, however many refusals came before it.
-                by_offer, by_rating = (
-                    luck[n, numbers - first] for n in (visits.offers, visits.memory.position)
-                )
-                actions, propensities = self._offers(policy, visits, by_offer[:, 0])
-                draws = np.column_stack([by_offer[:, 1], by_rating[:, 2:]])
-                after, answers = self.simulator.step(visits, actions, draws, self.assumed)
+                # A user's nth rating gets the same numbers, however many refusals came before it.
+                of_offer = uniforms[visits.offers, numbers - first]
+                of_rating = uniforms[visits.memory.position, numbers - first]
+                actions, propensities = self._choose(policy, visits, of_offer[:, 0])
+                draws = np.column_stack([of_offer[:, 1], of_rating[:, 2:]])
+                after, answers = self.simulator.step(visits, actions, draws, self.options)
                 yield Offers(numbers, visits, actions, propensities, answers)
-                goes_on = ~(answers.terminated | answers.truncated) & (actions > 0)
-                visits, numbers = after[goes_on], numbers[goes_on]
-        report("Simulating", self.count, self.count)
 
-    def _offers(self, policy: Policy, visits: Visits, uniforms: Array) -> tuple[Array, Array]:
-        actions, propensities = np.empty(len(visits), np.int64), np.empty(len(visits))
-        for rows, run in visits.runs():
-            chances = self.acting.chances(self._informed(policy, run), run.states)
-            actions[rows] = drawn(chances, uniforms[rows])
-            propensities[rows] = chances[np.arange(len(run)), actions[rows]]
-        return actions, propensities
-
-    def _informed(self, policy: Policy, visits: Visits) -> Policy:
-        if isinstance(policy, Oracle):
-            return lambda _: policy.expected_rewards(self.simulator, visits, self.assumed)
-        return policy if self.show_refusals else lambda _: policy(visits.rated)
+                goes_on = ~answers.terminated & ~answers.truncated & (actions > 0)
+                visits = after[goes_on]
+                numbers = numbers[goes_on]
+        report("Simulating", len(users), len(users))
 
     def totals(self, policy: Policy) -> Array:
-        """A row for each visit: its return, its ratings and its offers."""
-        totals = np.zeros((self.count, 3))
-        for step in self.run(policy):
+        """Return a row for each visit, with its return, its number of ratings and its number of offers."""
+        totals = np.zeros((self.options.visits, 3))
+        for step in self.roll_out(policy):
             totals[step.numbers] += np.column_stack(
                 [step.answers.rewards, step.answers.taken, step.actions > 0]
             )
         return totals
 
+    def _choose(self, policy: Policy, visits: Visits, uniforms: Array) -> tuple[Array, Array]:
+        """Draw each visit's offer, and return it with its probability."""
+        actions = np.zeros(len(visits), np.int64)
+        propensities = np.ones(len(visits))
+        if self.options.is_greedy and isinstance(policy, Oracle | Shortlisting):
+            actions, propensities = _draw_best(*self._best_candidates(policy, visits), uniforms)
 
-def in_simulator(episodes: EpisodeReader, policies: Seeds, options: EvaluationOptions) -> Evaluation:
-    trial = Trial.of(episodes, options)
-    positions, users = np.unique(trial.users, return_inverse=True)
-    visits, bootstrap = np.bincount(users), Bootstrap(len(positions))
-    estimates, per_user = {}, {}
+        # The other visits need a score for every action, which costs far more in a large catalogue.
+        undecided = np.flatnonzero(actions == 0)
+        if len(undecided) == 0:
+            return actions, propensities
+        for chunk_rows, chunk in visits[undecided].chunks(visits.states.action_count):
+            rows = undecided[chunk_rows]
+            probabilities = offer_probabilities(
+                self._policy_in(chunk, policy), chunk.states, self.options, chunk.refused
+            )
+            actions[rows] = draw_columns(probabilities, uniforms[rows])
+            propensities[rows] = probabilities[np.arange(len(rows)), actions[rows]]
+        return actions, propensities
+
+    def _best_candidates(self, policy: Policy, visits: Visits) -> Shortlist:
+        """Return scored actions that include all of a visit's best ones, or else only scores of -inf."""
+        if isinstance(policy, Oracle):
+            return policy.candidates(self.simulator, visits, self.options)
+        asked = visits.states if self.shows_refusals else visits.rated
+        actions, scores = top_actions(policy, asked, visits.refused.shape[1] + _ROOM_FOR_TIES)
+        allowed_scores = np.where(visits.has_refused(actions), -np.inf, scores)
+        tie_may_go_on = scores[:, -1] >= allowed_scores.max(axis=1) - TIED_WITHIN
+        allowed_scores[tie_may_go_on] = -np.inf
+        return actions, allowed_scores
+
+    def _policy_in(self, visits: Visits, policy: Policy) -> Policy:
+        """Return a policy for `visits.states` that goes by what this policy may know of the visits."""
+        if isinstance(policy, Oracle):
+            scores = np.full((len(visits), visits.states.action_count), -np.inf)
+            np.put_along_axis(scores, *policy.candidates(self.simulator, visits, self.options), axis=1)
+            return lambda _: scores
+        if self.shows_refusals:
+            return policy
+        return lambda _: policy(visits.rated)
+
+
+def _draw_best(actions: Array, scores: Array, uniforms: Array) -> tuple[Array, Array]:
+    """Draw one of each row's best actions, with its probability. A row of -inf gives action 0."""
+    is_best = (scores >= scores.max(axis=1, keepdims=True) - TIED_WITHIN) & (scores > -np.inf)
+    counts = np.maximum(is_best.sum(axis=1), 1)
+    # In descending order, a row starts with its best actions. They are drawn from in ascending order.
+    descending = -np.sort(-np.where(is_best, actions, 0), axis=1)
+    drawn = (uniforms * counts).astype(np.int64)
+    return descending[np.arange(len(actions)), counts - 1 - drawn], 1 / counts
+
+
+def simulate_returns(space: StateSpace, policies: NamedPolicies, options: EvaluationOptions) -> Evaluation:
+    """Score each policy by what it earns in the snapshot's simulator."""
+    trial = Trial(Simulator(space, options.simulator_seed), options)
+    users, user_of_visit = np.unique(trial.users, return_inverse=True)
+    user_ids = trial.simulator.user_ids[users]
+    bootstrap = Bootstrap(len(users))
+
+    estimates = {}
+    user_tables = []
     for name, seeds in policies.items():
-        with naming(name):
-            totals = [
-                np.column_stack([np.bincount(users, each) for each in trial.totals(seed).T]) for seed in seeds
-            ]
-        sums = [(each[:, [0, 1, 1]], np.column_stack([visits, visits, each[:, 2]])) for each in totals]
+        with naming_the_policy(name):
+            sums = [_sums_by_user(trial.totals(seed), user_of_visit) for seed in seeds]
         keys = [("all", metric) for metric in _METRICS]
-        estimates[name] = over_seeds([dict(zip(keys, bootstrap.ratios(*each), strict=True)) for each in sums])
-        per_user[name] = np.mean(sums, axis=0)
+        estimates[name] = over_seeds([dict(zip(keys, bootstrap.ratios(*pair), strict=True)) for pair in sums])
+        numerators, denominators = np.mean(sums, axis=0)
+        user_tables.append(
+            user_means(name, "all", user_ids, _METRICS, numerators, denominators, unit="visits")
+        )
+
     description = (
-        f"SIMULATED, not measured: {trial.count:,} visits by {len(positions):,} modelled users "
-        f"{episodes.span}, with the same random draws for every policy. Assumed: {trial.assumed}. A policy "
-        f"{trial.manner}."
+        f"SIMULATED, not measured: {options.visits:,} visits by {len(users):,} modelled users "
+        f"{space.episodes.span}, with the same random draws for every policy. Assumed: "
+        f"{options.describe_assumptions()}. A policy {trial.describe_acting()}."
     )
     return Evaluation(
-        options.protocol,
-        episodes.as_of,
-        "Synthetic data. " * episodes.synthetic + description,
-        {"all": trial.count},
-        estimates,
-        {name: {"users": len(positions), "visits": trial.count} for name in policies},
-        pa.concat_tables(
-            user_means(
-                name, "all", trial.simulator.user_ids[positions], _METRICS, sums, counts, unit="visits"
-            )
-            for name, (sums, counts) in per_user.items()
-        ),
+        protocol=options.protocol,
+        as_of=space.episodes.as_of,
+        description=labelled(description, space.episodes),
+        steps={"all": options.visits},
+        estimates=estimates,
+        facts={name: {"users": len(users), "visits": options.visits} for name in policies},
+        user_table=pa.concat_tables(user_tables),
         unit="visits",
         settings=trial.settings,
     )
+
+
+def _sums_by_user(totals: Array, user_of_visit: Array) -> tuple[Array, Array]:
+    """Return the numerators and the denominators of the three metrics, with a row for each user."""
+    returns, ratings, offers = (np.bincount(user_of_visit, column) for column in totals.T)
+    visits = np.bincount(user_of_visit)
+    return np.column_stack([returns, ratings, ratings]), np.column_stack([visits, visits, offers])

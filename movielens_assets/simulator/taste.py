@@ -1,4 +1,4 @@
-"""Which movie a user would pick unprompted: a softmax over the allowed ones."""
+"""Models which movie a user would pick unprompted, as a softmax over the allowed ones."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,19 +6,27 @@ from typing import Self
 import numpy as np
 
 from movielens_assets.common.arrays import Array
-from movielens_assets.observations.batch import Batch
-from movielens_assets.simulator.memory import AGES, Memory
+from movielens_assets.encoders.vectors import MovieVectors
+from movielens_assets.observations.state import StateSpace
+from movielens_assets.simulator.memory import AGES, LoggedVisits, Memory
 from movielens_assets.simulator.regression import softmax
 
-_DECAYS_IN_VISIT, _DECAYS_OVERALL = (0.4, 0.85), (0.9, 1.0)
-_UPDATES, _ROWS, _RIVALS = 400, 512, 400
+_DECAYS_IN_VISIT = (0.4, 0.85)
+_DECAYS_OVERALL = (0.9, 1.0)
+_MOST_UPDATES = 400
 _MOST_PASSES = 6
-_RATES = (0.02, 0.01, 0.01)  # of `query`, `keys` and `biases`
+_BATCH_SIZE = 512
+_NEGATIVES = 400
+_LEARNING_RATES = (0.02, 0.01, 0.01)  # These are for `query`, `keys` and `biases`.
 
 
 @dataclass(frozen=True, eq=False)
 class Taste:
-    """A movie's logit is `context @ query @ key + bias`, with means of rated movies' vectors as context."""
+    """This model gives a movie the logit `context @ query @ key + bias`.
+
+    The context is several weighted means of the vectors of the movies that the user remembers. `vectors`,
+    `keys` and `biases` have a row for each modelled movie.
+    """
 
     vectors: Array
     query: Array
@@ -26,86 +34,121 @@ class Taste:
     biases: Array
 
     def logits(self, memory: Memory) -> Array:
-        logits: Array = context_of(memory, self.vectors) @ self.query @ self.keys.T
+        """Return a logit for each user and each modelled movie."""
+        logits: Array = _contexts(memory, self.vectors) @ self.query @ self.keys.T
         logits += self.biases
         return logits
 
     @classmethod
-    def fit(
-        cls,
-        vectors: Array,
-        contexts: Array,
-        states: Batch,
-        chosen: Array,
-        counts: Array,
-        random: np.random.Generator,
-    ) -> Self:
-        """By Adam on a sampled softmax, from popularity. `counts` has each action's number of steps."""
-        popularity = np.log(counts + 0.5, dtype=np.float32)
+    def fit(cls, space: StateSpace, visits: LoggedVisits, rows: Array, random: np.random.Generator) -> Self:
+        """Fit the model on these logged steps, by Adam on a sampled softmax, starting from popularity."""
+        # The snapshot's own movie vectors would also reflect the users who were left out, such as bots.
+        sequences = [(visits.movie_of_step, visits.steps.user)]
+        vectors = MovieVectors.fit("", lambda: sequences, len(visits.movies)).vectors
+        contexts = np.vstack([_contexts(memory, vectors) for _, memory in visits.chunks_before(rows)])
+        counts = np.bincount(visits.movie_of_step, minlength=len(vectors)) + 0.5
+        popularity = np.log(counts, dtype=np.float32)
         keys = np.column_stack([vectors, (popularity - popularity.mean()) / 4])
-        parameters = [np.zeros((contexts.shape[1], keys.shape[1]), np.float32), keys, popularity]
-        model, moments = (
-            cls(vectors, *parameters),
-            [np.zeros((2, *each.shape), np.float32) for each in parameters],
-        )
-        shares = np.sqrt(counts + 0.5)
-        inclusion = np.minimum(1, _RIVALS * shares / shares.sum()) * states.space.offered
-        updates = min(_UPDATES, _MOST_PASSES * len(chosen) // _ROWS + 1)
+        query = np.zeros((contexts.shape[1], keys.shape[1]), np.float32)
+        model = cls(vectors, query, keys, popularity)
+
+        # Each movie is one of an update's negatives with this probability.
+        inclusion = np.minimum(1, _NEGATIVES * np.sqrt(counts) / np.sqrt(counts).sum())
+        inclusion[0] = 0
+
+        optimiser = _Adam([model.query, model.keys, model.biases])
+        updates = min(_MOST_UPDATES, _MOST_PASSES * len(rows) // _BATCH_SIZE + 1)
         for update in range(1, updates + 1):
-            rows = random.integers(len(chosen), size=_ROWS)
-            rivals = np.flatnonzero(random.random(len(counts)) < inclusion)
+            sample = random.integers(len(rows), size=_BATCH_SIZE)
+            negatives = np.flatnonzero(random.random(len(counts)) < inclusion)
+            chosen = visits.movie_of_step[rows[sample]]
+            is_excluded = negatives == chosen[:, None]
+            if not space.repeats:
+                states = space.before(visits.steps, rows[sample])
+                is_excluded |= states.seen.among(visits.movies.actions[negatives])
             gradients = model._gradients(
-                contexts[rows], states[rows], chosen[rows], rivals, inclusion[rivals]
+                contexts[sample], chosen, negatives, inclusion[negatives], is_excluded
             )
-            pace = min(1, 2 * (1 - update / (updates + 1))) * (1 - 0.99**update) ** 0.5 / (1 - 0.9**update)
-            for values, gradient, (mean, square), rate in zip(
-                parameters, gradients, moments, _RATES, strict=True
-            ):
-                mean += 0.1 * (gradient - mean)
-                square += 0.01 * (gradient**2 - square)
-                values -= rate * pace * mean / (np.sqrt(square) + 1e-5)
+            # The learning rates fall to zero over the second half.
+            optimiser.step(gradients, min(1, 2 * (1 - update / (updates + 1))))
         return model
 
     def _gradients(
-        self, contexts: Array, states: Batch, chosen: Array, rivals: Array, inclusion: Array
+        self, contexts: Array, chosen: Array, negatives: Array, inclusion: Array, is_excluded: Array
     ) -> list[Array]:
-        """Each rival stands for 1 / inclusion movies. Column 0 is the chosen movie, and the last a spare."""
+        """Return the log loss's gradients for `query`, `keys` and `biases`.
+
+        Each negative stands for 1 / inclusion movies, and counts in the rows that don't exclude it.
+        """
         queries = contexts @ self.query
-        logits = np.empty((len(chosen), len(rivals) + 2), np.float32)
-        logits[:, 0] = (queries * self.keys[chosen]).sum(axis=1) + self.biases[chosen]
-        logits[:, 1:-1] = queries @ self.keys[rivals].T + (
-            self.biases[rivals] - np.log(inclusion, dtype=np.float32)
-        )
-        column_of = np.full(len(self.biases), -1)
-        column_of[rivals] = np.arange(1, len(rivals) + 1)
-        rows, seen = states.ruled_out_cells()
-        logits[rows, column_of[seen]] = logits[np.arange(len(chosen)), column_of[chosen]] = logits[
-            :, -1
-        ] = -np.inf
-        errors = softmax(logits) / len(chosen)
-        own, others = errors[:, :1] - 1 / len(chosen), errors[:, 1:-1]
-        keys, biases = np.zeros_like(self.keys), np.zeros_like(self.biases)
-        keys[rivals], biases[rivals] = others.T @ queries, others.sum(axis=0)
-        np.add.at(keys, chosen, own * queries)
-        np.add.at(biases, chosen, own[:, 0])
-        return [contexts.T @ (own * self.keys[chosen] + others @ self.keys[rivals]), keys, biases]
+        chosen_keys = self.keys[chosen]
+        negative_keys = self.keys[negatives]
+        chosen_logits = (queries * chosen_keys).sum(axis=1) + self.biases[chosen]
+        negative_logits = queries @ negative_keys.T
+        negative_logits += self.biases[negatives] - np.log(inclusion, dtype=np.float32)
+        negative_logits[is_excluded] = -np.inf
+
+        errors = softmax(np.column_stack([chosen_logits, negative_logits])) / len(chosen)
+        chosen_errors = errors[:, :1] - 1 / len(chosen)
+        negative_errors = errors[:, 1:]
+
+        query = contexts.T @ (chosen_errors * chosen_keys + negative_errors @ negative_keys)
+        keys = np.zeros_like(self.keys)
+        keys[negatives] = negative_errors.T @ queries
+        np.add.at(keys, chosen, chosen_errors * queries)
+        biases = np.zeros_like(self.biases)
+        biases[negatives] = negative_errors.sum(axis=0)
+        np.add.at(biases, chosen, chosen_errors[:, 0])
+        return [query, keys, biases]
 
 
-def context_of(memory: Memory, vectors: Array) -> Array:
-    """Decaying means over this visit and over all, one weighted by liking, and how far along the user is."""
-    is_filled, is_of_visit = memory.is_filled, memory.is_of_visit
-    usual = memory.rewards.sum(axis=1, keepdims=True) / np.maximum(is_filled.sum(axis=1, keepdims=True), 1)
-    pools = [is_of_visit * np.float32(decay) ** AGES.astype(np.float32) for decay in _DECAYS_IN_VISIT]
-    pools += [is_filled * np.float32(decay) ** AGES.astype(np.float32) for decay in _DECAYS_OVERALL]
-    weights = np.stack([*pools, is_filled * (memory.rewards - usual)], axis=1, dtype=np.float32)
-    weights[np.abs(weights) < 1e-6] = 0  # subnormal numbers are slow
+class _Adam:
+    """This is the Adam optimiser, with decay rates of 0.9 and 0.99. It changes the parameters in place."""
+
+    def __init__(self, parameters: list[Array]) -> None:
+        self._parameters = parameters
+        self._means = [np.zeros_like(values) for values in parameters]
+        self._squares = [np.zeros_like(values) for values in parameters]
+        self._steps = 0
+
+    def step(self, gradients: list[Array], rate_factor: float) -> None:
+        self._steps += 1
+        factor = rate_factor * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        for values, gradient, mean, square, rate in zip(
+            self._parameters, gradients, self._means, self._squares, _LEARNING_RATES, strict=True
+        ):
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (gradient**2 - square)
+            values -= rate * factor * mean / (np.sqrt(square) + 1e-5)
+
+
+def _contexts(memory: Memory, vectors: Array) -> Array:
+    """Describe each user by weighted means of their movies' vectors, and by how far along they are.
+
+    Two means decay over this visit, two go over the whole memory, and one weighs by reward.
+    """
+    is_filled = memory.is_filled
+    is_of_visit = memory.is_of_visit
+    remembered = np.maximum(is_filled.sum(axis=1, keepdims=True), 1)
+    usual_reward = memory.rewards.sum(axis=1, keepdims=True) / remembered
+    ages = AGES.astype(np.float32)
+    weightings = [is_of_visit * np.float32(decay) ** ages for decay in _DECAYS_IN_VISIT]
+    weightings += [is_filled * np.float32(decay) ** ages for decay in _DECAYS_OVERALL]
+    weightings.append(is_filled * (memory.rewards - usual_reward))
+
+    weights = np.stack(weightings, axis=1, dtype=np.float32)
+    weights[np.abs(weights) < 1e-6] = 0  # Subnormal numbers are slow.
     weights *= 3 / (np.abs(weights).sum(axis=2, keepdims=True) + 0.5)
-    means = (weights @ vectors.take(memory.actions, axis=0)).reshape(
-        len(memory), weights.shape[1] * vectors.shape[1]
+    means = weights @ vectors.take(memory.movies, axis=0)
+
+    progress = np.column_stack(
+        [
+            np.log1p(memory.count) / 3,
+            np.log1p(memory.position) / 3,
+            memory.position == 0,
+            memory.habits[:, 0],
+            np.ones(len(memory)),
+        ]
     )
-    progress = [np.log1p(memory.count) / 3, np.log1p(memory.position) / 3, memory.position == 0]
-    return np.concatenate(
-        [means, np.column_stack([*progress, memory.habits[:, 0], np.ones(len(memory))])],
-        axis=1,
-        dtype=np.float32,
-    )
+    flat_means = means.reshape(len(memory), len(weightings) * vectors.shape[1])
+    return np.concatenate([flat_means, progress], axis=1, dtype=np.float32)

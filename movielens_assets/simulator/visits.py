@@ -1,9 +1,8 @@
-"""Simulated visits: who comes, and how they answer an offer."""
+"""Simulates visits: who comes, and how they answer an offer."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import pairwise, starmap
 from numbers import Integral
 from typing import NamedTuple, Self
 
@@ -15,33 +14,49 @@ from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.ids import id_keys
 from movielens_assets.common.sorting import find_sorted
 from movielens_assets.episodes.times import VISIT_GAP_SECONDS
-from movielens_assets.evaluation.acting import drawn
-from movielens_assets.evaluation.options import require_movie_actions
-from movielens_assets.evaluation.ranking import dense_runs
+from movielens_assets.evaluation.acting import draw_columns
+from movielens_assets.evaluation.options import Assumptions, require_movie_actions
+from movielens_assets.evaluation.ranking import row_slices, rows_of_width
 from movielens_assets.evaluation.sample import sampled_histories
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.simulator.assumptions import Assumptions
 from movielens_assets.simulator.memory import LoggedVisits, Memory
 from movielens_assets.simulator.model import UserModel
+from movielens_assets.simulator.movies import ModelledMovies
 from movielens_assets.simulator.regression import softmax
 
-DRAWS_A_STEP = 3  # uniform numbers that decide the taking, the rating and the leaving
+DRAWS_PER_STEP = 3  # These uniform numbers decide the taking, the rating and the leaving.
+# No user makes over 1% of the visits or, in a small log, over three times an equal share.
+_LARGEST_SHARE = 0.01
+_MOST_EQUAL_SHARES = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Visits:
-    """Visits under way, one in each row: what the policy knows, and what only the user does."""
+    """These are visits that are under way, one in each row.
+
+    Attributes:
+        states: What a policy knows. Every offer is a step of it.
+        rated: The states without the refusals, as a log of ratings would have them.
+        memory: What the user model goes by.
+        offers: The number of offers so far.
+        refusals_in_a_row: The number of refusals since the last rating.
+        refused: The actions that were refused in this visit, padded with zeros. They may not be offered
+            again, even where the states allow repeats.
+    """
 
     states: Batch
-    rated: Batch  # the states without the refusals, as a log of ratings would have them
+    rated: Batch
     memory: Memory
     offers: Array
-    refusals: Array  # in a row
+    refusals_in_a_row: Array
+    refused: Array
 
     @classmethod
     def beginning(cls, states: Batch, memory: Memory) -> Self:
-        return cls(states, states, memory, np.zeros(len(states), np.int64), np.zeros(len(states), np.int64))
+        """Make visits in which nothing has been offered yet."""
+        zeros = np.zeros(len(states), np.int64)
+        return cls(states, states, memory, zeros, zeros, np.zeros((len(states), 0), np.int64))
 
     def __len__(self) -> int:
         return len(self.offers)
@@ -50,31 +65,41 @@ class Visits:
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Make one set of visits of all the parts' rows."""
+        width = max(part.refused.shape[1] for part in parts)
+        refused = [np.pad(part.refused, [(0, 0), (width - part.refused.shape[1], 0)]) for part in parts]
         return cls(
-            Batch.concatenate([part.states for part in parts]),
-            Batch.concatenate([part.rated for part in parts]),
-            Memory.joined([part.memory for part in parts]),
-            np.concatenate([part.offers for part in parts]),
-            np.concatenate([part.refusals for part in parts]),
+            states=Batch.concatenate([part.states for part in parts]),
+            rated=Batch.concatenate([part.rated for part in parts]),
+            memory=Memory.concatenate([part.memory for part in parts]),
+            offers=np.concatenate([part.offers for part in parts]),
+            refusals_in_a_row=np.concatenate([part.refusals_in_a_row for part in parts]),
+            refused=np.concatenate(refused),
         )
 
-    def runs(self) -> Iterator[tuple[slice, Self]]:
-        """Few enough rows at a time to hold a number for every action."""
-        edges = np.cumsum([0, *map(len, dense_runs(self.states))])
-        for rows in starmap(slice, pairwise(edges)):
-            yield rows, self[rows] if len(edges) > 2 else self
+    @cached_property
+    def allowed(self) -> Array:
+        """Tell for each visit and action whether the action may be offered."""
+        allowed = np.ones((len(self), self.states.action_count), bool)
+        self.states.rule_out(allowed, False)
+        np.put_along_axis(allowed, self.refused, False, axis=1)
+        return allowed
 
-    def then(self, actions: Array, ratings: Array, taken: Array, same_time: ArrayLike = False) -> Self:
-        """Every offer becomes a step of the state. The user remembers only those that were taken."""
-        states = self.states.then(actions, ratings, same_time=same_time)
-        rated = self.rated.then(actions, ratings, taken=taken, same_time=same_time)
-        memory = self.memory.then(actions, states.log.rewards[states.end - 1], taken)
-        return type(self)(states, rated, memory, self.offers + 1, (self.refusals + 1) * ~taken)
+    def has_refused(self, actions: Array) -> Array:
+        """Tell for each of a visit's row of actions whether the user has refused it."""
+        is_refused: Array = (actions[:, :, None] == self.refused[:, None, :]).any(axis=2)
+        return is_refused
+
+    def chunks(self, width: int) -> Iterator[tuple[slice, Self]]:
+        """Yield few enough visits at a time that each can have `width` numbers, with their rows."""
+        slices = row_slices(len(self), rows_of_width(width))
+        for rows in slices:
+            yield rows, (self if len(slices) == 1 else self[rows])
 
 
 class Answers(NamedTuple):
-    """What each row's user did about an offer. A refusal has the rating whose reward is 0."""
+    """These are what each visit's user did about an offer. A refusal has the rating whose reward is 0."""
 
     taken: Array
     ratings: Array
@@ -84,101 +109,169 @@ class Answers(NamedTuple):
 
 
 class Simulator:
-    """A snapshot's users, each back for one more visit. `seed` chooses among fits of the user model."""
+    """A simulator has a snapshot's users, each of whom comes back for one more visit.
 
-    space: StateSpace
-    seed: int
-    logged: LoggedVisits
-    model: UserModel
-    user_ids: Array
-    now: int  # when the visits take place: just after the snapshot's last rating
+    Args:
+        space: The snapshot's state space.
+        seed: Which fit of the user model to use.
+
+    Attributes:
+        logged: The real visits that the model was fitted on.
+        movies: The movies that the model knows.
+        model: The user model.
+        user_ids: The users who come. The methods name a user by their position in this array.
+        now: When the visits take place, which is just after the snapshot's last rating.
+    """
 
     def __init__(self, space: StateSpace, seed: int = 0) -> None:
         require_movie_actions(space.episodes)
-        if not isinstance(seed, Integral) or seed < 0:
+        if not isinstance(seed, int | Integral) or seed < 0:
             raise PolicyError(f"The simulator's seed must be a whole number from 0, not {seed}.")
-        self.space, self.seed = space, int(seed)
-        self.logged = LoggedVisits(sampled_histories(space))
-        self.model = UserModel.of(space, self.logged, self.seed)
-        self.user_ids = self.logged.steps.user_ids
-        self.now = int(self.logged.steps.timestamps.max()) + VISIT_GAP_SECONDS + 1
+        steps = sampled_histories(space)
+        self.space = space
+        self.seed = int(seed)
+        self.movies = ModelledMovies(steps.actions, space.action_count)
+        self.logged = LoggedVisits(steps, self.movies)
+        self.model = UserModel.load_or_fit(space, self.logged, self.seed)
+        self.user_ids = steps.user_ids
+        self.now = int(steps.timestamps.max()) + VISIT_GAP_SECONDS + 1
 
     def __repr__(self) -> str:
         return f"<simulator {self.model.version} of {self.space.episodes.as_of}, seed {self.seed}>"
 
-    @cached_property
-    def _arrivals(self) -> Array:
-        return np.cumsum(2 * self.logged.visits_of_user - 1)
+    # Who comes
 
     def draw_users(self, random: np.random.Generator, count: int) -> Array:
-        """Positions in `user_ids`. Users come as often as they have come, a first visit counting half."""
-        return np.searchsorted(self._arrivals, random.integers(self._arrivals[-1], size=count), side="right")
+        """Draw users in proportion to their past visits, of which a first counts half, up to a cap."""
+        totals = self._cumulative_arrivals
+        return np.searchsorted(totals, random.integers(totals[-1], size=count), side="right")
 
-    def find_user(self, user_id: object) -> Array:
-        """The position in `user_ids`, as an array of one."""
+    @cached_property
+    def _cumulative_arrivals(self) -> Array:
+        weights = 2 * self.logged.visits_of_user - 1
+        largest_share = max(_LARGEST_SHARE, _MOST_EQUAL_SHARES / len(weights))
+        # Lowering the heaviest users also lowers the total, so the cap is applied until it holds.
+        while weights.max() > largest_share * weights.sum():
+            weights = np.minimum(weights, int(largest_share * weights.sum()))
+        return np.cumsum(weights)
+
+    def find_user(self, user_id: object) -> int:
+        """Return the position of a user's id in `user_ids`."""
         positions, is_known = find_sorted(id_keys(self.user_ids), id_keys([str(user_id)]))
         if not is_known[0]:
             raise PolicyError(
                 f"User {user_id} is not among the simulator's {len(self.user_ids):,} users "
                 f"{self.space.episodes.span}."
             )
-        return positions
+        return int(positions[0])
 
     def begin(self, users: Array, *, newcomers: bool = False) -> Visits:
-        """With `newcomers` the users keep their tastes, but the states hold nothing of their past."""
+        """Start a visit for each user. Newcomers keep their tastes, but their states hold no past."""
         states = self.space.after(self.logged.steps, self.logged.user_lasts[users])
         if newcomers:
             states = replace(states, start=states.end, episode_start=states.end)
         elif self.space.episodes.recipe.session_gap_minutes:
             states = replace(states, episode_start=states.end)
+        # Concatenating gives the states a log of their own steps alone, which is quicker to extend.
         return Visits.beginning(Batch.concatenate([states]), self.logged.returning(users, self.now))
 
-    def picks(self, visits: Visits) -> tuple[Array, Array]:
-        """Each action's logit, and the chance that the user would pick it unprompted."""
-        logits = self.model.taste.logits(visits.memory)
-        allowed = logits.copy()
-        visits.states.rule_out(allowed)
-        return logits, softmax(allowed)
+    # What users want
 
-    def chances_of_taking(self, visits: Visits, actions: Array, acceptance: float) -> Array:
-        """For the actions in each row. The odds are in proportion to the chance of an unprompted pick."""
+    def picks(self, visits: Visits) -> tuple[Array, Array]:
+        """Return each modelled movie's logit, and the probability that the user would pick it unprompted."""
+        logits = self.model.taste.logits(visits.memory)
+        allowed_logits = logits.copy()
+        self.rule_out(visits, allowed_logits)
+        return logits, softmax(allowed_logits)
+
+    def rule_out(self, visits: Visits, scores: Array) -> None:
+        """Set -inf for what may not be offered, in scores that have a column for each modelled movie."""
+        rows, seen = visits.states.ruled_out_cells()
+        scores[rows, self.movies.index_of_action[seen]] = -np.inf
+        np.put_along_axis(scores, self.movies.index_of_action[visits.refused], -np.inf, axis=1)
+        scores[:, 0] = -np.inf
+
+    def taking_probabilities(self, visits: Visits, actions: Array, acceptance: float) -> Array:
+        """Return the probability that each user would take each of their row of actions.
+
+        A movie's appeal is its logit, minus the mean logit of the user's own picks. The odds of taking it are
+        exp(appeal) * acceptance / (1 - acceptance). One that may not be offered is never taken.
+        """
         logits, picks = self.picks(visits)
-        appeal = np.take_along_axis(logits, actions, axis=1) - np.einsum("ij,ij->i", logits, picks)[:, None]
-        chances: Array = acceptance / (acceptance + (1 - acceptance) * np.exp(-appeal, dtype=np.float64))
-        return chances * (np.take_along_axis(picks, actions, axis=1) > 0)
+        typical_logits = np.einsum("ij,ij->i", logits, picks)[:, None]
+        movies = self.movies.index_of_action[actions]
+        is_allowed = np.take_along_axis(picks, movies, axis=1) > 0
+
+        is_unmodelled = (movies == 0) & (actions > 0)
+        if is_unmodelled.any():
+            # None of the modelled users chose such a movie, so it is as unappealing as any.
+            logits[:, 0] = logits.min(axis=1)
+            is_allowed |= is_unmodelled & visits.states.allows(actions) & ~visits.has_refused(actions)
+
+        appeal = np.take_along_axis(logits, movies, axis=1) - typical_logits
+        probabilities: Array = acceptance / (
+            acceptance + (1 - acceptance) * np.exp(-appeal, dtype=np.float64)
+        )
+        return np.where(is_allowed, probabilities, 0)
 
     def expected_rewards(self, visits: Visits, actions: Array, assumed: Assumptions) -> Array:
-        """The true mean reward of offering each of the actions in each row."""
+        """Return the true mean reward of offering each user each of their row of actions."""
         rating = self.model.rating
-        if_taken: Array = rating.chances(visits.memory, actions) @ rating.levels.rewards
-        return if_taken * self.chances_of_taking(visits, actions, assumed.acceptance)
+        movies = self.movies.index_of_action[actions]
+        if_taken: Array = rating.probabilities(visits.memory, movies) @ rating.levels.rewards
+        return if_taken * self.taking_probabilities(visits, actions, assumed.acceptance)
+
+    # How users answer
 
     def step(
         self, visits: Visits, actions: Array, draws: Array, assumed: Assumptions
     ) -> tuple[Visits, Answers]:
-        """Offer each user a movie. One that isn't allowed is always refused."""
-        chances = [
-            self.chances_of_taking(run, actions[rows, None], assumed.acceptance)
-            for rows, run in visits.runs()
-        ]
-        after, answers = self.answer(visits, actions, draws[:, 0] < np.vstack(chances)[:, 0], draws[:, 1:])
-        terminated = answers.terminated | (after.refusals >= assumed.patience)
-        return after, answers._replace(
-            terminated=terminated, truncated=~terminated & (after.offers >= assumed.max_steps)
-        )
+        """Offer each user a movie. `draws` has `DRAWS_PER_STEP` uniform numbers for each visit."""
+        taken = np.empty(len(visits), bool)
+        for rows, chunk in visits.chunks(len(self.movies)):
+            probabilities = self.taking_probabilities(chunk, actions[rows, None], assumed.acceptance)
+            taken[rows] = draws[rows, 0] < probabilities[:, 0]
+
+        after, answers = self.answer(visits, actions, taken, draws[:, 1:])
+        terminated = answers.terminated | (after.refusals_in_a_row >= assumed.patience)
+        truncated = ~terminated & (after.offers >= assumed.max_steps)
+        return after, answers._replace(terminated=terminated, truncated=truncated)
 
     def answer(self, visits: Visits, actions: Array, taken: Array, draws: Array) -> tuple[Visits, Answers]:
-        """The fitted part of a step: those who take the movie rate it, and may leave."""
+        """Run the fitted part of a step, in which those who take the movie rate it, and may then leave."""
         rating = self.model.rating
-        levels = drawn(rating.chances(visits.memory, actions[:, None])[:, 0], draws[:, 0])
+        movies = self.movies.index_of_action[actions]
+        levels = draw_columns(rating.probabilities(visits.memory, movies[:, None])[:, 0], draws[:, 0])
         ratings = np.where(taken, rating.levels.ratings[levels], self.space.encoders.rating_scaler.decode(0))
-        after = visits.then(actions, ratings, taken)
-        leaves = taken & (draws[:, 1] < self.model.leaving.chances(after.memory))
-        states = after.states
-        # Only so long a history can have used up the movies.
-        long = np.flatnonzero(states.stop - states.start >= states.action_count - len(self.space.withheld))
-        if len(long):
-            leaves[long] |= ~states[long].allowed.any(axis=1)
-        return after, Answers(
-            taken, ratings, states.log.rewards[states.end - 1], leaves, np.zeros_like(leaves)
+
+        after = self.advance(visits, actions, ratings, taken)
+        rewards = after.states.log.rewards[after.states.end - 1]
+        leaves = taken & (draws[:, 1] < self.model.leaving.probabilities(after.memory))
+        terminated = leaves | self._has_no_movie_left(after)
+        return after, Answers(taken, ratings, rewards, terminated, np.zeros_like(terminated))
+
+    def advance(
+        self, visits: Visits, actions: Array, ratings: Array, taken: Array, same_time: ArrayLike = False
+    ) -> Visits:
+        """Record each user's answer. Every offer enters the state, but the user remembers only ratings."""
+        states = visits.states.then(actions, ratings, same_time=same_time)
+        rewards = states.log.rewards[states.end - 1]
+        # Sorting moves the padding to the front, where columns that no visit needs are dropped.
+        refused = np.sort(np.column_stack([visits.refused, np.where(taken, 0, actions)]), axis=1)
+        return Visits(
+            states=states,
+            rated=visits.rated.then(actions, ratings, taken=taken, same_time=same_time),
+            memory=visits.memory.then(self.movies.index_of_action[actions], rewards, taken),
+            offers=visits.offers + 1,
+            refusals_in_a_row=np.where(taken, 0, visits.refusals_in_a_row + 1),
+            refused=refused[:, refused.any(axis=0)],
         )
+
+    def _has_no_movie_left(self, visits: Visits) -> Array:
+        states = visits.states
+        most_ruled_out = visits.offers if self.space.repeats else states.stop - states.start
+        rows = np.flatnonzero(most_ruled_out >= states.action_count - len(self.space.withheld))
+        has_none_left = np.zeros(len(visits), bool)
+        if len(rows):
+            has_none_left[rows] = ~visits[rows].allowed.any(axis=1)
+        return has_none_left

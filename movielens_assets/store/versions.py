@@ -33,8 +33,8 @@ CODE_VERSIONS = {
     "rllib_transitions": "2",
     "minari_dataset": "2",
     "policies": "3",
-    "simulator": "1",
-    "evaluation": "2",
+    "simulator": "2",
+    "evaluation": "3",
     "training_report": "1",
     "recommendations": "2",
 }

@@ -7,23 +7,21 @@ import pandas as pd
 import pytest
 
 from movielens_assets import evaluate
-from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.errors import MovieLensError, PolicyError
 from movielens_assets.evaluation import ranking
 from movielens_assets.evaluation.baselines import Baselines
-from movielens_assets.evaluation.bootstrap import Bootstrap
 from movielens_assets.evaluation.options import BASELINES
 from movielens_assets.evaluation.ranking import highest, scores_of, top_actions
 from movielens_assets.evaluation.result import Evaluation
-from movielens_assets_tests.building import build_plain
+from movielens_assets_tests.building import build_plain, write_log
 from movielens_assets_tests.evaluation.plain import (
     FEBRUARY,
     MARCH,
     plain_baselines,
     plain_metrics,
     plain_steps,
+    tangled_ratings,
 )
-
-pytestmark = pytest.mark.slow
 
 KS = (1, 3, 10, 100)
 
@@ -181,41 +179,37 @@ def test_a_wrong_policy_gets_a_message(tangled, policy, message):
         ({"negatives": 100}, "Only the protocol leave-last-out"),
         ({"protocol": "leave-last-out", "negatives": "some"}, "negatives must be all"),
         ({"protocol": "leave-last-out", "until": "2001-02"}, "no holdout"),
-        ({"protocol": "other"}, "protocol must be holdout or"),
+        ({"protocol": "other"}, "protocol can't be 'other'.*holdout"),
+        ({"patients": 3}, "no option patients"),
+        ({"policies": ["knn"], "baselines_only": True}, "Either name policies"),
     ],
 )
 def test_a_wrong_option_gets_a_message(tangled, options, message):
-    with pytest.raises(PolicyError, match=message):
+    with pytest.raises(MovieLensError, match=message):
         evaluate(tangled[0], **options)
 
 
-def test_intervals_and_differences_equal_a_plain_bootstrap_over_the_users_own_scores(tangled):
-    result = evaluate(tangled[0], {"markov": "markov", "again": "markov", "popularity": "popularity"})
-    users = result.per_user.query("slice == 'all'").pivot(index=["user_id", "steps"], columns="policy")[
-        "hr_at_10"
-    ]
-    steps = users.index.get_level_values("steps").to_numpy()
-    drawn = np.random.default_rng(1).integers(len(users), size=(20_000, len(users)))
-    tables = [result.table.query("policy == 'markov'"), result.difference("markov", "popularity")]
+def test_a_holdout_is_scored_as_it_is_handed_over(tangled, monkeypatch):
+    snapshot = tangled[0]
+    expected = evaluate(snapshot, until="2001-02").scores
+    holdout, whole = snapshot.holdout("2001-02"), snapshot.holdout()
+    assert evaluate(whole, until="2001-02").scores == expected
 
-    for means, table in zip([users["markov"], users["markov"] - users["popularity"]], tables, strict=True):
-        hits = means.to_numpy() * steps
-        expected = np.percentile(hits[drawn].sum(axis=1) / steps[drawn].sum(axis=1), [2.5, 97.5])
-        (row,) = table.query("slice == 'all' and metric == 'hr_at_10'").itertuples()
-        assert row.value == pytest.approx(hits.sum() / steps.sum())
-        assert [row.low, row.high] == pytest.approx(expected, abs=np.ptp(expected) / 12)
-    assert not result.difference("markov", "again")[["value", "low", "high"]].to_numpy().any()
-    assert result.table.eval("low <= value <= high").all()
+    monkeypatch.setattr(type(snapshot), "holdout", pytest.fail)
+    assert evaluate(holdout, temperature=None).scores == expected
 
 
-def test_grouping_many_users_keeps_the_intervals_width():
-    values = np.random.default_rng(0).normal(size=(12_000, 1))
-    (estimate,) = Bootstrap(len(values)).ratios(values, np.ones_like(values))
-    assert np.ptp(estimate.interval) == pytest.approx(2 * 1.96 / len(values) ** 0.5, rel=0.1)
+@pytest.mark.parametrize("scale", [[0, 25, 50, 75, 100], [0.1, 0.2, 0.3, 0.4, 0.5], [-2, -1, 1.4, 1.5, 2]])
+def test_liked_means_the_same_on_every_scale(tangled, tmp_path, scale):
+    ratings = tangled_ratings()
+    source = write_log(tmp_path / "log", ratings.assign(rating=np.take(scale, ratings.rating - 1)))
+    scores = evaluate(build_plain(tmp_path / "store", source, "2001-01", repeats="exclude")).scores["markov"]
+    in_stars = evaluate(tangled[0]).scores["markov"]
+    assert scores["liked_hr_at_10"] == in_stars["liked_hr_at_10"] != in_stars["hr_at_10"]
 
 
-def test_seeds_are_averaged_and_a_result_is_stored_whole(tangled, tmp_path):
-    snapshot, baselines = tangled[0], Baselines(tangled[0].state_space)
+def test_seeds_are_averaged_and_a_result_is_stored_whole(crowd, tmp_path):
+    snapshot, baselines = crowd, Baselines(crowd.state_space)
     seeds = {name: baselines[name] for name in ("popularity", "markov")}
     result = evaluate(snapshot, seeds | {"=both": list(seeds.values())})
     values, both = [result.scores[name]["hr_at_10"] for name in seeds], result.scores["=both"]
@@ -233,6 +227,7 @@ def test_seeds_are_averaged_and_a_result_is_stored_whole(tangled, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_it_needs_neither_dagster_nor_ray_and_writes_nothing(tangled):
     store = tangled[0].store.folder
     before = set(store.rglob("*"))
@@ -254,7 +249,6 @@ def test_the_highest_scores_are_those_of_a_full_sort(width):
     np.testing.assert_equal(np.sort(np.take_along_axis(scores, columns, 1)), np.sort(scores)[:, -11:])
 
 
-@pytest.mark.slow
 @pytest.mark.realdata
 def test_ml_1m_baselines(real_data, tmp_path, monkeypatch):
     monkeypatch.undo()
@@ -265,7 +259,6 @@ def test_ml_1m_baselines(real_data, tmp_path, monkeypatch):
     assert scores["markov"]["hr_at_10"] == pytest.approx(0.100, abs=0.001)
 
 
-@pytest.mark.slow
 @pytest.mark.realdata
 def test_leave_last_out_meets_sasrecs_popularity_baseline(real_data, tmp_path):
     keys = {"min_user_ratings": 5, "min_movie_ratings": 5, "ties": "file"}

@@ -17,5 +17,9 @@ def january(tmp_path_factory):
 
 @pytest.fixture(scope="session", params=RECIPES)
 def dataset(request, tmp_path_factory):
+    """The first month's most active users, in several files. The tests compare every step of them."""
     folder = tmp_path_factory.mktemp("exported")
-    return build_plain(folder, "demo", "2023-01", bucket_rows=12_000, **RECIPES[request.param])
+    keys = {"min_user_ratings": 16, **RECIPES[request.param]}
+    episodes = build_plain(folder, "demo", "2023-01", bucket_rows=12_000, **keys)
+    assert episodes.part_count > 1
+    return episodes

@@ -31,8 +31,14 @@ def structured(dataset, episode):
     ]
 
 
+def stacked(dataset, episode):
+    """The same observations as one batch."""
+    observations = structured(dataset, episode)
+    return {name: np.array([each[name] for each in observations]) for name in observations[0]}
+
+
 def flattened(dataset, episode):
-    return dataset.preprocessor.transform_list(structured(dataset, episode))
+    return dataset.preprocessor.transform_batch(stacked(dataset, episode))
 
 
 def assert_matches(columns, episode, states):
@@ -50,7 +56,7 @@ def assert_matches(columns, episode, states):
         "truncateds": np.array([*last, not episode.terminated]),
     }
     for name, values in expected.items():
-        found = np.stack(list(columns[name]))
+        found = np.array(list(columns[name]))
         assert found.dtype.kind == values.dtype.kind, name
         np.testing.assert_array_equal(found.astype(values.dtype), values, err_msg=name)
 

@@ -8,32 +8,32 @@ import tempfile
 import pandas as pd
 import pytest
 
-from movielens_assets import evaluate, load_episodes
+from movielens_assets import MovieLensError, evaluate, load_episodes
 from movielens_assets.common.errors import DamagedFileError
 from movielens_assets.common.extras import MissingExtraError
 from movielens_assets.exports import destination
 from movielens_assets.exports.build import build_export
 from movielens_assets.exports.destination import copy_export, free_folder
-from movielens_assets.exports.options import ExportError, ExportOptions
+from movielens_assets.exports.options import ExportOptions
+from movielens_assets.exports.records import ExportError
 from movielens_assets.store import Store
 from movielens_assets.store.prune import plan_removals, remove
-from movielens_assets_tests.building import COMMAND, build_plain, run_command
+from movielens_assets_tests.building import COMMAND, build_plain
+from movielens_assets_tests.evaluation.invoking import invoke
 from movielens_assets_tests.exports.exporting import export, run_without
 from movielens_assets_tests.processes import wait_for
 
-pytestmark = pytest.mark.slow
 
-
-def run_export(dataset, *arguments, **options):
-    return run_command("export", *arguments, "--store", dataset.store.url, **options)
+def run_export(dataset, *arguments):
+    return invoke("export", *arguments, "--store", dataset.store.url)
 
 
 @pytest.mark.parametrize(
     ("kind", "part"), [("rllib", "part-00000.parquet"), ("sample-batches", "part-00000.json")]
 )
 def test_the_command_makes_the_folder(january, tmp_path, kind, part):
-    result = run_export(january, kind, tmp_path / "new" / "café out")
-    assert f"{len(january)} synthetic episodes" in result.stdout
+    printed = run_export(january, kind, tmp_path / "new" / "café out")
+    assert f"{len(january)} synthetic episodes" in printed
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["café out"]
     assert (tmp_path / "new" / "café out" / part).exists()
 
@@ -41,7 +41,8 @@ def test_the_command_makes_the_folder(january, tmp_path, kind, part):
 @pytest.mark.parametrize("target", [".", "notes.txt"])
 def test_never_writes_over_files(january, tmp_path, target):
     (tmp_path / "notes.txt").write_text("mine")
-    assert "never replaces files" in run_export(january, "rllib", tmp_path / target, expect=1).stderr
+    with pytest.raises(ExportError, match="never replaces files"):
+        run_export(january, "rllib", tmp_path / target)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
@@ -71,16 +72,19 @@ def test_a_failed_copy_leaves_nothing_and_the_next_export_mends_it(tmp_path):
     [
         (["rllib", "s3://bucket/out"], "local folder"),
         (["rllib", "."], "a subfolder of the current folder"),
-        (["rllib", "out", "--gamma", "2"], "gamma must be from 0 to 1"),
+        (["rllib", "out", "--gamma", "2"], "gamma can't be 2.0.*less than or equal to 1"),
         (["rllib", "out", "--until", "2023-02"], "needs --holdout"),
         (["minari", "out", "--gamma", "0.9"], "Only the rllib format"),
     ],
 )
-def test_mistakes_get_a_message(january, tmp_path, arguments, message):
-    assert message in run_export(january, *arguments, cwd=tmp_path, expect=1).stderr
+def test_mistakes_get_a_message(january, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(MovieLensError, match=message):
+        run_export(january, *arguments)
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_missing_extra_gives_its_install_command(january, tmp_path, monkeypatch):
     store = build_plain(tmp_path / "store", "demo", "2023-01").store  # that has no export to reuse
     result = run_without(["minari"], "export", "minari", tmp_path / "out", "--store", store.url)
@@ -119,6 +123,7 @@ def mounted(mount, *command, **options):
     return subprocess.run(arguments, capture_output=True, text=True, timeout=300, **options)
 
 
+@pytest.mark.slow
 def test_a_read_only_store_is_exported_and_evaluated(tmp_path):
     dataset = build_plain(tmp_path / "store", "demo", "2023-01")
     read_only, store = ["--bind", "-o", "ro", *[dataset.store.folder] * 2], ["--store", dataset.store.url]
@@ -133,6 +138,7 @@ def test_a_read_only_store_is_exported_and_evaluated(tmp_path):
     assert json.loads(scored.stdout) == evaluate(dataset, until="2023-02").scores
 
 
+@pytest.mark.slow
 def test_minari_needs_no_temporary_folder_and_names_a_full_disk(january, tmp_path):
     pytest.importorskip("minari", reason="needs the minari extra")
     (small := tmp_path / "small").mkdir()
@@ -157,6 +163,7 @@ except m.MovieLensError as error:
 
 
 @pytest.mark.parametrize("call", ["export('rllib', episodes, out)", "episodes.export('rllib', out)"])
+@pytest.mark.slow
 def test_a_killed_export_leaves_nothing_that_prune_does_not_find(tmp_path, call):
     dataset = build_plain(tmp_path / "store", "demo", "2023-01", bucket_rows=12_000)
     dataset.state_space.movie_vectors.save(dataset.store, "movie_vectors")
@@ -176,6 +183,7 @@ with listening(lambda label, done, total: done and os.killpg(0, 9)):
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == before
 
 
+@pytest.mark.slow
 def test_a_store_on_s3_exports_the_same_files_and_keeps_no_temporary_one(
     bucket, january, tmp_path, monkeypatch
 ):

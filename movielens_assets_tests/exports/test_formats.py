@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from movielens_assets import evaluate
+from movielens_assets.cluster import ensure_ray
 from movielens_assets.defs.launch import open_launcher
 from movielens_assets.exports import transitions
-from movielens_assets.exports.options import ASSET_OF_FORMAT
+from movielens_assets.exports.records import ASSET_OF_FORMAT
 from movielens_assets.observations import ObservationPreprocessor
-from movielens_assets_tests.exports.exporting import assert_matches, export, flattened, structured
-
-pytestmark = pytest.mark.slow
+from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
+from movielens_assets_tests.exports.exporting import assert_matches, export, flattened, stacked
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +31,7 @@ def test_parquet_holds_each_episodes_steps_in_order(dataset, tmp_path):
 
 
 @pytest.mark.parametrize("stored_obs", [False, True])
+@pytest.mark.slow
 def test_rllibs_json_reader_reads_a_batch_for_each_episode(dataset, tmp_path, stored_obs):
     pytest.importorskip("tree", reason="needs the rllib extra")
     from ray.rllib.offline.json_reader import JsonReader
@@ -62,25 +64,47 @@ def test_minari_loads_the_dataset(dataset, tmp_path, monkeypatch, stored_obs):
             np.testing.assert_array_equal(theirs.observations, episode.obs)
             assert all(row in loaded.observation_space for row in theirs.observations)
         else:
-            expected = structured(dataset, episode)
-            np.testing.assert_equal(
-                theirs.observations, {k: np.array([o[k] for o in expected]) for k in expected[0]}
-            )
+            np.testing.assert_equal(theirs.observations, stacked(dataset, episode))
         np.testing.assert_array_equal(theirs.actions, episode.actions)
         np.testing.assert_array_equal(theirs.rewards, episode.rewards)
         assert theirs.terminations.tolist() == [False] * (len(episode) - 1) + [episode.terminated]
         assert theirs.truncations.tolist() == [False] * (len(episode) - 1) + [not episode.terminated]
 
 
-def test_d3rlpy_holds_the_episodes(dataset):
+@pytest.mark.slow
+def test_d3rlpy_has_a_transition_for_every_step(dataset):
     pytest.importorskip("d3rlpy", reason="needs the d3rlpy extra")
     buffer = dataset.to_d3rlpy()
     assert buffer.dataset_info.action_size == dataset.action_space.n
+    assert buffer.transition_count == dataset.steps
     for theirs, episode in zip(buffer.episodes, dataset, strict=True):
-        np.testing.assert_array_equal(theirs.observations, flattened(dataset, episode)[:-1])
-        np.testing.assert_array_equal(theirs.actions.ravel(), episode.actions)
-        np.testing.assert_array_equal(theirs.rewards.ravel(), episode.rewards)
-        assert theirs.terminated == episode.terminated
+        picked = [buffer.transition_picker(theirs, t) for t in range(theirs.transition_count)]
+        states = flattened(dataset, episode)
+        np.testing.assert_array_equal([each.observation for each in picked], states[:-1])
+        np.testing.assert_array_equal([each.action[0] for each in picked], episode.actions)
+        np.testing.assert_array_equal([each.reward[0] for each in picked], episode.rewards)
+        assert [each.terminal for each in picked] == [False] * (len(episode) - 1) + [episode.terminated]
+        # After a terminal step, d3rlpy puts zeros in place of the state.
+        np.testing.assert_array_equal(picked[-1].next_observation, states[-1] * (not episode.terminated))
+
+
+@pytest.mark.slow
+def test_d3rlpy_samples_from_a_log_whose_episodes_have_one_step(tmp_path):
+    pytest.importorskip("d3rlpy", reason="needs the d3rlpy extra")
+    rows = [(user, user % 3 + 1, user % 2, JANUARY_2001 + user * DAY) for user in range(1, 11)]
+    buffer = build_plain(tmp_path / "store", write_log(tmp_path / "log", rows)).to_d3rlpy()
+    assert buffer.transition_count == 10
+    assert set(buffer.sample_transition_batch(500).actions.ravel()) == {1, 2, 3}
+
+
+@pytest.mark.parametrize("kind", ["rllib", "sample-batches"])
+def test_a_holdouts_part_without_steps_gets_no_file(tmp_path, kind):
+    rows = [(user, day + 1, 3, JANUARY_2001 + day * DAY) for user in range(1, 41) for day in range(10)]
+    source = write_log(tmp_path / "log", [*rows, (40, 1, 5, JANUARY_2001 + 40 * DAY)])
+    snapshot = build_plain(tmp_path / "store", source, "2001-01", bucket_rows=100)
+    assert snapshot.part_count > 1
+    assert len(list(snapshot.holdout().export(kind, tmp_path / "out").glob("part-*"))) == 1
+    assert evaluate(snapshot).scores["markov"]["users"] == 1
 
 
 @pytest.mark.parametrize("zipcode", [False, True])
@@ -122,6 +146,7 @@ def test_the_flat_observation_holds_means_of_movie_vectors(january):
 
 
 @pytest.mark.parametrize("kind", ["rllib", "sample-batches", "minari"])
+@pytest.mark.slow
 def test_the_path_that_the_ui_shows_loads_in_the_real_consumer(january, kind, monkeypatch):
     pytest.importorskip("minari" if kind == "minari" else "tree", reason="needs the extras")
     asset, config = ASSET_OF_FORMAT[kind], {} if kind == "minari" else {"format": kind}
@@ -129,7 +154,7 @@ def test_the_path_that_the_ui_shows_loads_in_the_real_consumer(january, kind, mo
         dg.DagsterInstance.ephemeral() as instance,
         open_launcher(january.store, instance=instance) as launcher,
     ):
-        launcher.materialize(january, [asset], {asset: config})
+        launcher.materialize(january, ["movie_vectors", asset], {asset: config})
         shown = instance.get_latest_materialization_event(dg.AssetKey(asset)).asset_materialization.metadata
     path = shown["path"].value
 
@@ -141,6 +166,7 @@ def test_the_path_that_the_ui_shows_loads_in_the_real_consumer(january, kind, mo
     elif kind == "rllib":
         import ray.data
 
+        ensure_ray()
         steps = ray.data.read_parquet(path).count()
     else:
         from ray.rllib.offline.json_reader import JsonReader

@@ -1,4 +1,4 @@
-"""The real trainers learn from the exports, set up as docs/exports.md shows."""
+"""The real trainers learn from the exports, set up as docs/how-to/export.md shows."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ from movielens_assets_tests.building import build_plain
 from movielens_assets_tests.exports.exporting import export
 
 pytestmark = pytest.mark.slow
-DOCS = (Path(__file__).parents[2] / "docs" / "exports.md").read_text(encoding="utf-8")
+DOCS = (Path(__file__).parents[2] / "docs" / "how-to" / "export.md").read_text(encoding="utf-8")
 
 
 def run_example(marker, names=None):

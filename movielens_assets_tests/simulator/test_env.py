@@ -14,7 +14,7 @@ from movielens_assets.simulator.env import ENV_ID
 from movielens_assets.simulator.visits import Visits
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*infinity")]
+pytestmark = pytest.mark.filterwarnings("ignore:.*infinity")
 
 
 @pytest.mark.parametrize("options", [{}, {"flat": True}, {"zipcode": True, "newcomers": True}])
@@ -47,8 +47,8 @@ def test_replaying_logged_visits_gives_the_stored_states(september, simulator):
                 visits = Visits.beginning(simulator.space.before(steps, row), logged.before(row))
             # The users' own memory, too, is the one that the model was fitted on.
             assert data_equivalence(vars(visits.memory), vars(logged.before(row)))
-            visits = visits.then(
-                episode.actions[[t]], episode.ratings[[t]], np.array([True]), pauses[t + 1] == 0
+            visits = simulator.advance(
+                visits, episode.actions[[t]], episode.ratings[[t]], np.array([True]), pauses[t + 1] == 0
             )
             found = visits.states.observations
             np.testing.assert_array_equal(found["genres"][0], episode.obs[t + 1, 4:])
@@ -85,7 +85,7 @@ def test_a_seen_movie_is_refused_even_by_the_most_willing(september):
 def test_acceptance_is_the_chance_for_a_movie_of_typical_appeal(simulator):
     visits = simulator.begin(np.arange(20))
     picks = simulator.picks(visits)[1]
-    chances = simulator.chances_of_taking(visits, np.tile(np.arange(picks.shape[1]), (20, 1)), 0.3)
+    chances = simulator.taking_probabilities(visits, np.tile(np.arange(picks.shape[1]), (20, 1)), 0.3)
     log_odds = np.log(chances / (1 - chances), where=picks > 0, out=np.zeros_like(chances))
     np.testing.assert_allclose((picks * log_odds).sum(axis=1), np.log(0.3 / 0.7), atol=1e-3)
 
@@ -105,10 +105,52 @@ def test_the_batched_form_resets_ended_rows_and_agrees_with_evaluate(september):
         returns += rewards * is_first
         ended = terminated | truncated
         is_first &= ~ended
-    expected = evaluate(september, ["random"], protocol="simulator").scores["random"]["return"]
+    expected = evaluate(september, ["random"], protocol="simulator", visits=1000).scores["random"]["return"]
     assert returns.mean() == pytest.approx(expected, abs=4 * returns.std() / 20)
 
 
+def vector_envs(episodes, **options):
+    """Our vector environment, and Gymnasium's own over three single ones. Nobody takes an offer in them."""
+    options |= {"store": episodes.store.url, "acceptance": 1e-12}
+    return [
+        gymnasium.make_vec(ENV_ID, 3, vectorization_mode=mode, **options)
+        for mode in ("vector_entry_point", "sync")
+    ]
+
+
+def test_reset_mask_resets_the_rows_that_gymnasiums_vector_environment_does(september):
+    traces = []
+    for env in vector_envs(september, patience=2):
+        env.reset(options={"user_id": 1})
+        trace = [env.step([1, 2, 3])]
+        for mask in ([True, False, False], [False, True, False]):
+            observations, infos = env.reset(options={"reset_mask": np.array(mask), "user_id": 2})
+            assert infos["_action_mask"].tolist() == infos["_user_id"].tolist() == mask
+            assert infos["user_id"][mask] == 2
+            trace += [(observations,), env.step([4, 5, 6])]
+        # The last row has begun another visit by itself, whose user each environment draws in its own way.
+        traces.append(
+            [(each[0]["recent_actions"][:2].tolist(), np.array(each[1:4]).tolist()) for each in trace]
+        )
+    assert traces[0] == traces[1]
+
+
+def test_reset_mask_needs_visits_to_go_on_with(september):
+    with pytest.raises(ResetNeeded):
+        september.make_env(2).reset(options={"reset_mask": np.array([True, False])})
+
+
+@pytest.mark.parametrize(("limit", "patience"), [(2, 6), (3, 3), (5, 2), (-1, 4)])
+def test_max_episode_steps_ends_visits_as_gymnasiums_time_limit_does(september, limit, patience):
+    endings = []
+    for env in vector_envs(september, max_episode_steps=limit, patience=patience):
+        env.reset(seed=0)
+        endings.append([env.step([step] * 3)[2:4] for step in range(1, 9)])
+    np.testing.assert_array_equal(*endings)
+    assert np.any(endings[0])
+
+
+@pytest.mark.slow
 def test_it_is_made_by_its_id_without_dagster_ray_or_torch(september):
     program = (
         f"import gymnasium, sys; env = gymnasium.make({ENV_ID!r}, store={september.store.url!r}); "
@@ -131,6 +173,7 @@ def test_minari_recovers_it(september, tmp_path, monkeypatch, options):
     assert env.assumptions.patience == 2
 
 
+@pytest.mark.slow
 def test_d3rlpys_evaluator_runs(september):
     d3rlpy = pytest.importorskip("d3rlpy", reason="needs the d3rlpy extra")
     env, bc = september.make_env(flat=True, acceptance=0.99), d3rlpy.algos.DiscreteBCConfig().create()
@@ -143,8 +186,11 @@ def test_d3rlpys_evaluator_runs(september):
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda episodes: episodes.make_env(acceptance=1), "acceptance must be above 0"),
-        (lambda episodes: episodes.make_env(patience=0), "patience must be a whole number"),
+        (lambda episodes: episodes.make_env(acceptance=1), "acceptance can't be 1.*less than 1"),
+        (lambda episodes: episodes.make_env(patience=0), "patience can't be 0"),
+        (lambda episodes: episodes.make_env(patients=1), "no option patients"),
+        (lambda episodes: episodes.make_env(2, max_episode_steps=0), "max_episode_steps must be"),
+        (lambda episodes: episodes.make_env(2).reset(options={"reset_mask": [0, 1]}), "must be 2 booleans"),
         (lambda episodes: episodes.make_env(simulator_seed=-1), "seed must be a whole number"),
         (lambda episodes: episodes.make_env().reset(options={"user_id": "x"}), "User x is not among"),
         (lambda episodes: [env := episodes.make_env(), env.reset(), env.step(10**6)], "Action"),

@@ -8,27 +8,26 @@ import pytest
 from scipy.special import softmax
 
 from movielens_assets.evaluation import sample
-from movielens_assets.evaluation.acting import drawn
+from movielens_assets.evaluation.acting import draw_columns
+from movielens_assets.simulator import fidelity
 from movielens_assets.simulator.fidelity import OWN_STARTS, REAL, SAME_STARTS, Fidelity
 from movielens_assets.simulator.model import UserModel
 from movielens_assets.simulator.regression import Regression
 from movielens_assets_tests.building import build_plain, write_log
-
-pytestmark = pytest.mark.slow
 
 
 def test_the_regression_finds_known_chances():
     random = np.random.default_rng(0)
     features = np.column_stack([random.normal(5, 2, (20_000, 2)), np.ones(20_000)])
     chances = softmax(features @ [[0, 0.5, -0.3], [0, -0.2, 0.4], [0, -1, 0]], axis=1)
-    fitted = Regression.fit(features, drawn(chances, random.random(20_000)), 3)
-    assert np.abs(fitted.chances(features) - chances).mean() < 0.01
+    fitted = Regression.fit(features, draw_columns(chances, random.random(20_000)), 3)
+    assert np.abs(fitted.probabilities(features) - chances).mean() < 0.01
 
 
 def test_draws_follow_the_weights_across_blocks():
     weights = np.zeros(200, np.float32)
     weights[[1, 63, 64, 199]] = 1, 2, 3, 4
-    columns = drawn(np.tile(weights, (1000, 1)), (np.arange(1000) + 0.5) / 1000)
+    columns = draw_columns(np.tile(weights, (1000, 1)), (np.arange(1000) + 0.5) / 1000)
     np.testing.assert_array_equal(np.bincount(columns), weights * 100)
 
 
@@ -45,8 +44,10 @@ def test_its_users_resemble_the_demos_later_ones(september, simulator):
         assert np.median(report.visits[name].lengths) == pytest.approx(lengths.median(), abs=1)
 
 
+@pytest.mark.slow
 @pytest.mark.realdata
-def test_its_users_resemble_those_of_ml_1m(real_data, tmp_path):
+def test_its_users_resemble_those_of_ml_1m(real_data, tmp_path, monkeypatch):
+    monkeypatch.setattr(fidelity, "_OWN_VISITS", 1)  # These long visits are not checked here.
     episodes = build_plain(tmp_path, real_data / "movielens" / "ml-1m", "2000-12")
     report = Fidelity.of(episodes.simulator(), episodes.holdout())
     own, rival = report.log_losses["rating", "bias model"]
@@ -65,11 +66,12 @@ def test_what_happens_in_a_visit_changes_all_three_parts(simulator):
     )
     assert np.abs(model.taste.logits(pleased) - model.taste.logits(other)).max() > 0.5
     means = [
-        model.rating.chances(memory, offered) @ model.rating.levels.ratings for memory in (pleased, annoyed)
+        model.rating.probabilities(memory, offered) @ model.rating.levels.ratings
+        for memory in (pleased, annoyed)
     ]
     assert (means[0] - means[1]).mean() > 0.02
     late = replace(pleased, position=pleased.position + 11)  # the demo's visits have 4 to 13 ratings
-    assert model.leaving.chances(pleased).mean() < 0.02 < 0.3 < model.leaving.chances(late).mean()
+    assert model.leaving.probabilities(pleased).mean() < 0.02 < 0.3 < model.leaving.probabilities(late).mean()
 
 
 def test_later_ratings_change_nothing_and_a_stored_model_is_the_same(
@@ -86,9 +88,11 @@ def test_later_ratings_change_nothing_and_a_stored_model_is_the_same(
     stored = UserModel.open(september.store, "simulator", shorter.version)
     np.testing.assert_allclose(shorter.taste.logits(memory), stored.taste.logits(memory), atol=1e-3)
     np.testing.assert_allclose(
-        shorter.rating.chances(memory, actions), stored.rating.chances(memory, actions), atol=1e-4
+        shorter.rating.probabilities(memory, actions), stored.rating.probabilities(memory, actions), atol=1e-4
     )
-    np.testing.assert_allclose(shorter.leaving.chances(memory), stored.leaving.chances(memory), atol=1e-4)
+    np.testing.assert_allclose(
+        shorter.leaving.probabilities(memory), stored.leaving.probabilities(memory), atol=1e-4
+    )
 
 
 def test_a_large_log_is_sampled_by_whole_users(september, monkeypatch):

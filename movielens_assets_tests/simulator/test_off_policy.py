@@ -9,19 +9,19 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
-from movielens_assets import evaluate
+from movielens_assets import MovieLensError, evaluate
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.evaluation.acting import Acting, drawn
+from movielens_assets.evaluation.acting import draw_columns, offer_probabilities
 from movielens_assets.evaluation.biases import Biases
 from movielens_assets.evaluation.bootstrap import Bootstrap
 from movielens_assets.evaluation.off_policy import reward_estimates, weighted_sums
+from movielens_assets.evaluation.options import Acting, SimulationOptions
 from movielens_assets.evaluation.sample import sampled_histories
-from movielens_assets.exports.simulated_log import write_simulated_log
-from movielens_assets.simulator.assumptions import Assumptions
+from movielens_assets.exports.simulated_log import log_recipe, write_simulated_log
 from movielens_assets.simulator.rollouts import Trial
-from movielens_assets_tests.building import build_plain, run_command
-
-pytestmark = pytest.mark.slow
+from movielens_assets_tests.building import build_plain, write_log
+from movielens_assets_tests.evaluation.invoking import invoke
+from movielens_assets_tests.evaluation.plain import tangled_ratings
 
 
 def ids_of(batch):
@@ -40,7 +40,8 @@ def sequels(batch):
 
 @pytest.fixture(scope="module")
 def trial(simulator):
-    return Trial(simulator, 7000, Assumptions(acceptance=0.5, max_steps=10), Acting(1, 0.1), newcomers=True)
+    options = SimulationOptions(visits=7000, acceptance=0.5, max_steps=10, temperature=1, epsilon=0.1)
+    return Trial(simulator, options, newcomers=True)
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +56,7 @@ def test_a_built_log_has_the_environments_states(trial, log):
     by_user = {episode.user_id: episode for episode in log}
     ours, theirs = (each.encoders.movie_encoder for each in (trial.simulator.space, log))
     compared = 0
-    for step in trial.run(low_ids):
+    for step in trial.roll_out(low_ids):
         if step.numbers[0] >= 20:
             break
         for row in np.flatnonzero(step.numbers < 20):
@@ -78,7 +79,7 @@ def test_a_built_log_has_the_environments_states(trial, log):
 def test_the_estimates_equal_a_plain_computation(log):
     result = evaluate(log, {"sequels": sequels}, until="2023-01", protocol="off-policy", temperature=1)
     ids, earlier = np.array(log.encoders.movie_encoder.movie_ids), sampled_histories(log.state_space)
-    usual = dict(zip(ids, Biases.fit(earlier, earlier.rows, len(ids) + 1).movies[1:], strict=True))
+    usual = Biases.fit(earlier, earlier.rows, len(ids) + 1).movies[1:]
     rows = pd.read_parquet(log.store.info().source + "/ratings.parquet")
     first, stop = (pd.Timestamp(month).timestamp() for month in ("2023-01", "2023-02"))
     terms = []
@@ -86,14 +87,15 @@ def test_the_estimates_equal_a_plain_computation(log):
         seen, left = [], 0
         for step in visit.itertuples():
             reward, offset = (step.rating - 1) / 4, left / (len(seen) + 5)
+            (own,) = np.flatnonzero(ids == step.movie_id)
             if step.timestamp >= first:
-                allowed = [movie for movie in ids if movie not in seen]
-                chances = softmax([3.0 * (seen[-1:] == [movie - 1]) for movie in allowed])
-                weight = chances[allowed.index(step.movie_id)] / step.propensity
-                modelled = chances @ [usual[movie] + offset for movie in allowed]
-                terms.append((weight, reward, modelled + weight * (reward - usual[step.movie_id] - offset)))
+                scores = 3.0 * np.isin(ids - 1, seen[-1:])
+                chances = softmax(np.where(np.isin(ids, seen), -np.inf, scores))
+                weight = chances[own] / step.propensity
+                modelled = chances @ (usual + offset)
+                terms.append((weight, reward, modelled + weight * (reward - usual[own] - offset)))
             seen.append(step.movie_id)
-            left += reward - usual[step.movie_id]
+            left += reward - usual[own]
     weights, rewards, robust = np.transpose(terms)
     expected = {
         "ips": np.mean(weights * rewards),
@@ -116,9 +118,11 @@ def test_the_logging_policy_has_weights_of_one(log):
 def test_the_intervals_cover_the_true_value(trial, log):
     """Visits are independent, so forty disjoint sets of them are forty logs."""
     acting, random, truths = Acting(temperature=1), np.random.default_rng(0), []
-    for step in trial.run(low_ids):
-        offers = drawn(acting.chances(sequels, step.before.states), random.random(len(step.numbers)))
-        truths.append(trial.simulator.expected_rewards(step.before, offers[:, None], trial.assumed))
+    for step in trial.roll_out(low_ids):
+        offers = draw_columns(
+            offer_probabilities(sequels, step.before.states, acting), random.random(len(step.numbers))
+        )
+        truths.append(trial.simulator.expected_rewards(step.before, offers[:, None], trial.options))
     truth = np.concatenate(truths).mean()
 
     space, earlier = log.holdout().state_space, sampled_histories(log.state_space)
@@ -134,7 +138,7 @@ def test_the_intervals_cover_the_true_value(trial, log):
 def test_a_small_effective_sample_is_said_to_be_too_small(log):
     result = evaluate(log, ["popularity"], until="2023-01", protocol="off-policy")
     assert result.scores["popularity"]["ess"] < 100
-    assert "too small to conclude anything" in result.text()
+    assert "too small to conclude anything" in " ".join(result.text().split())
     assert "hold the logged states fixed" in result.description
     assert result.description.startswith("Synthetic data.")
 
@@ -144,7 +148,7 @@ def test_offers_that_the_logger_never_makes_are_noticed(simulator, tmp_path):
         ids = ids_of(batch)
         return np.where((ids + batch.profiles[:, :1]) % 2, 0.0, -np.inf)
 
-    trial = Trial(simulator, 1000, Assumptions(acceptance=0.6, max_steps=8), Acting(), newcomers=True)
+    trial = Trial(simulator, SimulationOptions(visits=1000, acceptance=0.6, max_steps=8), newcomers=True)
     write_simulated_log(trial, "half", changes_its_range, tmp_path / "log")
     result = evaluate(
         build_plain(tmp_path / "store", tmp_path / "log", "2023-04"), ["random"], protocol="off-policy"
@@ -154,16 +158,30 @@ def test_offers_that_the_logger_never_makes_are_noticed(simulator, tmp_path):
 
 def test_the_command_writes_a_log_and_never_over_files(september, tmp_path):
     arguments = ["simulate", tmp_path / "log", "--episodes", 30, "--store", september.store.url]
-    done = run_command(*arguments)
+    printed = invoke(*arguments)
     rows = pd.read_parquet(tmp_path / "log" / "ratings.parquet")
     assert rows.user_id.nunique() == 30
     left = september.action_space.n - 1 - rows.groupby("user_id").cumcount()
     np.testing.assert_allclose(rows.propensity, 1 / left)
     assert set(rows.rating[~rows.taken]) == {1}
     about = json.loads((tmp_path / "log" / "simulated.json").read_text())
-    assert shlex.split(done.stdout.splitlines()[-1])[-1:] == about["recipe"]
+    assert shlex.split(printed.splitlines()[-1])[-1:] == about["recipe"]
     assert Recipe().with_assignments(about["recipe"]).rating_range == [1, 5]
-    assert "never replaces files" in run_command(*arguments, expect=1).stderr
+    with pytest.raises(MovieLensError, match="never replaces files"):
+        invoke(*arguments)
+
+
+def test_a_refusal_is_worth_zero_on_a_scale_with_negative_ratings(tmp_path):
+    ratings = tangled_ratings().eval("rating = 2 * rating - 7")
+    simulator = build_plain(tmp_path / "store", write_log(tmp_path / "real", ratings)).simulator()
+    trial = Trial(simulator, SimulationOptions(visits=100, epsilon=1), newcomers=True)
+
+    rows = write_simulated_log(trial, "low_ids", low_ids, tmp_path / "log").to_pandas()
+    built = build_plain(tmp_path / "built", tmp_path / "log", rating_range=log_recipe(trial).rating_range)
+
+    assert set(rows.rating[~rows.taken]) == {0}
+    assert set(rows.rating[rows.taken]) == {-5, -3, -1, 1, 3}
+    np.testing.assert_allclose(built.to_pandas().reward, rows.rating / 5)
 
 
 @pytest.mark.realdata

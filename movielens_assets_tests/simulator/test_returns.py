@@ -8,15 +8,12 @@ import pandas as pd
 import pytest
 
 from movielens_assets import MovieLensError, evaluate
-from movielens_assets.defs.factory import build_definitions
-from movielens_assets.evaluation.acting import Acting
+from movielens_assets.defs.instance import open_instance
 from movielens_assets.evaluation.baselines import Baselines
+from movielens_assets.evaluation.options import SimulationOptions
 from movielens_assets.evaluation.result import Evaluation
-from movielens_assets.simulator.assumptions import Assumptions
 from movielens_assets.simulator.rollouts import Trial
-from movielens_assets_tests.building import QUIET, run_command
-
-pytestmark = pytest.mark.slow
+from movielens_assets_tests.evaluation.invoking import invoke
 
 
 def test_better_policies_earn_more_and_rare_favourites_do_not(september):
@@ -60,8 +57,8 @@ def test_a_policy_that_learned_from_ratings_goes_down_its_list_after_a_refusal(s
 
     assert lengths_asked_with() == [0] * 5
     assert lengths_asked_with(show_refusals=True) == [1] * 5
-    trial = Trial(september.simulator(), 1, Assumptions(acceptance=1e-12), Acting())
-    assert len({step.actions[0] for step in trial.run(Baselines(september.state_space)["markov"])}) == 6
+    trial = Trial(september.simulator(), SimulationOptions(visits=1, acceptance=1e-12))
+    assert len({step.actions[0] for step in trial.roll_out(Baselines(september.state_space)["markov"])}) == 6
 
 
 @pytest.mark.parametrize(
@@ -70,9 +67,9 @@ def test_a_policy_that_learned_from_ratings_goes_down_its_list_after_a_refusal(s
         ({"patience": 3}, "Only the protocol simulator takes patience"),
         ({"policies": ["oracle"]}, "runs only in the simulator"),
         ({"protocol": "simulator", "until": "2023-11"}, "no holdout"),
-        ({"protocol": "simulator", "visits": 0}, "visits must be"),
-        ({"protocol": "simulator", "epsilon": 2}, "epsilon must be"),
-        ({"protocol": "off-policy"}, "no propensities.*--protocol simulator"),
+        ({"protocol": "simulator", "visits": 0}, "visits can't be 0"),
+        ({"protocol": "simulator", "epsilon": 2}, "epsilon can't be 2"),
+        ({"protocol": "off-policy"}, "no propensities.*protocol simulator.*columns.propensity=NAME"),
     ],
 )
 def test_mistakes_are_named(september, options, message):
@@ -80,29 +77,35 @@ def test_mistakes_are_named(september, options, message):
         evaluate(september, **options)
 
 
-def test_the_command_labels_every_output_as_simulated(september, tmp_path):
-    options = ["--protocol", "simulator", "--episodes", 50, "--patience", 2, "--policy", "random"]
-    done = run_command(
-        "evaluate", *options, "--json", "--csv", tmp_path / "scores.csv", "--store", september.store.url
-    )
-    scores = json.loads(done.stdout)["random"]
+@pytest.fixture(scope="module")
+def command_run(september, tmp_path_factory):
+    """The command's JSON and CSV, and what the UI then shows of the simulator."""
+    csv = tmp_path_factory.mktemp("simulated-scores") / "scores.csv"
+    options = ["--protocol", "simulator", "--episodes", 90, "--patience", 2, "--policy", "random"]
+    printed = invoke("evaluate", *options, "--json", "--csv", csv, "--store", september.store.url)
+    with open_instance(september.store) as instance:
+        event = instance.get_latest_materialization_event(dg.AssetKey("simulator"))
+    return json.loads(printed)["random"], pd.read_csv(csv), event.asset_materialization.metadata
+
+
+def test_the_command_labels_every_output_as_simulated(september, command_run):
+    scores, table, _ = command_run
     assert scores["return_low"] < scores["return"] < scores["return_high"]
     assert (scores["simulated"], scores["patience"], scores["acceptance"]) == (True, 2, 0.25)
-    assert pd.read_csv(tmp_path / "scores.csv").eval("simulated and patience == 2").all()
+    assert table.eval("simulated and patience == 2").all()
 
     store = september.store
     kept = Evaluation.open(store, "evaluation", store.current_version("evaluation", "2023-09"))
     assert kept.scores == {"random": scores}
-    assert all(words in repr(kept) for words in ("SIMULATED", "patience=2", "Simulated return", "50 visits"))
+    assert all(
+        words in " ".join(repr(kept).split())
+        for words in ("SIMULATED", "patience=2", "Simulated return", "90 visits")
+    )
     assert store.current_version("simulator", "2023-09") == scores["simulator"]
 
 
-def test_the_asset_shows_its_fidelity_report(september, simulator):
-    job = build_definitions(store=september.store.url).resolve_implicit_global_asset_job_def()
-    result = job.execute_in_process(
-        QUIET, partition_key="2023-09", asset_selection=[dg.AssetKey("simulator")]
-    )
-    metadata = result.asset_materializations_for_node("simulator")[0].metadata
+def test_the_asset_shows_its_fidelity_report(simulator, command_run):
+    _, _, metadata = command_run
     assert metadata["version"].value == simulator.model.version
     assert metadata["rating_log_loss"].value < metadata["bias_model_log_loss"].value
     assert all("image/svg" in metadata[name].value for name in ("calibration", "ratings", "visit lengths"))

@@ -1,14 +1,14 @@
-"""The holdout, and policies' scores on it."""
+"""Defines the assets of the holdout, and of policies' scores on it."""
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import dagster as dg
 import pyarrow as pa
-from pydantic import Field
 
-from movielens_assets.common.errors import PolicyError
+from movielens_assets.common.errors import PolicyError, StoreError
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.charts import Axis, Chart, show
 from movielens_assets.defs.episode_metadata import first_episodes
@@ -16,8 +16,9 @@ from movielens_assets.defs.failures import explained
 from movielens_assets.defs.metadata import column_schema, preview, result
 from movielens_assets.defs.namespace import Graph
 from movielens_assets.defs.skipping import skip_unless_asked_for
-from movielens_assets.evaluation.options import BASELINES, HOLDOUT, PROTOCOL_NAMES
-from movielens_assets.evaluation.result import SHOWN_SLICES, Evaluation, metric_title
+from movielens_assets.evaluation.options import HOLDOUT, EvaluationOptions, HoldoutOptions
+from movielens_assets.evaluation.result import SHOWN_SLICES, Evaluation
+from movielens_assets.evaluation.wording import metric_title
 from movielens_assets.ratings.raw_tables import RAW_ASSETS
 
 _HOLDOUT_SOURCES = {
@@ -31,33 +32,12 @@ _HOLDOUT_SOURCES = {
 }
 
 
-class HoldoutConfig(dg.Config):
+class HoldoutConfig(dg.Config, HoldoutOptions):
     """This run config says where the holdout ends."""
 
-    until: str | None = Field(default=None, description="The holdout's last period. By default, the log's.")
 
-
-class EvaluationConfig(dg.Config):
-    policies: list[str] = Field(
-        default=[],
-        description=f"Trained policies' names, {', '.join(BASELINES)}, or module:function. "
-        "By default popularity, markov and every trained policy.",
-    )
-    k: list[int] = Field(default=[10], description="The lengths of the lists that are scored.")
-    protocol: str = Field(default=HOLDOUT, description=" or ".join(PROTOCOL_NAMES))
-    negatives: str | None = Field(default=None, description="For leave-last-out: all, or how many to sample.")
-    trained_on: str | None = Field(default=None, description="Score an earlier snapshot's policies.")
-    baselines_only: bool = False
-    temperature: float | None = Field(
-        default=None, description="For simulator and off-policy: of the softmax."
-    )
-    epsilon: float | None = Field(default=None, description="For the same two: the share of uniform offers.")
-    visits: int | None = Field(default=None, description="For simulator, as are the next five: how many.")
-    simulator_seed: int | None = None
-    show_refusals: bool | None = None
-    acceptance: float | None = None
-    patience: int | None = None
-    max_steps: int | None = None
+class EvaluationConfig(dg.Config, EvaluationOptions):
+    """This run config chooses the policies, and how they are scored."""
 
 
 def evaluation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
@@ -94,11 +74,13 @@ def evaluation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         holdout_episodes: EpisodeDataset,
     ) -> Iterator[dg.MaterializeResult[Evaluation]]:
         """The evaluation scores policies and baselines, with 95% intervals over users."""
-        from movielens_assets.scoring import evaluate_as_configured
+        from movielens_assets.scoring import evaluate_with
 
         with explained(context):
+            if holdout_episodes.snapshot.version != episodes.version:
+                raise StoreError("holdout_episodes follows other episodes. Materialize it again.")
             try:
-                scores = evaluate_as_configured(episodes, holdout_episodes.until, **config.model_dump())
+                scores = evaluate_with(holdout_episodes, config)
             except PolicyError as reason:
                 skip_unless_asked_for(context, reason)
                 return
@@ -124,26 +106,24 @@ def _holdout_metadata(holdout: EpisodeDataset, graph: Graph) -> dict[str, Any]:
 
 
 def _evaluation_metadata(scores: Evaluation, graph: Graph) -> dict[str, Any]:
-    shown = [
-        {
-            "metric": header[0],
-            "policy": row[0],
-            "seeds": row[1],
-            **dict(zip(header[2:], row[2:], strict=True)),
-        }
-        for header, *rows in map(scores.rows, scores.metrics)
-        for row in rows
-    ]
-    table, headline = pa.Table.from_pandas(scores.table), scores.metrics[0]
+    shown = []
+    for metric in scores.metrics:
+        (title, _, *slice_titles), *rows = scores.rows(metric)
+        for policy, seeds, *cells in rows:
+            by_slice = dict(zip(slice_titles, cells, strict=True))
+            shown.append({"metric": title, "policy": policy, "seeds": seeds, **by_slice})
+    table = pa.Table.from_pandas(scores.table)
+    headline = scores.metrics[0]
     metadata = {
-        "test": " ".join([scores.description, *scores.warnings]),
+        "verdict": scores.verdict,
+        "test": " ".join([scores.description, *scores.warnings()]),
         "chart": show(*_interval_charts(scores, headline)),
         "preview": preview(shown),
         "dagster/row_count": len(table),
         "dagster/column_schema": column_schema(table.schema),
         **graph.lineage({"value": ["holdout_episodes.actions", "policies.policy"]}),
     }
-    if scores.protocol == HOLDOUT:  # the UI plots numbers over time, where protocols must not mix
+    if scores.protocol == HOLDOUT:  # The UI plots numbers over time, where protocols must not mix.
         metadata |= {f"{name}_{headline}": values[headline] for name, values in scores.scores.items()}
     return metadata
 
@@ -151,18 +131,18 @@ def _evaluation_metadata(scores: Evaluation, graph: Graph) -> dict[str, Any]:
 def _interval_charts(scores: Evaluation, metric: str) -> Iterator[Chart]:
     """Draw a chart for each shown slice, all on one scale, with a row for each policy."""
     slices = [name for name in SHOWN_SLICES if name in scores.steps]
-    policies = list(reversed(scores.estimates))  # the first row is at the bottom
-    shown = {
-        (name, row): estimate
-        for name in slices
-        for row, policy in enumerate(policies)
-        if (estimate := scores.estimates[policy].get((name, metric))) and not math.isnan(estimate.value)
-    }
-    scale = Axis.of_numbers([0, *(end for each in shown.values() for end in (each.value, *each.interval))])
+    policies = list(reversed(scores.estimates))  # The first row is at the bottom.
+    estimates = {name: [scores.estimates[policy][name, metric] for policy in policies] for name in slices}
+
+    extremes = [0.0]
+    for estimate in chain.from_iterable(estimates.values()):
+        extremes += [estimate.value, *estimate.interval]
+    scale = Axis.of_numbers(extremes)
+
     for name in slices:
         title = f"{metric_title(metric)} ({scores.protocol}), {name}: {scores.steps[name]:,} {scores.unit}"
         chart = Chart(title, scale, Axis.of_labels(policies), plot_height=32 * len(policies))
-        for (of_slice, row), estimate in shown.items():
-            if of_slice == name:
+        for row, estimate in enumerate(estimates[name]):
+            if not math.isnan(estimate.value):
                 chart.estimate(row, estimate.value, estimate.interval)
         yield chart

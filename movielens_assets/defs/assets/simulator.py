@@ -1,4 +1,4 @@
-"""The simulator, and the report on how far it can be trusted."""
+"""Defines the simulator's asset, whose page reports how far it can be trusted."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,8 +6,8 @@ from typing import Any
 
 import dagster as dg
 import numpy as np
-from pydantic import Field
 
+from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.charts import Axis, Chart, bar_chart, show
@@ -15,17 +15,17 @@ from movielens_assets.defs.failures import explained
 from movielens_assets.defs.metadata import preview, result
 from movielens_assets.defs.namespace import Graph
 from movielens_assets.defs.skipping import skip_unless_asked_for
+from movielens_assets.evaluation.options import Assumptions
 from movielens_assets.ratings.raw_tables import RAW_ASSETS
-from movielens_assets.simulator.assumptions import Assumptions
-from movielens_assets.simulator.fidelity import Fidelity
+from movielens_assets.simulator.fidelity import BIAS_MODEL, Fidelity
 from movielens_assets.simulator.model import UserModel
+from movielens_assets.simulator.options import SimulatorOptions
 
-_SHORTEST = (1, 2, 3, 5, 9, 17, 33, 65, 129)  # the visit that each bar counts
+_SHORTEST = (1, 2, 3, 5, 9, 17, 33, 65, 129)  # Each bar counts the visits from this length on.
 
 
-class SimulatorConfig(dg.Config):
-    seed: int = Field(default=0, description="Another seed gives another fit of the same snapshot.")
-    until: str | None = Field(default=None, description="The last period of the fidelity report's holdout.")
+class SimulatorConfig(dg.Config, SimulatorOptions):
+    """This run config chooses the fit, and the holdout of its fidelity report."""
 
 
 def simulator_assets(graph: Graph) -> list[dg.AssetsDefinition]:
@@ -47,10 +47,11 @@ def simulator_assets(graph: Graph) -> list[dg.AssetsDefinition]:
             except PolicyError as reason:
                 skip_unless_asked_for(context, reason)
                 return
+            assumed = Assumptions().describe_assumptions()
             metadata: dict[str, Any] = {
                 "users": len(fitted.user_ids),
                 "seed": config.seed,
-                "assumed by default": f"{Assumptions()}. No log of ratings can confirm these.",
+                "assumed by default": f"{assumed}. No log of ratings can confirm these.",
             }
             if holdout.steps:
                 metadata |= _fidelity_metadata(Fidelity.of(fitted, holdout))
@@ -71,38 +72,44 @@ def _calibration_chart(report: Fidelity) -> Chart:
     return chart
 
 
-def _fidelity_metadata(report: Fidelity) -> dict[str, Any]:
-    def shown(rows: list[list[str]]) -> Any:
-        return preview([dict(zip(rows[0], row, strict=True)) for row in rows[1:]])
-
-    def shares(values: Any, edges: Any) -> Any:
-        return np.bincount(np.searchsorted(edges, values, side="right"), minlength=len(edges) + 1) / len(
-            values
-        )
-
+def _ratings_chart(report: Fidelity) -> Chart:
+    """Compare how often each rating is given in the real and the simulated visits."""
     edges = (report.levels[1:] + report.levels[:-1]) / 2
-    ratings = {name: shares(each.ratings, edges) for name, each in report.visits.items()}
-    lengths = {name: shares(each.lengths, _SHORTEST[1:]) for name, each in report.visits.items()}
-    spans = [f"{low}" if low + 1 == high else f"{low}-{high - 1}" for low, high in pairwise(_SHORTEST)]
-    own, rival = next(iter(report.log_losses.values()))
+    shares = {name: _shares(sample.ratings, edges) for name, sample in report.visits.items()}
+    return bar_chart(
+        "Share of ratings, by value", [f"{level:g}" for level in report.levels], shares, "{:.0%}"
+    )
+
+
+def _lengths_chart(report: Fidelity) -> Chart:
+    """Compare the lengths of the real and the simulated visits."""
+    labels = [f"{low}" if low + 1 == high else f"{low}-{high - 1}" for low, high in pairwise(_SHORTEST)]
+    labels.append(f"{_SHORTEST[-1]}+")
+    shares = {
+        name: _shares(sample.lengths, np.array(_SHORTEST[1:])) for name, sample in report.visits.items()
+    }
+    return bar_chart("Share of visits, by their number of ratings", labels, shares, "{:.0%}")
+
+
+def _shares(values: Array, edges: Array) -> Array:
+    """Return the share of the values in each bin. The edges lie between the bins."""
+    return np.bincount(np.searchsorted(edges, values, side="right"), minlength=len(edges) + 1) / len(values)
+
+
+def _table(rows: list[list[str]]) -> Any:
+    header, *body = rows
+    return preview([dict(zip(header, row, strict=True)) for row in body])
+
+
+def _fidelity_metadata(report: Fidelity) -> dict[str, Any]:
+    own_loss, baseline_loss = report.log_losses["rating", BIAS_MODEL]
     return {
         "fidelity": report.description,
-        "log losses": shown(report.loss_rows),
+        "log losses": _table(report.loss_rows),
         "calibration": show(_calibration_chart(report)),
-        "visits": shown(report.visit_rows),
-        "ratings": show(
-            bar_chart(
-                "Share of ratings, by value", [f"{each:g}" for each in report.levels], ratings, "{:.0%}"
-            )
-        ),
-        "visit lengths": show(
-            bar_chart(
-                "Share of visits, by their number of ratings",
-                [*spans, f"{_SHORTEST[-1]}+"],
-                lengths,
-                "{:.0%}",
-            )
-        ),
-        "rating_log_loss": own.value,
-        "bias_model_log_loss": rival.value,
+        "visits": _table(report.visit_rows),
+        "ratings": show(_ratings_chart(report)),
+        "visit lengths": show(_lengths_chart(report)),
+        "rating_log_loss": own_loss.value,
+        "bias_model_log_loss": baseline_loss.value,
     }
