@@ -114,13 +114,14 @@ def _arrow_columns(data: bytes, start: int, layout: TextLayout, types: Mapping[s
         start = 0
         separator = _UNIT_SEPARATOR
 
+    has_quotes = layout.separator != "::" and b'"' in data  # Arrow is faster if it needn't look for them
     wanted = {key: types.get(key, pa.string()) for key in layout.columns}
     wanted |= dict.fromkeys(must_be_empty, pa.null())  # Arrow refuses any value in a column of this type
     table = csv.read_csv(
         pa.BufferReader(pa.py_buffer(data).slice(start)),
         # One block gives each column as one array, which NumPy can view.
         csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
-        csv.ParseOptions(delimiter=separator, quote_char=False if layout.separator == "::" else '"'),
+        csv.ParseOptions(delimiter=separator, quote_char='"' if has_quotes else False),
         csv.ConvertOptions(column_types=wanted, include_columns=list(wanted), null_values=[""]),
     )
     return {key: one_array(table[key]) for key in layout.columns}
@@ -138,7 +139,7 @@ def _has_respelled_integer(data: bytes) -> bool:
     if re.match(rb"0\d", data):
         return True
     codes = np.frombuffer(data, np.uint8)
-    # A regular expression would take as long as parsing does. Slices that fit the cache take a twentieth.
+    # A regular expression would take as long as parsing does. Slices that fit the cache take a tenth.
     for start in range(0, len(codes), _CACHED_BYTES):
         window = codes[start : start + _CACHED_BYTES + 2]
         is_digit = window - ord("0") < 10
