@@ -38,10 +38,10 @@ def is_parquet(file: SourceFile) -> bool:
 
 
 def is_json_lines(file: SourceFile) -> bool:
-    """Say whether a file starts with a JSON object that isn't spread over lines."""
+    """Say whether a file starts with a JSON object that isn't spread over lines, after any comments."""
     head = file.head()
     text = head.decode(json.detect_encoding(head), errors="ignore")
-    return re.match(r'\s*\{[ \t]*"', text) is not None
+    return re.match(r'\s*((# |```).*\n\s*)*\{[ \t]*"', text) is not None
 
 
 def foreign_format(head: bytes) -> str | None:

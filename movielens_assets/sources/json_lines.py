@@ -18,7 +18,7 @@ from movielens_assets.sources.columns import Header, TableKind
 from movielens_assets.sources.files import SourceFile
 from movielens_assets.sources.layout import SAMPLE_ROWS
 from movielens_assets.tabular.delimited import BadValueError, Columns, Convert, T
-from movielens_assets.tabular.lines import Line, lines
+from movielens_assets.tabular.lines import COMMENT, Line, filled_lines
 
 # An object may leave out any key, so the columns are the keys within this many bytes of the file's start.
 _OPENING_BYTES = limits.MIB
@@ -147,4 +147,4 @@ def _spelled(value: object) -> str:
 
 
 def _object_lines(chunk: Chunk) -> Iterator[Line]:
-    return (line for line in lines(chunk.data) if line.text.strip())
+    return (line for line in filled_lines(chunk.data) if not line.text.startswith(COMMENT))

@@ -13,10 +13,10 @@ from movielens_assets.common.arrays import Array, strings, to_numpy
 from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile
-from movielens_assets.sources.values import as_text
+from movielens_assets.sources.values import SPREADSHEET_ERRORS, as_text
 
 # What programs write for a missing value, as `label_key` gives it.
-MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
+MISSING = {"", "na", "n/a", "<na>", "nan", "null", "\\n", *SPREADSHEET_ERRORS}
 _SEPARATOR = "\x1f"
 
 

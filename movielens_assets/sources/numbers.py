@@ -25,6 +25,8 @@ _PROOF_OF_MARK = {
     ".": r"^[-+]?(0|\d{4,})?\.\d|^[^.]*\.(\d{0,2}|\d{4,})$|,\d{3}[,.]",
     ",": r"^[-+]?(0|\d{4,})?,\d|^[^,]*,(\d{0,2}|\d{4,})$|\.\d{3}[,.]",
 }
+# Spreadsheets and accounting programs write a refund as (300.5) or 300.5-.
+_ACCOUNTING_NEGATIVE = re.compile(r"\((\d[\d.,' ]*)\)|(\d[\d.,' ]*)-")
 _BOOLEANS = {"true": 1.0, "t": 1.0, "false": 0.0, "f": 0.0}
 
 
@@ -60,7 +62,7 @@ class RatingReader:
     def _read_text(self, column: pa.Array) -> Array:
         encoded = column if pa.types.is_dictionary(column.type) else as_text(column).dictionary_encode()
         distinct = as_text(encoded.dictionary)
-        mark = self._decimal_mark(distinct)
+        mark = self._decimal_mark(_magnitudes(distinct))
         if mark == ".":
             with suppress(pa.ArrowInvalid):
                 return to_numpy(distinct.cast(pa.float64()).take(encoded.indices))
@@ -70,7 +72,7 @@ class RatingReader:
         """Find the decimal mark by which to read ratings such as `1,200`. It is None if nothing tells."""
         if not matches(distinct, AMBIGUOUS_NUMBER).any():
             return "."
-        nearby = pa.concat_arrays([as_text(self.opening).drop_null(), distinct])
+        nearby = pa.concat_arrays([_magnitudes(self.opening), distinct])
         if mark := proven_decimal_mark(nearby):
             return mark
         if matches(nearby, r"^[^,]*\.\d{3}$").all():  # as the format %.3f writes them
@@ -82,7 +84,12 @@ class RatingReader:
 
     @cached_property
     def _all_spellings(self) -> pa.Array:
-        return pa.concat_arrays([as_text(part).drop_null().unique() for part in self.whole_column()])
+        return pa.concat_arrays([_magnitudes(part).unique() for part in self.whole_column()])
+
+
+def _magnitudes(column: pa.Array) -> pa.Array:
+    """Spell numbers without whatever marks them as negative, which says nothing about their decimal mark."""
+    return pc.ascii_trim(as_text(column).drop_null(), "()-")
 
 
 def proven_decimal_mark(texts: pa.Array) -> str | None:
@@ -149,6 +156,8 @@ def _parse_propensity(text: str) -> float:
 def _parse_rating(decimal_mark: str | None, text: str) -> float:
     if text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
+    if negative := _ACCOUNTING_NEGATIVE.fullmatch(text):
+        return -_parse_rating(decimal_mark, negative[1] or negative[2])
     if not re.match(AMBIGUOUS_NUMBER, text):
         plain = plain_number(text)
     elif decimal_mark:

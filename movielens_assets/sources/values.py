@@ -13,10 +13,11 @@ from movielens_assets.tabular.delimited import BadValueError
 from movielens_assets.tabular.spelling import as_ascii
 
 _PADDING = " \t\r\n\0\u00a0\u202f\u3000"
+SPREADSHEET_ERRORS = ("#n/a", "#value!", "#ref!", "#name?", "#num!", "#null!", "#div/0!")
 # What programs and spreadsheets write for a missing value, in lower case.
 _PLACEHOLDERS = (
     *("", "na", "n/a", "<na>", "nan", "nat", "null", "(null)", "none", "\\n", "undefined", "(not set)"),
-    *("#n/a", "#value!", "#ref!", "#name?", "#num!", "#null!", "#div/0!"),
+    *SPREADSHEET_ERRORS,
 )
 # What sites write for every visitor who isn't signed in.
 _NO_USER = ("guest", "anonymous", "unknown")

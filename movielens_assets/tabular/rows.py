@@ -97,8 +97,7 @@ def _split_oddly_quoted(data: bytes, line: Line, layout: TextLayout) -> tuple[li
         return plain, line.end
     with suppress(csv.Error):  # a line break inside quotes
         fields, spanned = _parse_across_lines(data, line.start, separator)
-        # Two stray quotes would otherwise swallow the rows between them.
-        if not any(_could_be_a_row(each.text, layout) for each in spanned[1:]):
+        if not _swallows_rows(spanned, layout):
             return fields, spanned[-1].end
     raise OpenQuoteError(
         line.start,
@@ -122,18 +121,28 @@ def _parse_across_lines(data: bytes, start: int, separator: str) -> tuple[list[s
     return parse_record(texts(), separator), spanned
 
 
+def _swallows_rows(spanned: list[Line], layout: TextLayout) -> bool:
+    """Say whether a record's lines are really several rows, which two stray quotes have joined."""
+    first, *later = spanned
+    if any(layout.header[len(first.text.split(layout.separator)) :]):
+        # The first line is too short to be a row, so the last one must hold the rest of its fields.
+        later = later[:-1]
+    return any(_could_be_a_row(line.text, layout) for line in later)
+
+
 def _could_be_a_row(text: str, layout: TextLayout) -> bool:
     """Say whether a line inside a quoted cell looks like a row of the table, and not like prose."""
     fields = text.split(layout.separator)
-    width = len(layout.header)
     if any(layout.header[len(fields) :]):
         return False
     if layout.separator not in ",;" or fields[0].strip().isdigit():
         return True
     # Prose has commas and semicolons too, but it puts a space after them. Only some tables do.
     unspaced = sum(not field.startswith(" ") for field in fields[1:])
-    time = fields[layout.columns["timestamp"]] if layout.columns.get("timestamp", width) < len(fields) else ""
-    return unspaced >= min(width, len(fields)) - 1 or re.match(r"\s*(\d{8}|\d{4}-\d\d)", time) is not None
+    if unspaced >= min(len(layout.header), len(fields)) - 1:
+        return True
+    position = layout.columns.get("timestamp", len(fields))
+    return position < len(fields) and re.match(r"\s*(\d{8}|\d{4}-\d\d)", fields[position]) is not None
 
 
 def _with_whole_title(fields: list[str], line: Line, layout: TextLayout) -> list[str]:

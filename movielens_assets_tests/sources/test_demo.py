@@ -54,6 +54,7 @@ def test_the_last_movie_predicts_the_next_better_than_popularity(log):
     assert by_sequence > 1.5 * by_popularity
 
 
+@pytest.mark.slow
 def test_another_process_reads_the_same_demo_without_slow_imports(tmp_path):
     write_demo(tmp_path / "demo")
     write(

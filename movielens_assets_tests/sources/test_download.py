@@ -17,6 +17,8 @@ from movielens_assets.sources import open_source
 from movielens_assets.sources.editions import EDITIONS
 from movielens_assets_tests.sources.samples import RATINGS, ratings_in, text, write_zip
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):

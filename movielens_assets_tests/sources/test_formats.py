@@ -44,6 +44,7 @@ SAME = {
     "events.jsonl": jsonl(objects()),
     "blank-lines.ndjson": "\n" + jsonl(objects(note="é"), "\r\n\r\n"),
     "events.json": jsonl(objects(tags=["a"], page={"x": 1}, extra={})).encode("utf-8-sig"),
+    "pasted.jsonl": f"```json\n# one day\n{jsonl(objects())}```\n",
     "utf-16.jsonl": jsonl(objects()).encode("utf-16"),
     "mixed-types.jsonl": jsonl([objects()[0] | {"userId": "1", "rating": "4"}, *objects()[1:]]),
     "other-order.jsonl": jsonl([objects()[0], *(dict(reversed(each.items())) for each in objects()[1:])]),

@@ -50,6 +50,7 @@ def one_line(path):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
 def test_bombs_and_a_gigabyte_line_are_refused_under_a_memory_cap(tmp_path):
     bomb = write_zip(tmp_path / "bomb.zip", {"ratings.csv": ROW * 4_000_000})

@@ -246,11 +246,12 @@ def test_the_files_of_a_log_have_the_same_roles(tmp_path, role, other):
 
 
 def test_placeholders_are_no_category(tmp_path):
-    found = users_of(tmp_path, "id,gender,occupation\n1,NA,NULL\n2,N/A,none\n3,F,\n")
+    found = users_of(tmp_path, "id,gender,occupation\n1,NA,NULL\n2,N/A,none\n3,F,\n4,#REF!,\n")
     assert [(user["gender"], user["occupation"]) for user in found] == [
         (None, None),
         (None, "none"),
         ("F", None),
+        (None, None),
     ]
 
 

@@ -69,6 +69,7 @@ def stars_of(folder, cells):
         (["950,5", "1.200", "12.000,25"], [950.5, 1200, 12_000.25]),
         (["950", "1 200", "12'000"], [950, 1200, 12_000]),
         (["3,5", "4,125", "1,500"], [3.5, 4.125, 1.5]),
+        (["950,5", "(1.200)", "20,5-"], [950.5, -1200, -20.5]),
         (["3.500", "4.125"], [3.5, 4.125]),
         (["3", "4.125"], [3, 4.125]),
         (["3"] * 60 + ["1.500"] + ["3"] * 60 + ["0.5"], [3] * 60 + [1.5] + [3] * 60 + [0.5]),
@@ -102,6 +103,7 @@ def test_two_stray_quotes_never_merge_rows(tmp_path, separator, title_is_last):
 def test_prose_with_line_breaks_and_commas_is_one_cell(tmp_path):
     content = text('{},{},{},{},"Good.\nLong, slow, dark, odd, sad, fine"', f"{HEADER},review")
     assert ratings_of(tmp_path, content) == RATINGS
+    assert ratings_of(tmp_path, text('"Two\nlines",{},{},{},{}', f"note,{HEADER}")) == RATINGS
 
 
 @pytest.mark.parametrize("item", ["B001", "0111222001"])
