@@ -21,7 +21,7 @@ def python_of(path):
     return text if path.suffix == ".py" else "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", text))
 
 
-PATHS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*.py"))]
+PATHS = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/*.py"))]
 
 
 @pytest.fixture(scope="module")

@@ -79,5 +79,5 @@ def test_a_bad_file_is_named(tmp_path):
 
 
 def test_every_key_is_documented():
-    text = (Path(__file__).parents[1] / "docs" / "recipe.md").read_text().split("## The two layouts")[0]
+    text = (Path(__file__).parents[1] / "docs" / "reference" / "recipe.md").read_text().split("## Rewards")[0]
     assert re.findall(r"^\| `(\w+)` \|", text, re.MULTILINE) == [key.name for key in fields(Recipe)]
