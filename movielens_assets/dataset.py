@@ -42,7 +42,7 @@ def load_episodes(
     opened = existing_store(store)
     dataset = EpisodeDataset(opened, find_episodes(opened, as_of, version))
     if opened.folder:  # on S3 this would download everything twice, so there each file is checked when read
-        opened.verify(dataset.manifest)
+        dataset.verify()
     return dataset
 
 

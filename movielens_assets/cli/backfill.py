@@ -15,9 +15,9 @@ from movielens_assets.cli.summary import (
     store_option,
 )
 from movielens_assets.cli.terminal import printable, progress_bars
-from movielens_assets.common import progress
 from movielens_assets.common.errors import MovieLensError, NothingLeftError
 from movielens_assets.common.periods import parse_period, period_range
+from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.sources import open_source
 from movielens_assets.store import BuildLog, Store
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 )
 @options.build_flags
 def command(first: str | None, last: str | None, **flags: Any) -> None:
-    """Build a range of snapshots, with one Ray.
+    """Build a range of snapshots. Where it can, it joins only the last, whose files the others share.
 
     Run it again after an interruption: finished snapshots are reused.
     """
@@ -76,29 +76,22 @@ def _periods_to_build(ratings: RawRatings, first: str | None, last: str | None) 
 
 def _build_each(launcher: "Launcher", request: BuildRequest, periods: list[str]) -> list[str]:
     """Build the snapshots in order, and return those that the minimum counts leave empty."""
-    empty = []
-    is_first = True
-    for done, period in enumerate(periods):
-        progress.report("Backfilling", done, len(periods))
-        try:
-            built = launcher.build(period, request.recipe, source_shrank=request.source_shrank)
-        except NothingLeftError as reason:
-            if period == periods[-1]:  # snapshots only grow, so all were empty
-                raise
-            click.echo(f"{period}  skipped: {reason}")
-            empty.append(period)
+    outcomes = launcher.backfill(periods, request.recipe, source_shrank=request.source_shrank)
+    built = [outcome.record for outcome, _ in outcomes if outcome.record]
+    if not built:
+        raise NothingLeftError(outcomes[-1][0].why_empty)
+    print_lines(reading_lines(built[0]))
+    for outcome, warnings in outcomes:
+        if outcome.record is None:
+            click.echo(f"{outcome.period}  skipped: {outcome.why_empty}")
             continue
-
-        episodes = built.episodes
-        if is_first:
-            print_lines(reading_lines(episodes.record))
-            is_first = False
+        episodes = EpisodeReader(request.store, outcome.record)
         click.echo(
-            f"{period}  {'reused' if episodes.record.reused else 'built '}  {episodes.version}  "
+            f"{outcome.period}  {'reused' if outcome.record.reused else 'built '}  {episodes.version}  "
             f"{len(episodes):>9,} episodes  {episodes.steps:>12,} steps"
         )
-        print_findings(built.warnings)
-    return empty
+        print_findings(warnings)
+    return [outcome.period for outcome, _ in outcomes if outcome.record is None]
 
 
 def _withdraw(store: Store, periods: list[str]) -> None:

@@ -88,6 +88,7 @@ def print_summary(episodes: EpisodeReader) -> None:
     """Print what a build read and made, and what to try next."""
     store, manifest = episodes.store, episodes.manifest
     dropped = [f"{count:,} ({cause})" for cause, count in dropped_ratings(episodes).items() if count]
+    folder = episodes.existing_folder
     verb = "Up to date:" if episodes.record.reused else "Built"
     click.echo(f"{verb} {len(episodes):,} episodes of {printable(store.info().label)} as of {episodes.as_of}")
     print_lines(
@@ -102,7 +103,7 @@ def print_summary(episodes: EpisodeReader) -> None:
             "dropped": ", ".join(dropped),
             "recipe": episodes.recipe.changes(),
             "version": episodes.version,
-            "files": short_path(episodes.folder),
+            "files": short_path(folder) if folder else "shared with a later snapshot",
         }
     )
     user = printable(shlex.quote(str(episodes.first_user)))

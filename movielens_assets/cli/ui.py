@@ -1,5 +1,6 @@
 """`movielens-assets ui` serves Dagster's webserver and daemon for one store."""
 
+import fcntl
 import os
 import signal
 import socket
@@ -7,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import psutil
 from movielens_assets.builds import BuildRequest
 from movielens_assets.cli import options
 from movielens_assets.cli.summary import short_path
+from movielens_assets.cli.supervisor import SECONDS_TO_STOP
 from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.common.errors import MovieLensError
 from movielens_assets.common.periods import PeriodUnit
@@ -41,14 +43,14 @@ def command(source: str | None, store: str | None, period: PeriodUnit | None, po
 
     SOURCE is needed only for a store that doesn't exist yet.
     """
-    if _answers(port):
-        raise MovieLensError(f"Port {port} is in use. Choose another with --port.")
     recipe_file = Settings.read().recipe
     recipe = Recipe.from_file(recipe_file) if recipe_file else None
     opened = _prepared_store(source, store, recipe, period)
     build_definitions(store=opened.url)  # a wrong setting is named here, and not only in an empty UI
     signal.signal(signal.SIGHUP, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), dagster_home(opened) as home:
+    with suppress(KeyboardInterrupt), dagster_home(opened) as home, _only_server(home, port) as lock:
+        if _answers(port):
+            raise MovieLensError(f"Port {port} is in use. Choose another with --port.")
         environment = os.environ | {
             "DAGSTER_HOME": str(home),
             "DAGSTER_DISABLE_TELEMETRY": "1",
@@ -57,7 +59,7 @@ def command(source: str | None, store: str | None, period: PeriodUnit | None, po
             "MOVIELENS_RECIPE": str(recipe_file.resolve()) if recipe_file else "",
         }
         log = (home / "ui.log").resolve()
-        with _dagster(port, environment, log) as server:
+        with _dagster(port, environment, log, lock) as server:
             while server.poll() is None and not _answers(port):
                 time.sleep(0.2)
             if server.poll() is None:
@@ -88,27 +90,53 @@ def _answers(port: int) -> bool:
 
 
 @contextmanager
-def _dagster(port: int, environment: dict[str, str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
-    """Run `dagster dev` for the length of the block, with its output in the log."""
+def _only_server(home: Path, port: int) -> Iterator[int]:
+    """Take the lock that one store's server holds, and yield its descriptor. Two daemons would race."""
+    with (home / "ui.lock").open("a+", encoding="utf-8") as lock:
+        deadline = time.monotonic() + SECONDS_TO_STOP + 5
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            lock.seek(0)
+            owner, _, its_port = lock.read().partition(" ")
+            # If the owner was killed, its server is about to stop, and is waited for.
+            if time.monotonic() > deadline or (its_port and _is_running(int(owner))):
+                raise MovieLensError(f"This store's UI is running already, at http://{_HOST}:{its_port}.")
+            time.sleep(0.2)
+        lock.truncate(0)
+        lock.write(f"{os.getpid()} {port}")
+        lock.flush()
+        yield lock.fileno()
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
+@contextmanager
+def _dagster(
+    port: int, environment: dict[str, str], log: Path, lock: int
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run `dagster dev` for the length of the block, under a supervisor that shares the lock."""
     # -P keeps the working folder's files from shadowing modules.
-    arguments = [sys.executable, "-P", "-m", "dagster", "dev", "--host", _HOST, "--port", str(port)]
-    arguments += ["--workspace", str(files("movielens_assets.defs") / "workspace.yaml")]
-    with ExitStack() as stack:
-        output = stack.enter_context(log.open("wb"))
-        server = subprocess.Popen(
-            arguments, cwd=log.parent, env=environment, stdout=output, stderr=output, stdin=subprocess.DEVNULL
+    python = [sys.executable, "-P", "-m"]
+    dagster = [*python, "dagster", "dev", "--host", _HOST, "--port", str(port)]
+    dagster += ["--workspace", str(files("movielens_assets.defs") / "workspace.yaml")]
+    with log.open("wb") as output:
+        supervisor = subprocess.Popen(
+            [*python, "movielens_assets.cli.supervisor", *dagster],
+            cwd=log.parent,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            pass_fds=[lock],
         )
-        stack.callback(_stop, server)
-        yield server
-
-
-def _stop(server: subprocess.Popen[bytes]) -> None:
-    """End Dagster in good order if it will, and then end whatever it has left."""
-    with suppress(psutil.NoSuchProcess):
-        children = psutil.Process(server.pid).children(recursive=True)
-        server.terminate()
-        with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
-            server.wait(20)
-        for process in [server, *children]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        try:
+            yield supervisor
+        finally:
+            supervisor.communicate()  # which closes its input, so that it stops Dagster, and waits

@@ -10,7 +10,7 @@ from movielens_assets.common.errors import MovieLensError
 
 
 class Settings(BaseSettings):
-    """The MOVIELENS_ variables, which docs/operating.md explains."""
+    """These are the MOVIELENS_ variables, which docs/reference/settings.md explains."""
 
     model_config = SettingsConfigDict(env_prefix="MOVIELENS_", env_ignore_empty=True)
 
@@ -22,9 +22,13 @@ class Settings(BaseSettings):
     schedule: str = "0 3 * * *"
     quiet_seconds: int = Field(default=30, ge=1)
     keep_versions: int | None = Field(default=None, ge=1)
+    keep_periods: int | None = Field(default=None, ge=1)
+    keep_policies: int | None = Field(default=None, ge=1)
+    keep_runs: int = Field(default=200, ge=1)
 
     @classmethod
     def read(cls) -> Self:
+        """Read the variables, and name a wrong one in a plain sentence."""
         try:
             return cls()
         except ValidationError as error:

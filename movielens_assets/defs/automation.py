@@ -12,6 +12,7 @@ from movielens_assets.common.periods import describe_periods, period_at, period_
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.config.settings import Settings
 from movielens_assets.defs.namespace import Graph
+from movielens_assets.defs.run_history import is_stores_own
 from movielens_assets.defs.run_owner import fail_abandoned_runs
 from movielens_assets.episodes.records import find_episodes
 from movielens_assets.episodes.staleness import outdated_snapshots
@@ -93,7 +94,7 @@ def source_changes(
     return watch
 
 
-def abandoned_runs(graph: Graph) -> dg.SensorDefinition:
+def abandoned_runs(graph: Graph, store: Store) -> dg.SensorDefinition:
     """Define the sensor that keeps a killed run from holding up the queue."""
 
     @dg.sensor(
@@ -103,14 +104,15 @@ def abandoned_runs(graph: Graph) -> dg.SensorDefinition:
     )
     def sweep(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Mark runs whose process was killed as failed, so that the queue moves on."""
-        return dg.SkipReason(f"Marked {fail_abandoned_runs(context.instance)} abandoned run(s) as failed.")
+        count = fail_abandoned_runs(context.instance, is_local=is_stores_own(context.instance, store))
+        return dg.SkipReason(f"Marked {count} abandoned run(s) as failed.")
 
     return sweep
 
 
 def _request(graph: Graph, period: str | None, run_key: str) -> dg.RunRequest:
     """Ask to build a snapshot with the store's recipe or, without a period, to read the source."""
-    store_config = {"keep_versions": Settings.read().keep_versions}
+    store_config = Settings.read().model_dump(include={"keep_versions", "keep_periods", "keep_policies"})
     return dg.RunRequest(
         run_key,
         {

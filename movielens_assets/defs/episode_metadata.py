@@ -30,7 +30,7 @@ def episode_metadata(episodes: EpisodeReader, names: Namespace) -> dict[str, Any
         "source": episodes.store.info().label,
         "recipe": episodes.recipe.changes() or "defaults",
         "version": episodes.version,
-        "path": episodes.folder,
+        **_where(episodes),
         "reused": episodes.record.reused,
         "log_kind": episodes.log_kind,
         "steps": manifest.steps,
@@ -48,7 +48,9 @@ def episode_metadata(episodes: EpisodeReader, names: Namespace) -> dict[str, Any
 
 def first_episodes(episodes: EpisodeReader) -> list[dict[str, Any]]:
     """Summarize the first few episodes, a row each."""
-    table = episodes.read_part(0, ["episode_id", "user_id", "actions", "rewards"])
+    columns = ["episode_id", "user_id", "actions", "rewards"]
+    parts = (episodes.read_part(number, columns) for number in range(episodes.part_count))
+    table = next(filter(len, parts))
     return [
         {
             "episode_id": row["episode_id"],
@@ -59,6 +61,16 @@ def first_episodes(episodes: EpisodeReader) -> list[dict[str, Any]]:
         }
         for row in table.slice(0, PREVIEW_ROWS).to_pylist()
     ]
+
+
+def _where(episodes: EpisodeReader) -> dict[str, str]:
+    if folder := episodes.existing_folder:
+        return {"path": folder}
+    # The shared files also hold later steps, so their path is never shown.
+    return {
+        "files": "This snapshot shares a later one's files. For a path to files of its own, materialize it "
+        "with `own_files` in its config, or take `.folder` of `load_episodes`."
+    }
 
 
 def _charts(episodes: EpisodeReader) -> list[Chart]:

@@ -105,7 +105,7 @@ def build_definitions(
         ],
         sensors=[
             source_changes(graph, opened, location, settings.quiet_seconds, [read_source, build_snapshot]),
-            abandoned_runs(graph),
+            abandoned_runs(graph, opened),
         ],
         resources=_resources(graph, opened, location, unit_of(first_month) if first_month else None),
     )
@@ -125,7 +125,7 @@ def definitions_from_settings() -> dg.Definitions:
 
 def _resources(graph: Graph, store: Store, location: str | None, unit: PeriodUnit | None) -> dict[str, Any]:
     # A resource that is configured at launch keeps these values as defaults, and all that hold it share it.
-    shared_store: Any = StoreResource.configure_at_launch(location=store.url)
+    shared_store: Any = StoreResource.configure_at_launch(location=store.url, key_prefix=list(graph.prefix))
     ray = RayResource.configure_at_launch()
     resources = {
         "store": shared_store,

@@ -28,7 +28,9 @@ class StepError(dg.Failure, MovieLensError):
 
 
 @contextmanager
-def explained(context: dg.AssetExecutionContext | dg.InputContext | dg.OutputContext) -> Iterator[None]:
+def explained(
+    context: dg.AssetExecutionContext | dg.OpExecutionContext | dg.InputContext | dg.OutputContext,
+) -> Iterator[None]:
     """Fail the step with a plain message if the block raises an error of ours.
 
     The message goes into the run's log before any stack trace, and into the tag `error` for the list of runs.
@@ -36,13 +38,13 @@ def explained(context: dg.AssetExecutionContext | dg.InputContext | dg.OutputCon
     try:
         yield
     except MovieLensError as error:
-        names = Namespace.of(context)
+        # Only the command runs plain ops, and its graph has no prefix.
+        names = Namespace(()) if isinstance(context, dg.OpExecutionContext) else Namespace.of(context)
         message = in_ui_words(error.problem, error.hints, names)
         context.log.error(message)
+        step = context.step_context if isinstance(context, dg.InputContext | dg.OutputContext) else context
+        run_id = step.run.run_id if isinstance(step, dg.AssetExecutionContext) else step.run_id
+        step.instance.add_run_tags(run_id, {"error": message[:_LONGEST_TAG]})
         if isinstance(context, dg.AssetExecutionContext):
-            context.instance.add_run_tags(context.run.run_id, {"error": message[:_LONGEST_TAG]})
             report_standing_results(context, names)
-        else:
-            step = context.step_context
-            step.instance.add_run_tags(step.run_id, {"error": message[:_LONGEST_TAG]})
         raise StepError(message, error) from None

@@ -27,16 +27,20 @@ _COMMAND_SETTINGS = {
 }
 
 
-@contextmanager
-def dagster_home(store: Store) -> Iterator[Path]:
-    """Yield the folder of a store's run history, after making it if need be.
+def home_of(store: Store) -> Path:
+    """Return the folder of a store's run history.
 
     It is inside a local store. Dagster's databases can't live on S3, so there it stays on this machine.
     """
     if store.folder:
-        home = store.folder / "dagster-runs"
-    else:
-        home = (DEFAULT_PARENT / f".dagster-{digest(store.url)}").resolve()
+        return store.folder / "dagster-runs"
+    return (DEFAULT_PARENT / f".dagster-{digest(store.url)}").resolve()
+
+
+@contextmanager
+def dagster_home(store: Store) -> Iterator[Path]:
+    """Yield the folder of a store's run history, after making it if need be."""
+    home = home_of(store)
     home.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         if set("%?#") & set(str(home)):  # Dagster puts the path into a URL as it is

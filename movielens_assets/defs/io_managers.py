@@ -168,6 +168,8 @@ class RayIOManager(_VersionedIOManager):
         """Join and publish the episodes, and tell the UI what they hold."""
         with explained(context):
             episodes = EpisodeDataset(self.store, publish_episodes(self.store, obj, self._run_on_ray))
+            if obj.needs_own_files:
+                episodes.file_urls(pin=True)
             context.add_output_metadata(episode_metadata(episodes, Namespace.of(context)))
         self._held["episodes", obj.period] = episodes
 
@@ -182,7 +184,7 @@ class RayIOManager(_VersionedIOManager):
         if _mentions(context.dagster_type.typing_type, EpisodeReader):
             return episodes
         self.ray.start(self.store)
-        return episodes.to_ray()
+        return episodes.to_ray(pin=False)  # the run holds the store for as long as its steps read
 
     def _open(self, asset: str, partition: str | None, version: str | None) -> EpisodeDataset:
         return EpisodeDataset(self.store, find_episodes(self.store, partition, version))

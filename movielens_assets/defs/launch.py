@@ -11,10 +11,12 @@ import dagster as dg
 from movielens_assets.common.errors import MovieLensError, StoreError
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.dataset import EpisodeDataset
+from movielens_assets.defs.backfill import OP as BACKFILL_OP
+from movielens_assets.defs.backfill import backfill_job
 from movielens_assets.defs.factory import build_definitions
 from movielens_assets.defs.failures import StepError
 from movielens_assets.defs.instance import open_instance
-from movielens_assets.defs.namespace import SNAPSHOT_ASSETS
+from movielens_assets.episodes.backfill import Outcome
 from movielens_assets.episodes.checks import CHECKS, Finding
 from movielens_assets.store import BuildLog, Store
 
@@ -39,32 +41,41 @@ class Launcher:
         self._instance = instance
         self._source = source
         self._definitions = build_definitions(store=store.url, first_month=first_period)
-        self._input_versions: dict[str, str] = {}
 
-    def read_source(self, recipe: Recipe | None = None) -> None:
-        """Read the source with this recipe, or with the store's. The store's recipe stays as it is."""
-        self._run(self._definitions.resolve_job_def("read_source"), ops=_recipe_config(recipe))
+    def read_source(self, recipe: Recipe | None = None, *, source_shrank: bool = False) -> dict[str, str]:
+        """Read the source with this recipe, or with the store's, which stays as it is.
+
+        Return the versions of the recipe and the raw assets.
+        """
+        run = self._run(
+            self._definitions.resolve_job_def("read_source"), ops=_input_config(recipe, source_shrank)
+        )
+        made = (event.materialization for event in run.get_asset_materialization_events())
+        return {each.asset_key.path[-1]: (each.tags or {})["dagster/data_version"] for each in made}
 
     def build(self, period: str, recipe: Recipe | None = None, *, source_shrank: bool = False) -> BuildResult:
-        """Build a snapshot with this recipe, or with the store's.
-
-        Later calls go on with the recipe and the raw tables of the first that succeeded, so a backfill reads
-        the source once.
-        """
+        """Build a snapshot with this recipe, or with the store's."""
         job = self._definitions.resolve_job_def("build_snapshot")
-        resources: _Configs = {"io_manager": {"versions": self._input_versions}, "ray": {"lean": True}}
-        if self._input_versions:
-            run = self._run(job, period, only=SNAPSHOT_ASSETS, resources=resources)
-        else:
-            ops = {**_recipe_config(recipe), "raw_ratings": {"source_shrank": source_shrank}}
-            run = self._run(job, period, ops=ops, resources=resources)
-
+        run = self._run(
+            job, period, ops=_input_config(recipe, source_shrank), resources={"ray": {"lean": True}}
+        )
         records = BuildLog(self._store).newest_first()
         episodes = EpisodeDataset(self._store, next(each for each in records if each.run_id == run.run_id))
-        self._input_versions = {"recipe": episodes.recipe.version, **episodes.record.raw}
         # Failed checks are run again, since the run holds their hints in the UI's words.
         failed = {check.check_name for check in run.get_asset_check_evaluations() if not check.passed}
         return BuildResult(episodes, [check(episodes) for check in CHECKS if check.__name__ in failed])
+
+    def backfill(
+        self, periods: list[str], recipe: Recipe | None, *, source_shrank: bool = False
+    ) -> list[tuple[Outcome, list[Finding]]]:
+        """Read the source, and build these snapshots in one run. Return each one's outcome and warnings."""
+        versions = self.read_source(recipe, source_shrank=source_shrank)
+        config = {"periods": periods, "recipe": versions.pop("recipe"), "raw": versions}
+        run = self._run(
+            backfill_job(self._definitions), ops={BACKFILL_OP: config}, resources={"ray": {"lean": True}}
+        )
+        outcomes: list[tuple[Outcome, list[Finding]]] = run.output_for_node(BACKFILL_OP)
+        return outcomes
 
     def materialize(
         self,
@@ -129,10 +140,12 @@ def open_launcher(
         yield Launcher(store, instance, source or {}, first_period)
 
 
-def _recipe_config(recipe: Recipe | None) -> _Configs:
-    if recipe is None:
-        return {"recipe": {"base": "store", "keep": False}}
-    return {"recipe": {"base": "defaults", "set": recipe.assignments(), "keep": False}}
+def _input_config(recipe: Recipe | None, source_shrank: bool) -> _Configs:
+    """Configure the recipe and the reading. Only a build that succeeds changes the store's recipe."""
+    chosen: dict[str, Any] = (
+        {"base": "defaults", "set": recipe.assignments()} if recipe else {"base": "store"}
+    )
+    return {"recipe": chosen | {"keep": False}, "raw_ratings": {"source_shrank": source_shrank}}
 
 
 @contextmanager

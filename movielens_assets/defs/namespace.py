@@ -8,6 +8,8 @@ import dagster as dg
 
 from movielens_assets.store import CODE_VERSIONS, Store
 
+StepContext = dg.AssetExecutionContext | dg.AssetCheckExecutionContext | dg.OpExecutionContext
+
 # These assets have a partition for each snapshot, and together they make its episodes.
 SNAPSHOT_ASSETS = (
     "ratings_as_of",
@@ -50,11 +52,11 @@ class Namespace:
         """Return the key of the resource `store`, `source`, `ray`, `io_manager` or `ray_io_manager`."""
         return self.name(f"movielens_{name}")
 
-    def resource(self, context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext, name: str) -> Any:
+    def resource(self, context: StepContext, name: str) -> Any:
         """Return a running step's resource. Its key has the prefix, so no parameter can be named after it."""
         return getattr(context.resources, self.resource_key(name))
 
-    def store(self, context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext) -> Store:
+    def store(self, context: StepContext) -> Store:
         """Return a running step's store."""
         store: Store = self.resource(context, "store")
         return store

@@ -12,13 +12,16 @@ from movielens_assets.cluster.lifetime import has_cluster
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.periods import PeriodUnit
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.defs.run_owner import claim_run
+from movielens_assets.config.settings import Settings
+from movielens_assets.defs.namespace import Namespace
+from movielens_assets.defs.run_history import keep_latest_runs, show_as_removed
+from movielens_assets.defs.run_owner import claim_run, is_scheduled
+from movielens_assets.maintenance.pruning import Pruner, Retention, first_kept_period
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.sources import source_location
 from movielens_assets.store import BuildLog, Store
 from movielens_assets.store.leases import StoreBusyError, lease
-from movielens_assets.store.prune import plan_removals, remove
 
 
 class StoreResource(dg.ConfigurableResource[Store]):
@@ -28,20 +31,41 @@ class StoreResource(dg.ConfigurableResource[Store]):
     keep_versions: int | None = Field(
         default=None, gt=0, description="After the run, remove all but this many versions of each snapshot."
     )
+    keep_periods: int | None = Field(
+        default=None,
+        gt=0,
+        description="After the run, remove the snapshots before the last this many periods.",
+    )
+    keep_policies: int | None = Field(
+        default=None, gt=0, description="After the run, remove all but this many of the latest policies."
+    )
+    key_prefix: list[str] = Field(default=[], description="The prefix of this store's assets in the project.")
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Store]:
-        """Hold the store for the length of the run, and prune it afterwards if that was asked for."""
+        """Hold the store for the length of the run. After a scheduled run, or if asked, tidy it."""
         if context.instance and context.run:
             claim_run(context.instance, context.run)
         store = Store(self.location)
         with lease(store):
             BuildLog(store).upgrade()
             yield store
-        if self.keep_versions:
+        is_asked = self.keep_versions or self.keep_periods or self.keep_policies
+        if context.instance and (is_asked or (context.run and is_scheduled(context.run))):
             # If the store is in use, the next run catches up, which beats holding up the queue.
             with suppress(StoreBusyError), lease(store, alone=True, wait=False):
-                remove(store, plan_removals(store, superseded=True, keep_versions=self.keep_versions))
+                self._tidy(store, context.instance)
+
+    def _tidy(self, store: Store, instance: dg.DagsterInstance) -> None:
+        if store.find_info() is None:  # its first build has failed
+            return
+        before = first_kept_period(store, self.keep_periods) if self.keep_periods else None
+        retention = Retention(self.keep_versions, before, keep_policies=self.keep_policies)
+        Pruner(store, retention, scheduled=True).carry_out()
+        names = Namespace(tuple(self.key_prefix))
+        if before:
+            show_as_removed(instance, names, store, before)
+        keep_latest_runs(instance, names, store, Settings.read().keep_runs)
 
 
 class SourceResource(dg.ConfigurableResource["SourceResource"]):

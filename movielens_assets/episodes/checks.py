@@ -68,6 +68,8 @@ def time_runs_forward(episodes: EpisodeReader) -> Finding:
     checked = backwards = 0
     for number in sorted({0, episodes.part_count - 1}):
         times = episodes.read_part(number, ["timestamps"])["timestamps"]
+        if len(times) == 0:  # a snapshot that shares its files may have no step in one
+            continue
         goes_back = np.diff(list_values(times)) < 0
         goes_back[np.cumsum(list_lengths(times))[:-1] - 1] = False  # from one episode to the next
         checked += len(goes_back) + 1

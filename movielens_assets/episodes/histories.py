@@ -9,13 +9,15 @@ from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from movielens_assets.common.arrays import Array, to_arrow
+from movielens_assets.common.arrays import to_arrow
 from movielens_assets.common.ids import id_column, id_keys
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.join import EpisodeBatch, JoinTables, join_bucket
 from movielens_assets.episodes.records import EpisodeFile
 from movielens_assets.episodes.schema import read_parquet
+from movielens_assets.episodes.window import lists_like
 from movielens_assets.ratings.bucket import Coded
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import Store
@@ -99,18 +101,22 @@ def _arrow_column(batch: EpisodeBatch, field: pa.Field) -> pa.Array:
         return id_column(column, batch.user_texts)
     if field.name == "movie_ids":
         movies = id_column(column.values, batch.movie_texts).take(to_arrow(column.index))
-        return _lists(movies, batch.lengths, field.type)
+        return lists_like(field.type, movies, batch.lengths)
 
     values = column.decode() if isinstance(column, Coded) else column
     if field.name == "obs":
         widths = np.full(len(values), values.shape[1])
-        states = _lists(to_arrow(values.ravel()), widths, field.type.value_type)
-        return _lists(states, batch.lengths + 1, field.type)
+        states = lists_like(field.type.value_type, to_arrow(values.ravel()), widths)
+        return lists_like(field.type, states, batch.lengths + 1)
     if pa.types.is_list(field.type):
-        return _lists(to_arrow(values), batch.lengths, field.type)
+        return lists_like(field.type, to_arrow(values), batch.lengths)
     return to_arrow(values)
 
 
-def _lists(items: pa.Array, lengths: Array, list_type: pa.DataType) -> pa.Array:
-    offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
-    return pa.ListArray.from_arrays(to_arrow(offsets), items, type=list_type)
+def store_part(store: Store, asset: str, version: str, name: str, episodes: pa.Table) -> EpisodeFile:
+    """Write a table of episodes, which must have rows, as one file of a version."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(episodes, sink, compression="zstd", write_statistics=False, store_schema=False)
+    stored = store.put_file(asset, version, name, sink.getvalue())
+    users = episodes["user_id"]
+    return EpisodeFile(**vars(stored), first_user=users[0].as_py(), last_user=users[-1].as_py())

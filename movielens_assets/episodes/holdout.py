@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from movielens_assets.common.arrays import list_lengths, list_values, matrix_of, to_numpy
 from movielens_assets.common.errors import PolicyError
@@ -21,12 +20,13 @@ from movielens_assets.common.progress import report
 from movielens_assets.common.sorting import find_sorted, group_starts
 from movielens_assets.common.threads import map_in_threads
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.episodes.histories import JoinedParts, Parts
+from movielens_assets.episodes.histories import JoinedParts, Parts, store_part
 from movielens_assets.episodes.join import JoinTables
 from movielens_assets.episodes.records import EpisodeFile
 from movielens_assets.episodes.schema import episode_schema
 from movielens_assets.episodes.staleness import later_ratings
 from movielens_assets.episodes.window import TimeWindow
+from movielens_assets.ratings.bucket import NANO
 from movielens_assets.ratings.raw_tables import RawTables
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import Manifest, Record, version_of
@@ -101,7 +101,7 @@ class HoldoutPlan:
     @property
     def window(self) -> TimeWindow:
         """Return the window that starts where the snapshot ends."""
-        return TimeWindow(period_end(self.snapshot.as_of))
+        return TimeWindow(period_end(self.snapshot.as_of) * int(NANO))
 
     @property
     def steps(self) -> int:
@@ -146,7 +146,7 @@ class HoldoutPlan:
             genres=matrix_of(movies, 3, np.uint8)[rows] * is_known[:, None],
             scaler=encoders.rating_scaler,
         )
-        return JoinedParts(self.ratings, tables, self.recipe, self.schema, self.window.start)
+        return JoinedParts(self.ratings, tables, self.recipe, self.schema, self.window.start // int(NANO))
 
     def advice(self) -> str:
         """Say what to do about a holdout that has no steps."""
@@ -194,23 +194,19 @@ class HoldoutPlan:
         whole = histories.read(number, self.schema.names)
         if len(whole) == 0:
             return [], Counter()
-        users = {"first_user": whole["user_id"][0].as_py(), "last_user": whole["user_id"][-1].as_py()}
         tables = {_STEPS_FOLDER: self.window.cut(whole), _HISTORIES_FOLDER: whole.drop_columns("obs")}
         files = []
         for folder, table in tables.items():
-            sink = pa.BufferOutputStream()
-            pq.write_table(table, sink, compression="zstd", write_statistics=False, store_schema=False)
             # Another version of the ratings may cut other buckets, whose files must not mix with these.
             name = f"{folder}-{self.ratings.raw.version}/part-{number:05}.parquet"
-            stored = self.snapshot.store.put_file(ASSET, self.version, name, sink.getvalue())
-            files.append(EpisodeFile(**vars(stored), **users))
+            files.append(store_part(self.snapshot.store, ASSET, self.version, name, table))
         return files, count_held_out(whole, self.window)
 
 
 def count_held_out(histories: pa.Table, window: TimeWindow) -> Counter[str]:
     """Count the fields of `HoldoutCounts` in one part's whole histories."""
     lengths = list_lengths(histories["timestamps"])
-    is_held_out = list_values(histories["timestamps"]) >= window.start
+    is_held_out = window.contains(histories)
     episode_ends = np.cumsum(lengths)
     first_steps = (episode_ends - lengths)[group_starts(id_keys(histories["user_id"]))]
     return Counter(

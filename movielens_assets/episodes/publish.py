@@ -7,52 +7,75 @@ from movielens_assets.common.arrays import to_numpy
 from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.common.threads import TaskRunner
 from movielens_assets.config.recipe import Recipe
+from movielens_assets.episodes.beginnings import is_beginning_of, shared_manifest
 from movielens_assets.episodes.part import write_part
+from movielens_assets.episodes.pipeline import Pipeline
 from movielens_assets.episodes.plan import EpisodePlan, rows_of
-from movielens_assets.episodes.records import ASSET
+from movielens_assets.episodes.records import EpisodesManifest
+from movielens_assets.episodes.snapshot_parts import SnapshotParts
 from movielens_assets.ratings.raw_tables import LastReading, last_reading
 from movielens_assets.ratings.reading import claim_store
 from movielens_assets.sources import open_source
 from movielens_assets.store import BuildLog, BuildRecord, Store
-from movielens_assets.store.builds import SourceCounts
+from movielens_assets.store.builds import SourceCounts, StoreState
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """These are what publishing must know of the run that made a plan.
+
+    Attributes:
+        started: When the run began, so that publishing can tell what rival runs have done meanwhile.
+        scheduled: Whether a schedule or a sensor asked for it.
+        source: The source that it was told to read, if that wasn't simply the store's.
+        source_has_moved: Whether that source is meant to replace the store's.
+        store_state: What the store goes on with, if that is not the plan's own recipe and raw tables.
+        unusable: Versions whose files must not be shared any longer.
+    """
+
+    run_id: str | None = None
+    started: str | None = None
+    scheduled: bool = False
+    source: str | None = None
+    source_has_moved: bool = False
+    store_state: StoreState | None = None
+    unusable: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class Build:
-    """A build is a plan, with what publishing it must know of the run that made it.
+    """A build is the plan of one snapshot, ready to be published.
 
     Attributes:
-        source: The source that the run was told to read, if it wasn't simply the store's.
-        source_has_moved: Whether that source is meant to replace the store's.
-        started: When the run began, so that publishing can tell what rival runs have done meanwhile.
+        shares_with: In a backfill, a later snapshot of the same tables and recipe. If this one is its
+            beginning, that one is joined in its place, and this one shares its files.
+        needs_own_files: Whether to write the snapshot's own files even if it shares another's.
     """
 
     plan: EpisodePlan
     period: str
-    source: str | None = None
-    source_has_moved: bool = False
-    run_id: str | None = None
-    started: str | None = None
+    run: RunFacts = RunFacts()
+    shares_with: Pipeline | None = None
+    needs_own_files: bool = False
 
 
 def publish_episodes(store: Store, build: Build, run_tasks: TaskRunner) -> BuildRecord:
-    """Join the episodes unless they are stored already, and then write the build's record.
+    """Store the episodes unless they are stored already, and then write the build's record.
 
     `run_tasks` runs a task for each bucket. It is not called if there is nothing to join.
     """
-    plan = build.plan
+    plan, run = build.plan, build.run
     plan.check()
-    is_stored = store.has(ASSET, plan.version)
+    is_stored = _is_usable(store, plan.version, run)
     if not is_stored:
-        shared, buckets = plan.tasks()
-        store.commit(plan.manifest(list(run_tasks("Joining episodes", write_part, shared, buckets))))
+        store.commit(_shared(store, build, run_tasks) or _joined(plan, run_tasks))
 
     snapshot = plan.ratings.snapshot
     held = store.info().source
-    if build.source is not None and build.source != held:
-        if not build.source_has_moved:
+    if run.source is not None and run.source != held:
+        if not run.source_has_moved:
             raise StoreError(f"Another build has since given {store.url} to the source {held}.")
-        claim_store(open_source(build.source), snapshot.raw)
+        claim_store(open_source(run.source), snapshot.raw)
 
     raw = raw_versions(plan)
     reading = last_reading(store)
@@ -61,30 +84,63 @@ def publish_episodes(store: Store, build: Build, run_tasks: TaskRunner) -> Build
     log = BuildLog(store)
     earlier_recipe = _readable_recipe(log)
     is_overtaken = earlier_recipe not in (None, plan.recipe) and _was_the_stores(
-        plan.recipe, log, build.started
+        plan.recipe, log, run.started
     )
+    state = run.store_state
+    if earlier_recipe and is_overtaken:
+        state = StoreState(recipe=earlier_recipe.to_dict(), raw=raw)
     record = BuildRecord(
         period=build.period,
         episodes=plan.version,
         recipe=plan.recipe.to_dict(),
-        rival_recipe=earlier_recipe.to_dict() if earlier_recipe and is_overtaken else None,
         raw=raw,
         ratings_as_of=snapshot.version,
         counts=_source_counts(plan, reading),
         reused=is_stored,
-        recipe_changes=earlier_recipe.changes_to(plan.recipe) if earlier_recipe and not is_overtaken else "",
+        recipe_changes=earlier_recipe.changes_to(plan.recipe) if earlier_recipe and not state else "",
         reading=reading.description if reading else {},
-        run_id=build.run_id,
+        run_id=run.run_id,
+        scheduled=run.scheduled,
+        store_state=state,
     )
     log.append(record)
     return record
+
+
+def _is_usable(store: Store, version: str, run: RunFacts) -> bool:
+    """Tell whether a version of episodes is stored, and every file that holds it is sound and may stay."""
+    try:
+        holder = SnapshotParts.open(store, version).holder
+        store.verify(holder)
+    except StoreError:
+        return False
+    return holder.version not in run.unusable
+
+
+def _joined(plan: EpisodePlan, run_tasks: TaskRunner) -> EpisodesManifest:
+    context, buckets = plan.tasks()
+    return plan.manifest(list(run_tasks("Joining episodes", write_part, context, buckets)))
+
+
+def _shared(store: Store, build: Build, run_tasks: TaskRunner) -> EpisodesManifest | None:
+    """Describe the build's episodes as the beginning of a later snapshot's, if they are sure to be that."""
+    later = build.shares_with
+    if later is None or build.needs_own_files:
+        return None
+    for asset in later.plan.encoder_versions:
+        later.values[asset].save(store, asset)
+    if not is_beginning_of(store, build.plan, later.plan):
+        return None
+    if not _is_usable(store, later.plan.version, build.run):
+        store.commit(_joined(later.plan, run_tasks))
+    return shared_manifest(store, build.plan, later.plan)
 
 
 def publish_recipe(store: Store, recipe: Recipe, run_started: str | None = None) -> None:
     """Make a recipe the store's own, without building anything."""
     log = BuildLog(store)
     if _readable_recipe(log) != recipe and not _was_the_stores(recipe, log, run_started):
-        raw = next((record.raw for record in log.newest_first()), {})
+        raw = next((record.store_raw for record in log.newest_first()), {})
         log.append(BuildRecord(recipe=recipe.to_dict(), raw=raw))
 
 

@@ -18,11 +18,14 @@ from movielens_assets.encoders import Encoders
 from movielens_assets.episodes import holdout
 from movielens_assets.episodes.histories import Parts, StoredParts
 from movielens_assets.episodes.holdout import HoldoutCounts, HoldoutManifest, HoldoutPlan
-from movielens_assets.episodes.records import ASSET, EpisodeFile, EpisodesManifest, find_episodes
+from movielens_assets.episodes.own_files import own_files
+from movielens_assets.episodes.records import ASSET, EpisodesManifest, find_episodes
 from movielens_assets.episodes.schema import Episode, episode_row, episode_schema, split_episodes, step_table
+from movielens_assets.episodes.snapshot_parts import SnapshotParts
 from movielens_assets.episodes.window import TimeWindow
+from movielens_assets.ratings.bucket import NANO
 from movielens_assets.ratings.raw_tables import RawTables
-from movielens_assets.store import BuildRecord, Manifest, Store
+from movielens_assets.store import BuildRecord, Store
 from movielens_assets.store.s3 import S3Files
 
 if TYPE_CHECKING:
@@ -50,6 +53,7 @@ class EpisodeReader:
         log_kind: "choices" if a step is what the user chose, or "offers" if it is what the system offered.
         allows_repeats: Whether a movie that a user has seen may be recommended again.
         has_propensities: Whether the log says with what probability each movie was offered.
+        window: The span of the histories that is shown. A snapshot's histories already end where it does.
         until: A holdout's last period, if it was given one.
     """
 
@@ -68,29 +72,27 @@ class EpisodeReader:
 
         self._histories: Parts
         # A window is cut from the histories on each read, unless the store has files of just its rows.
-        self._own_files: StoredParts | None
-        self._own_manifest: Manifest | None
+        self._own_files: Parts | None = None
+        self._stored_holdout: HoldoutManifest | None = None
         if holdout_plan is None:
             self.version = self.manifest.version
             self.steps = self.manifest.steps
             self.recipe = Recipe(**record.recipe)
             self.until = None
-            self._window = TimeWindow()
+            self.window = TimeWindow()
             self._raw = RawTables(store, record.raw)
-            self._histories = self._own_files = StoredParts(store, self.manifest.files)
-            self._own_manifest = self.manifest
+            self._histories = self._own_files = SnapshotParts.of(store, self.manifest)
         else:
             self.version = holdout_plan.version
             self.steps = holdout_plan.steps
             self.recipe = holdout_plan.recipe
             self.until = holdout_plan.until
-            self._window = holdout_plan.window
+            self.window = holdout_plan.window
             self._raw = holdout_plan.tables
             if stored := holdout_plan.find_stored():
                 self._use_stored_holdout(stored)
             else:
                 self._histories = holdout_plan.joined_histories() if self.steps else StoredParts(store, [])
-                self._own_files = self._own_manifest = None
 
     def __repr__(self) -> str:
         kind = "synthetic " if self.synthetic else ""
@@ -117,14 +119,14 @@ class EpisodeReader:
     @property
     def first_time(self) -> int:
         """Return the Unix second at which the window starts. Earlier steps are only history."""
-        return self._window.start
+        return self.window.start // int(NANO)
 
     @cached_property
     def schema(self) -> pa.Schema:
         """Return the columns of the Parquet files and of `tables`."""
         if self._holdout_plan:
             return self._holdout_plan.schema
-        has_text_users = isinstance(self.first_user, str)
+        has_text_users = isinstance(self._held_files.files[0].first_user, str)
         return episode_schema(has_text_users, self.encoders.movie_encoder.has_text_ids, self.has_propensities)
 
     @cached_property
@@ -134,10 +136,13 @@ class EpisodeReader:
             return self.snapshot.encoders
         return Encoders.open(self.store, self.manifest.uses)
 
-    @property
+    @cached_property
     def first_user(self) -> Id:
         """Return the id of the snapshot's first user, as an example for messages."""
-        return self.manifest.files[0].first_user
+        if self.manifest.files:
+            return self.manifest.files[0].first_user
+        first: Id = next(self.snapshot.tables(["user_id"]))["user_id"][0].as_py()
+        return first
 
     @property
     def movie_count(self) -> int:
@@ -213,7 +218,7 @@ class EpisodeReader:
         message = f"User {user_id} has no episode {self.span}."
         if self.is_holdout:
             raise StoreError(message)
-        if isinstance(self.first_user, str):
+        if isinstance(self.first_user, str) or not self.manifest.files:
             raise StoreError(f"{message} One that has is {self.first_user}.")
         last_user = self.manifest.files[-1].last_user
         raise StoreError(f"{message} Its user ids lie between {self.first_user} and {last_user}.")
@@ -244,8 +249,8 @@ class EpisodeReader:
         names = [name for name in columns or self.schema.names if stored_obs or name != "obs"]
         if self._own_files is not None:
             return self._own_files.read(number, names)
-        histories = self._histories.read(number, list(dict.fromkeys([*names, "timestamps"])))
-        return self._window.cut(histories).select(names)
+        histories = self._histories.read(number, self.window.columns_for(names))
+        return self.window.cut(histories).select(names)
 
     def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Yield the episodes as Arrow tables. The next are decoded while the caller works on this one."""
@@ -278,8 +283,11 @@ class EpisodeReader:
 
     @property
     def files(self) -> list[str]:
-        """List the Parquet files of just these episodes. A holdout's are written if they don't exist yet."""
-        return [self.store.file_url(file) for file in self._stored_files()]
+        """List Parquet files that hold just these episodes, after writing them if they don't exist yet.
+
+        They stay until `prune`, even if the snapshot could share a later one's files.
+        """
+        return self.file_urls(pin=True)
 
     @property
     def folder(self) -> str:
@@ -287,18 +295,44 @@ class EpisodeReader:
         files = self.files
         return files[0].rpartition("/")[0] if files else self.store.version_url(holdout.ASSET, self.version)
 
-    def to_ray(self, **read_options: Any) -> "ray.data.Dataset":
+    @property
+    def existing_folder(self) -> str | None:
+        """Return the folder of a snapshot's own files, or None if it only shares a later snapshot's."""
+        files = self.manifest.files
+        return self.store.file_url(files[0]).rpartition("/")[0] if files else None
+
+    def file_urls(self, *, pin: bool) -> list[str]:
+        """List `files`. Without `pin`, a scheduled run may take them away once no run has the store open."""
+        if self.is_holdout:
+            self.save(self.store, holdout.ASSET)
+            files = self._stored_holdout.step_files if self._stored_holdout else []
+        else:
+            self.manifest = own_files(self.store, self.version, self.schema.names, pin=pin)
+            files = list(self.manifest.files)
+        return [self.store.file_url(file) for file in files]
+
+    def verify(self) -> None:
+        """Check every stored file that these episodes are read from against its checksum."""
+        self.store.verify(self._stored_holdout or self._held_files)
+
+    @property
+    def _held_files(self) -> EpisodesManifest:
+        """Return the manifest of the files that hold the snapshot: its own, or those that it shares."""
+        return SnapshotParts.of(self.store, self.manifest).holder
+
+    def to_ray(self, *, pin: bool = True, **read_options: Any) -> "ray.data.Dataset":
         """Return a lazy Ray Dataset with a row for each episode.
 
         If no Ray is running, this starts a quiet embedded one for the rest of the program.
 
         Args:
+            pin: Whether the files that it reads stay until `prune`, as `files` do.
             **read_options: Further arguments of `ray.data.read_parquet`.
         """
         from movielens_assets.cluster import ensure_ray_data
 
-        urls = self.files
-        self.store.verify(self._own_manifest or self.manifest)  # Ray's reader knows nothing of the checksums
+        urls = self.file_urls(pin=pin)
+        self.verify()  # Ray's reader knows nothing of the checksums
         ensure_ray_data(self.store)
         import ray.data
 
@@ -309,10 +343,6 @@ class EpisodeReader:
         # Its filter on extensions would cut a path at a question mark.
         read_options.setdefault("file_extensions", None)
         return ray.data.read_parquet(urls, **read_options)
-
-    def _stored_files(self) -> list[EpisodeFile]:
-        self.save(self.store, holdout.ASSET)
-        return list(self._own_files.files) if self._own_files is not None else []
 
     # The holdout
 
@@ -345,9 +375,9 @@ class EpisodeReader:
     @cached_property
     def holdout_counts(self) -> HoldoutCounts:
         """Count a holdout's episodes, users, new users, and steps whose movie the snapshot hasn't seen."""
-        if isinstance(self._own_manifest, HoldoutManifest) and self._own_manifest.counts:
-            return self._own_manifest.counts
-        parts = (holdout.count_held_out(table, self._window) for table in self.history_tables())
+        if self._stored_holdout and self._stored_holdout.counts:
+            return self._stored_holdout.counts
+        parts = (holdout.count_held_out(table, self.window) for table in self.history_tables())
         return HoldoutCounts(**sum(parts, Counter[str]()))
 
     def save(self, store: Store, asset: str) -> None:
@@ -372,7 +402,7 @@ class EpisodeReader:
     def _use_stored_holdout(self, manifest: HoldoutManifest) -> None:
         self._histories = StoredParts(self.store, manifest.history_files)
         self._own_files = StoredParts(self.store, manifest.step_files)
-        self._own_manifest = manifest
+        self._stored_holdout = manifest
         # Parts without rows are not stored, so the others' numbers have changed.
         self._decoded, self._decoded_histories = {}, {}
         self.__dict__.pop("_part_ends", None)

@@ -1,12 +1,12 @@
 """What the store records of episodes, and how to find a published version."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.hints import BuildSnapshot
 from movielens_assets.common.ids import Id
 from movielens_assets.common.periods import describe_periods, parse_period
-from movielens_assets.store import BuildLog, BuildRecord, Manifest, Store, StoredFile
+from movielens_assets.store import BuildLog, BuildRecord, Manifest, Record, Store, StoredFile
 
 ASSET = "episodes"
 LogKind = Literal["choices", "offers"]
@@ -17,6 +17,13 @@ class EpisodeFile(StoredFile):
 
     first_user: Id
     last_user: Id
+
+
+class SharedFiles(Record):
+    """This says that some episodes are another version's, cut at `end`, in nanoseconds since 1970."""
+
+    version: str
+    end: int
 
 
 class EpisodesManifest(Manifest):
@@ -36,6 +43,22 @@ class EpisodesManifest(Manifest):
     rewards_out_of_range: int
     episode_lengths: list[tuple[int, int]]  # episodes, by the power of two at or below their length
     rewards: list[tuple[float, int]]  # steps, by reward to two decimals
+    # A version that shares a later one's files lists files of its own only if someone has asked for them.
+    shared: SharedFiles | None = None
+    is_erased: bool = False  # `forget` has left only its encoders, for a recipe that extends them
+
+    def sharing(self, shared: SharedFiles) -> Self:
+        """Describe the same episodes as a window on another version's files."""
+        return self.model_copy(update={"files": (), "shared": shared, "shares": {ASSET: (shared.version,)}})
+
+    def erased(self) -> Self:
+        """Describe what is left of this version once its rows are gone."""
+        return self.model_copy(update={"files": (), "shared": None, "shares": {}, "is_erased": True})
+
+
+def pin_key(version: str) -> str:
+    """Return the place of the empty file that tells scheduled runs to leave a version's own files alone."""
+    return f"pins/{ASSET}/{version}"
 
 
 def find_episodes(store: Store, as_of: str | None = None, version: str | None = None) -> BuildRecord:

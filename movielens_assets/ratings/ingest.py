@@ -76,7 +76,19 @@ def ingest_ratings(
         collector = StatisticsCollector(store, CleaningRules.of(schema, source.table_numbers), period_unit)
         ranges = user_ranges(log.to_read, bucket_rows)
         statistics = collector.collect(log, ranges, runner)
-        manifest = _commit(collector, version, parsed, log, ranges, statistics)
+        user_texts = FirstSeen.from_table(statistics.users).texts
+        parsed.refuse_stray_ids({"user_id": user_texts, "movie_id": statistics.movies.texts})
+        described = RawManifest(
+            version=version,
+            shares={SORTED_RUNS_ASSET: log.versions},
+            periods={},
+            pieces=log.pieces,
+            read_with=parsed.schema.ratings_keys(),
+            text_ids=parsed.schema.text_ids,
+            columns=tuple(parsed.files),
+            table_numbers=source.table_numbers,
+        )
+        manifest = commit_raw_ratings(collector, described, log, ranges, statistics)
     if not allow_strays and not schema.events:
         _refuse_strays(parsed, dict(manifest.rating_counts))
     return RawRatings(store, manifest)
@@ -128,18 +140,16 @@ def _merge_if_many(
     return SortedLog(pieces, sorted_runs, list(merged), sorted_runs[count:])
 
 
-def _commit(
+def commit_raw_ratings(
     collector: StatisticsCollector,
-    version: str,
-    parsed: RatingLog[SortedRunsManifest],
+    described: RawManifest,
     log: SortedLog,
     ranges: list[UserRange],
     statistics: LogStatistics,
 ) -> RawManifest:
-    """Store the statistics as a version of the raw ratings, unless its ids look damaged."""
-    store = collector.store
+    """Store the statistics as a version of the raw ratings. `described` says how they were read."""
+    store, version = collector.store, described.version
     users = FirstSeen.from_table(statistics.users)
-    parsed.refuse_stray_ids({"user_id": users.texts, "movie_id": statistics.movies.texts})
     tables = {"users.arrow": statistics.users, "movies.arrow": statistics.movies.to_table("movie_id")}
     files = [store.put_file(ASSET, version, name, arrow_file(table)) for name, table in tables.items()]
 
@@ -148,23 +158,16 @@ def _commit(
     starts = np.searchsorted(keys, [first for first, _ in ranges])
     first_times = np.minimum.reduceat(users.times, starts) // NANO
     has_duplicates = np.logical_or.reduceat(to_numpy(statistics.users["has_duplicates"]), starts)
-    manifest = RawManifest(
-        version=version,
-        files=tuple(files),
-        shares={SORTED_RUNS_ASSET: log.versions},
-        periods=statistics.totals.to_records(collector.period_unit),
-        pieces=log.pieces,
-        sorted_runs=tuple(SortedRun(**vars(each)) for each in log.to_read),
-        ranges=tuple(map(BucketRange, ranges, first_times.tolist(), has_duplicates.tolist())),
-        read_with=parsed.schema.ratings_keys(),
-        text_ids=parsed.schema.text_ids,
-        columns=tuple(parsed.files),
-        table_numbers=collector.rules.table_numbers,
-        overlaps=statistics.largest_overlaps(),
-        overlapping=statistics.overlap.total(),
-        rating_counts=tuple(sorted((statistics.rating_counts or {}).items())),
-    )
-    return store.commit(manifest)
+    counted = {
+        "files": tuple(files),
+        "periods": statistics.totals.to_records(collector.period_unit),
+        "sorted_runs": tuple(SortedRun(**vars(each)) for each in log.to_read),
+        "ranges": tuple(map(BucketRange, ranges, first_times.tolist(), has_duplicates.tolist())),
+        "overlaps": statistics.largest_overlaps(),
+        "overlapping": statistics.overlap.total(),
+        "rating_counts": tuple(sorted((statistics.rating_counts or {}).items())),
+    }
+    return store.commit(described.model_copy(update=counted))
 
 
 def _refuse_strays(parsed: RatingLog[SortedRunsManifest], rating_counts: dict[float, int]) -> None:

@@ -83,7 +83,7 @@ def store_recipe(store: Store) -> Recipe | None:
 def built_tables(store: Store) -> RawTables | None:
     """Return the tables of the latest build that succeeded, or None if there was none."""
     latest = BuildLog(store).latest()
-    return RawTables(store, latest.raw) if latest and latest.raw else None
+    return RawTables(store, latest.store_raw) if latest and latest.store_raw else None
 
 
 def last_read_tables(store: Store) -> RawTables:

@@ -41,6 +41,13 @@ class SourceCounts(Record):
     ratings_per_period: dict[str, int] = Field(default_factory=dict)
 
 
+class StoreState(Record):
+    """This is the recipe and the raw versions that a store goes on with."""
+
+    recipe: dict[str, Any]
+    raw: dict[str, str]
+
+
 class BuildRecord(Record):
     """A build record names everything that one successful build made and used.
 
@@ -48,19 +55,20 @@ class BuildRecord(Record):
         period: The snapshot. It is None if the run only changed the store's recipe.
         episodes: The version of its episodes. It is None if a backfill left the snapshot empty.
         recipe: The recipe's keys.
-        rival_recipe: A recipe that another build gave the store while this one ran, and that stands.
         raw: The versions of `raw_users`, `raw_movies` and `raw_ratings`.
         ratings_as_of: The version of that asset, which tells whether other ratings would outdate this.
         reused: Whether the episodes were stored already.
         recipe_changes: How the recipe differs from the store's earlier one, in words.
         reading: What reading the source found, by topic.
         run_id: The Dagster run.
+        scheduled: Whether a schedule or a sensor asked for the run.
+        store_state: What the store goes on with, if that is not this build's own recipe and raw versions. A
+            rival may have changed the recipe meanwhile, and `forget` builds snapshots from older rows.
     """
 
     period: str | None = None
     episodes: str | None = None
     recipe: dict[str, Any]
-    rival_recipe: dict[str, Any] | None = None
     raw: dict[str, str]
     ratings_as_of: str | None = None
     counts: SourceCounts = Field(default_factory=SourceCounts)
@@ -68,12 +76,19 @@ class BuildRecord(Record):
     recipe_changes: str = ""
     reading: dict[str, str] = Field(default_factory=dict)
     run_id: str | None = None
+    scheduled: bool = False
+    store_state: StoreState | None = None
     published: str = Field(default_factory=now)
 
     @property
     def store_recipe(self) -> dict[str, Any]:
         """Return the recipe that the store goes on with after this build."""
-        return self.rival_recipe or self.recipe
+        return self.store_state.recipe if self.store_state else self.recipe
+
+    @property
+    def store_raw(self) -> dict[str, str]:
+        """Return the raw versions that the store goes on with after this build."""
+        return self.store_state.raw if self.store_state else self.raw
 
 
 @dataclass(frozen=True)
@@ -196,5 +211,5 @@ class BuildLog:
         latest = self.latest()
         if latest is None or period not in self.current:
             return False
-        self.append(BuildRecord(period=period, recipe=latest.store_recipe, raw=latest.raw))
+        self.append(BuildRecord(period=period, recipe=latest.store_recipe, raw=latest.store_raw))
         return True

@@ -2,16 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from movielens_assets.common.errors import DamagedFileError
 from movielens_assets.store import builds, legacy
-from movielens_assets.store.builds import BuildLog
-from movielens_assets.store.records import Manifest, Pointer
-from movielens_assets.store.store import Store, version_key
+from movielens_assets.store.builds import BuildLog, BuildRecord
+from movielens_assets.store.records import Manifest, Pointer, Record, dump_record
+from movielens_assets.store.store import Store, current_key, version_key
 from movielens_assets.store.versions import VERSION_LENGTH
 
 DRAFT_PREFIX = ".unfinished-"  # of folders that are made aside and then renamed
@@ -24,31 +24,46 @@ _UNFINISHED_FILE = re.compile(r"(^|/)\.?[0-9a-f]{32}\.tmp$")
 
 @dataclass(frozen=True)
 class Removal:
-    """A removal is a group of files that go together, in this order."""
+    """A removal is a group of files that go together, in this order, after any that replace them are written."""
 
     description: str
     keys: tuple[str, ...]
     size: int = 0
+    writes: Mapping[str, Record | bytes] = field(default_factory=dict, compare=False)
 
 
-def plan_removals(store: Store, *, superseded: bool, keep_versions: int = 1) -> list[Removal]:
+def plan_removals(
+    store: Store,
+    *,
+    superseded: bool,
+    keep_versions: int | None = 1,
+    before: str | None = None,
+    only_assets: Collection[str] | None = None,
+    kept: Collection[_Version] = (),
+    dropped: Collection[_Version] = (),
+) -> list[Removal]:
     """List what can be removed, in an order that is safe to interrupt.
 
     Args:
         store: The store to look through.
         superseded: Whether to remove whole versions that nothing current and no policy uses. If not, only
             files that no manifest lists are removed.
-        keep_versions: With `superseded`, how many of each snapshot's latest versions to keep.
+        keep_versions: With `superseded`, how many of each snapshot's latest versions to keep. None keeps all.
+        before: With `superseded`, the snapshots before this period go too, with all their assets but policies.
+        only_assets: With `superseded`, the only assets whose versions may go.
+        kept: Versions that stay though nothing here uses them.
+        dropped: Versions that go even if something uses them.
     """
-    inventory = _Inventory(store)
-    needed = inventory.needed_versions(keep_versions if superseded else None)
+    inventory = _Inventory(store, before or "", set(dropped))
+    needed = inventory.needed_versions(keep_versions if superseded else None, kept, only_assets)
     removals = [
         *_damaged_pointers(store, inventory.pointed_assets, superseded),
         *_old_pointers(inventory.log),
     ]
     if superseded:
         # Records go before their files, so that an interrupted prune leaves nothing listed but gone.
-        removals += _superseded_records(inventory.log, needed)
+        removals += inventory.old_snapshots()
+        removals += _superseded_records(inventory.log, needed, before or "")
     removals += inventory.unneeded_files(needed, superseded)
     removals += _unfinished_files(store)
     return removals
@@ -56,8 +71,15 @@ def plan_removals(store: Store, *, superseded: bool, keep_versions: int = 1) -> 
 
 def remove(store: Store, removals: list[Removal]) -> None:
     """Carry out planned removals."""
-    BuildLog(store).upgrade()
+    log = BuildLog(store)
+    log.upgrade()
+    # The latest record also holds the store's recipe, which must outlive that record's snapshot.
+    if log.entries and any(log.entries[-1].key in removal.keys for removal in removals):
+        latest = log.read(log.entries[-1])
+        log.append(BuildRecord(recipe=latest.store_recipe, raw=latest.store_raw))
     for removal in removals:
+        for key, content in removal.writes.items():
+            store.files.write(key, content if isinstance(content, bytes) else dump_record(content))
         for key in removal.keys:
             store.files.delete(key)
 
@@ -65,8 +87,10 @@ def remove(store: Store, removals: list[Removal]) -> None:
 class _Inventory:
     """An inventory lists every version that has files in a store, and knows which ones are needed."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, before: str, dropped: set[_Version]) -> None:
         self.store = store
+        self.before = before
+        self.dropped = dropped
         self.log = BuildLog(store)
         self.sizes = store.files.sizes("assets")
 
@@ -85,14 +109,24 @@ class _Inventory:
             {key.split("/")[1] for key in pointers if not key.startswith(legacy.REPLACED_FOLDERS)}
         )
 
-    def needed_versions(self, keep_versions: int | None) -> set[_Version]:
+    def needed_versions(
+        self, keep_versions: int | None, kept: Collection[_Version], only_assets: Collection[str] | None
+    ) -> set[_Version]:
         """Find what the store serves, every policy, and all that those use in turn."""
-        pending = [*self._built(keep_versions), *self._pointed_to(), *self._all_of("policies")]
+        built = list(self._built(keep_versions))
+        # A policy keeps its own record of what it learned from, so it doesn't hold a removed snapshot back.
+        old = {
+            ("episodes", str(each.episodes)) for each in self.log.versions() if str(each.period) < self.before
+        }
+        dropped = self.dropped | (old - set(built))
+        pending = [*built, *kept, *self._pointed_to(), *self._all_of("policies")]
+        if only_assets is not None:
+            pending += [version for version in self.manifests if version[0] not in only_assets]
         tables_of = self._tables_of_episodes()
         needed: set[_Version] = set()
         while pending:
             version = pending.pop()
-            if version in needed:
+            if version in needed or version in dropped:
                 continue
             needed.add(version)
             pending += tables_of[version]
@@ -108,6 +142,8 @@ class _Inventory:
     def _built(self, keep_versions: int | None) -> Iterator[_Version]:
         """Yield each snapshot's latest versions, and what the store's next build will start from."""
         for period, entries in groupby(self.log.versions(), lambda entry: entry.period):
+            if str(period) < self.before:
+                continue
             kept = list(entries)
             if keep_versions is not None:
                 # A withdrawn snapshot's empty state counts as its latest version.
@@ -120,13 +156,15 @@ class _Inventory:
             yield from self._all_of("raw_users", "raw_movies", "raw_ratings", "episodes")
             return
         if latest:
-            yield from latest.raw.items()
+            yield from latest.store_raw.items()
             if extended := latest.store_recipe.get("extend_encoders"):
                 yield "episodes", extended
 
     def _pointed_to(self) -> Iterator[_Version]:
         for asset in self.pointed_assets:
             for partition in self.store.partitions(asset):
+                if self._is_old(asset, partition):
+                    continue
                 try:
                     pointer = self.store.require(asset, partition, Pointer)
                 except DamagedFileError:  # any version may have been the current one
@@ -134,6 +172,22 @@ class _Inventory:
                 else:
                     yield asset, pointer.version
                     yield from pointer.uses.items()
+
+    def _is_old(self, asset: str, partition: str) -> bool:
+        return asset != "policies" and partition != "all" and partition < self.before
+
+    def old_snapshots(self) -> Iterator[Removal]:
+        """Yield the records and pointers of each snapshot that is before the first to keep."""
+        keys: dict[str, list[str]] = defaultdict(list)
+        for asset in self.pointed_assets:
+            for partition in self.store.partitions(asset):
+                if self._is_old(asset, partition):
+                    keys[partition].append(current_key(asset, partition))
+        for entry in self.log.entries:
+            if entry.period and entry.period < self.before:
+                keys[entry.period].append(entry.key)
+        for period in sorted(keys):
+            yield Removal(f"snapshot {period}", tuple(keys[period]))
 
     def _tables_of_episodes(self) -> dict[_Version, list[_Version]]:
         """Map versions of episodes to the users and movies tables that their readers show."""
@@ -170,10 +224,11 @@ class _Inventory:
                 yield Removal(f"{kind} {version[0]} {version[1]}", doomed, size)
 
 
-def _superseded_records(log: BuildLog, needed: set[_Version]) -> Iterator[Removal]:
+def _superseded_records(log: BuildLog, needed: set[_Version], before: str) -> Iterator[Removal]:
     """Yield the records of versions that go, and those that a later record repeats."""
     latest_of_periods = {entry.period: entry for entry in log.entries if entry.period}
-    standing = {*log.entries[-1:], *latest_of_periods.values()}
+    of_old_snapshots = [entry for entry in log.entries if entry.period and entry.period < before]
+    standing = {*log.entries[-1:], *latest_of_periods.values(), *of_old_snapshots}  # or removed elsewhere
     listed = set(log.versions())
 
     repeated = [entry.key for entry in log.entries if entry not in standing and entry not in listed]
@@ -205,7 +260,7 @@ def _old_pointers(log: BuildLog) -> Iterator[Removal]:
 
 def _unfinished_files(store: Store) -> Iterator[Removal]:
     sizes: dict[str, int] = {}
-    for folder in ("current", "history", "probes", builds.FOLDER):
+    for folder in ("current", "history", "probes", "pins", builds.FOLDER):
         sizes |= store.files.sizes(folder)
     drafts = []
     if store.folder:

@@ -27,6 +27,7 @@ CODE_VERSIONS = {
     "encoded_movies": "1",
     "scaled_ratings": "1",
     "episodes": "1",
+    "episode_counts": "1",
     "movie_vectors": "1",
     "obs_preprocessor": "2",
     "holdout_episodes": "2",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import dagster as dg
+from pydantic import Field
 
 from movielens_assets.common.errors import NothingLeftError
 from movielens_assets.config.recipe import Recipe
@@ -11,16 +12,26 @@ from movielens_assets.defs.metadata import result, table_metadata
 from movielens_assets.defs.namespace import SNAPSHOT_ASSETS, Graph
 from movielens_assets.defs.previews import first_scaled_ratings
 from movielens_assets.defs.resources import SourceResource
-from movielens_assets.defs.run_owner import run_start_time
+from movielens_assets.defs.run_owner import is_scheduled, run_start_time
 from movielens_assets.defs.skipping import is_backfill, skip
 from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
+from movielens_assets.episodes.backfill import latest_pipeline
 from movielens_assets.episodes.inputs import ScaledRatings, encode_movies, encode_users, scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan
-from movielens_assets.episodes.publish import Build
+from movielens_assets.episodes.publish import Build, RunFacts, raw_versions
 from movielens_assets.episodes.staleness import require_fresh_inputs
-from movielens_assets.ratings.raw_tables import RAW_ASSETS
+from movielens_assets.ratings.raw_tables import RAW_ASSETS, RawTables
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import TableArtifact
+
+
+class EpisodesConfig(dg.Config):
+    """This run config says how the episodes are stored."""
+
+    own_files: bool = Field(
+        default=False,
+        description="Write files of just this snapshot's rows, even if it could share a later one's.",
+    )
 
 
 def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
@@ -89,6 +100,7 @@ def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
     )
     def episodes(
         context: dg.AssetExecutionContext,
+        config: EpisodesConfig,
         encoded_users: TableArtifact,
         encoded_movies: TableArtifact,
         scaled_ratings: ScaledRatings,
@@ -101,14 +113,19 @@ def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         with explained(context):
             if _may_mix_runs(graph.selected(context)):
                 require_fresh_inputs(plan, context.partition_key)
-            build = Build(
-                plan,
-                context.partition_key,
-                source=source.given_location,
-                source_has_moved=source.moved,
+            run = RunFacts(
                 run_id=context.run.run_id,
                 started=run_start_time(context),
+                scheduled=is_scheduled(context.run),
+                source=source.given_location,
+                source_has_moved=source.moved,
             )
+            # A backfill's first run joins the whole log, and each run then takes its own beginning of that.
+            later = None
+            if is_backfill(context):
+                tables = RawTables(graph.store(context), raw_versions(plan))
+                later = latest_pipeline(tables, tables.ratings.last_period, recipe)
+            build = Build(plan, context.partition_key, run, later, config.own_files)
         return dg.MaterializeResult(value=build, data_version=dg.DataVersion(plan.version))
 
     return [encoded_users, encoded_movies, scaled_ratings, episodes]

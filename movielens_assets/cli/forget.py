@@ -1,0 +1,73 @@
+"""`movielens-assets forget` erases users from a store."""
+
+import click
+from rich.filesize import decimal
+
+from movielens_assets.cli import options
+from movielens_assets.cli.summary import print_lines, short_path
+from movielens_assets.cli.terminal import printable, progress_bars
+from movielens_assets.common.periods import describe_periods
+from movielens_assets.common.text import some
+from movielens_assets.defs.instance import open_instance
+from movielens_assets.defs.run_history import forget_users
+from movielens_assets.maintenance.forgetting import Erasure
+from movielens_assets.store.choice import existing_store
+from movielens_assets.store.leases import lease
+
+
+@click.command("forget")
+@click.argument("user_ids", metavar="USER_ID...", nargs=-1, required=True)
+@options.store
+@click.option("--yes", is_flag=True, help="Don't ask first.")
+def command(user_ids: tuple[str, ...], store: str | None, yes: bool) -> None:
+    """Remove every trace of these users from a store.
+
+    Remove them from the source first. If this is interrupted, run it again.
+    """
+    opened = existing_store(store)
+    with progress_bars(), lease(opened):
+        source_was_read = Erasure(opened, user_ids).check_source()
+        found = Erasure(opened, user_ids).found_users()
+    if absent := [user for user in user_ids if user not in found]:
+        click.echo(printable(f"{short_path(opened.url)} holds nothing of the user(s) {some(absent)}."))
+    if not found:
+        return
+    if not yes:
+        click.echo(
+            printable(f"This builds every snapshot of {short_path(opened.url)} again without {some(found)}.")
+        )
+        click.echo(
+            "It then removes the old versions that have them, the runs that mention them, and all holdouts,\n"
+            "exports, evaluations, lists and simulators. Policies stay."
+        )
+        click.confirm("Go on?", abort=True)
+
+    erasure = Erasure(opened, found)
+    with progress_bars(), lease(opened, alone=True):
+        trained = erasure.trained_policies()
+        outcomes = erasure.rebuild()
+        with open_instance(opened) as instance:
+            forget_users(instance, opened, found)
+        freed = erasure.remove_files()
+
+    source = opened.info().source
+    unreachable = [
+        "exports and lists written outside the store",
+        "backups",
+        "your own Dagster instance's runs",
+    ]
+    if not opened.folder:
+        unreachable.append("old versions of objects, if the bucket keeps them")
+    if not source_was_read:
+        unreachable.insert(0, f"the source {source}, which can't be read")
+    click.echo(printable(f"Forgot {len(found):,} user(s), and removed {decimal(freed)}."))
+    print_lines(
+        {
+            "rebuilt": describe_periods([each.period for each in outcomes if each.record]),
+            "left_empty": describe_periods([each.period for each in outcomes if not each.record]),
+            "trained_on": f"{some(trained)}. They still serve: train them again to unlearn."
+            if trained
+            else "",
+            "not_reached": "; ".join(unreachable),
+        }
+    )

@@ -1,0 +1,211 @@
+"""Replaces an earlier version's own files with a window on a later version's.
+
+A version's files are given up only after every value in them has been compared with what the window shows.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from movielens_assets.common import progress
+from movielens_assets.common.arrays import list_lengths, list_values
+from movielens_assets.common.errors import StoreError
+from movielens_assets.common.threads import map_in_threads
+from movielens_assets.episodes.beginnings import SMALLEST_SHARE
+from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.episodes.records import ASSET, EpisodesManifest, SharedFiles, pin_key
+from movielens_assets.episodes.snapshot_parts import SnapshotParts, window_up_to
+from movielens_assets.episodes.window import step_times
+from movielens_assets.store import BuildLog, Store, digest
+from movielens_assets.store.prune import Removal
+from movielens_assets.store.store import version_key
+
+# A scheduled run leaves this many of the newest versions alone, since trainers may have just been given them.
+_NEWEST_KEPT = 2
+# A window on a window costs a read of each manifest on the way, so long chains are shortened.
+_LONGEST_CHAIN = 8
+_LABEL = "Comparing snapshots"
+
+
+class Compactor:
+    """A compactor plans which versions can share files. It remembers its comparisons for the next plan.
+
+    Args:
+        store: The store.
+        scheduled: Whether this is a scheduled run's tidying. That touches only versions that scheduled runs
+            built, and leaves the newest two, and any whose files someone has asked for.
+    """
+
+    def __init__(self, store: Store, *, scheduled: bool = False) -> None:
+        self._store = store
+        self._scheduled = scheduled
+        self._shared_ends: dict[tuple[str, str], int | None] = {}
+
+    def plan(self, leaving: frozenset[str] = frozenset()) -> list[Removal]:
+        """List the versions that can give up their files. Those that are `leaving` the store are ignored."""
+        log = BuildLog(self._store)
+        spared = self._spared(log)
+        removals = []
+        for versions in _by_recipe(log, leaving):
+            removals += self._plan_group(versions, spared)
+        return removals
+
+    def _spared(self, log: BuildLog) -> set[str]:
+        if not self._scheduled:
+            return set()
+        records = [record for record in log.newest_first() if record.episodes]
+        newest = list(dict.fromkeys(str(record.episodes) for record in records))[:_NEWEST_KEPT]
+        by_hand = {str(record.episodes) for record in records if not record.scheduled}
+        pinned = {key.rpartition("/")[2] for key in self._store.files.sizes(pin_key("").rstrip("/"))}
+        return {*newest, *by_hand, *pinned}
+
+    def _plan_group(self, versions: list[EpisodeReader], spared: set[str]) -> Iterator[Removal]:
+        """Plan for the versions of one recipe, which come latest first.
+
+        Each is compared with the latest, and then with the last one that had to keep its files. That one
+        takes over where, say, a new genre has made all later observations wider.
+        """
+        holders: list[EpisodeReader] = []
+        # Once a window has moved to other files, every earlier window on the same files can follow it.
+        moved_to: dict[str, EpisodeReader] = {}
+        for done, episodes in enumerate(versions):
+            progress.report(_LABEL, done, len(versions))
+            manifest, parts = episodes.manifest, SnapshotParts.of(self._store, episodes.manifest)
+            if manifest.files and manifest.shared:  # they were written on request
+                if episodes.version not in spared:
+                    yield self._sharing(episodes, manifest.shared)
+            elif manifest.files:
+                shared = None if episodes.version in spared else self._find_shared(episodes, holders)
+                if shared:
+                    yield self._sharing(episodes, shared)
+                    continue
+                if self._scheduled and holders and episodes.version not in spared:
+                    # What differs from today's episodes will differ from tomorrow's, so it isn't tried again.
+                    yield Removal(
+                        f"pin of episodes {episodes.version}", (), writes={pin_key(episodes.version): b""}
+                    )
+                holders = [*holders[:1], episodes]
+            elif manifest.shared and (shared := self._better_holder(episodes, parts, holders, moved_to)):
+                yield self._sharing(episodes, shared)
+        progress.report(_LABEL, len(versions), len(versions))
+
+    def _better_holder(
+        self,
+        episodes: EpisodeReader,
+        parts: SnapshotParts,
+        holders: list[EpisodeReader],
+        moved_to: dict[str, EpisodeReader],
+    ) -> SharedFiles | None:
+        """Find other files for a version that shares some already, if its own holder is far or obsolete."""
+        end = int(parts.window.end or 0)
+        holder = parts.holder.version
+        if holder in moved_to:
+            return SharedFiles(version=moved_to[holder].version, end=end)
+        # A correction of late rows supersedes a holder, though earlier snapshots are still its successor's.
+        if not self._scheduled and holder not in self._current_versions():
+            shared = self._find_shared(episodes, [each for each in holders if each.version != holder], end)
+            if shared:
+                moved_to[holder] = next(each for each in holders if each.version == shared.version)
+                return shared
+        if _chain_length(self._store, episodes.manifest) > _LONGEST_CHAIN:
+            return SharedFiles(version=holder, end=end)
+        return None
+
+    def _current_versions(self) -> set[str | None]:
+        return {entry.episodes for entry in BuildLog(self._store).current.values()}
+
+    def _find_shared(
+        self, episodes: EpisodeReader, holders: list[EpisodeReader], end: int | None = None
+    ) -> SharedFiles | None:
+        for holder in holders:
+            pair = episodes.version, holder.version
+            if pair not in self._shared_ends:
+                self._shared_ends[pair] = None
+                with suppress(StoreError):  # a damaged version is neither shared nor given up
+                    self._shared_ends[pair] = _end_if_beginning(episodes, holder, end)
+            if (found := self._shared_ends[pair]) is not None:
+                return SharedFiles(version=holder.version, end=found)
+        return None
+
+    def _sharing(self, episodes: EpisodeReader, shared: SharedFiles) -> Removal:
+        files = episodes.manifest.files
+        return Removal(
+            f"own files of episodes {episodes.version} of {episodes.as_of}, which {shared.version} holds too",
+            (*(file.key for file in files), pin_key(episodes.version)),
+            sum(file.size for file in files),
+            writes={version_key(ASSET, episodes.version): episodes.manifest.sharing(shared)},
+        )
+
+
+def _by_recipe(log: BuildLog, leaving: frozenset[str]) -> Iterator[list[EpisodeReader]]:
+    """Group the sound versions by recipe. Within a group, those with the most steps come first."""
+    groups: dict[str, list[EpisodeReader]] = defaultdict(list)
+    for version, entry in {entry.episodes: entry for entry in log.versions()}.items():
+        if version not in leaving:
+            with suppress(StoreError):
+                episodes = EpisodeReader(log.store, log.read(entry))
+                groups[digest(episodes.record.recipe)].append(episodes)
+    current = {entry.episodes for entry in log.current.values()}
+    for group in groups.values():
+        yield sorted(group, key=lambda each: (each.as_of, each.version in current, each.steps), reverse=True)
+
+
+def _chain_length(store: Store, manifest: EpisodesManifest) -> int:
+    length = 0
+    while not manifest.files and manifest.shared and length <= _LONGEST_CHAIN:
+        manifest = store.manifest(ASSET, manifest.shared.version, EpisodesManifest)
+        length += 1
+    return length
+
+
+def _end_if_beginning(earlier: EpisodeReader, later: EpisodeReader, end: int | None) -> int | None:
+    """Return a time at which cutting `later` gives exactly `earlier`, or None if there is none.
+
+    The time is `end` if that is given, and otherwise the moment after the last step of `earlier`.
+    """
+    if not SMALLEST_SHARE * later.steps <= earlier.steps <= later.steps:
+        return None
+    if (earlier.schema, earlier.observation_names) != (later.schema, later.observation_names):
+        return None
+    if end is None:
+        end = 1 + max(int(step_times(table).max()) for table in earlier.tables(["timestamps", "nanoseconds"]))
+
+    own = SnapshotParts.of(earlier.store, earlier.manifest)
+    window = replace(
+        SnapshotParts.of(later.store, later.manifest), window=window_up_to(end, earlier.manifest)
+    )
+    columns = earlier.schema.names
+
+    def matching_steps(number: int) -> int | None:
+        shown = window.read(number, columns)
+        if len(shown) and not _are_equal(shown, own.read_users(*window.user_range(number), columns)):
+            return None
+        return int(list_lengths(shown["actions"]).sum())
+
+    steps = 0
+    for count in map_in_threads(matching_steps, range(len(window))):
+        if count is None:
+            return None
+        steps += count
+    # Equal counts show that `earlier` has no user that lies between the window's parts.
+    return end if steps == earlier.steps else None
+
+
+def _are_equal(one: pa.Table, other: pa.Table) -> bool:
+    """Compare two tables of episodes. Unknown numbers are NaN, which Arrow takes to differ from itself."""
+    if len(one) != len(other):
+        return False
+    for name in one.column_names:
+        if one[name].equals(other[name]):
+            continue
+        if not pa.types.is_list(one[name].type) or "float" not in str(one[name].type):
+            return False
+        if not np.array_equal(list_lengths(one[name]), list_lengths(other[name])):
+            return False
+        if not np.array_equal(list_values(one[name]), list_values(other[name]), equal_nan=True):
+            return False
+    return True
