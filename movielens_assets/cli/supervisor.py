@@ -1,7 +1,7 @@
 """Runs a server for as long as the process that started this one lives, however that process ends.
 
-`python -m movielens_assets.cli.supervisor COMMAND...` starts the command, and waits for its own standard input
-to close. The kernel closes that pipe even if the parent is killed with `kill -9`.
+`python -m movielens_assets.cli.supervisor COMMAND...` starts the command, and waits for its own standard
+input to close. The kernel closes that pipe even if the parent is killed with `kill -9`.
 """
 
 import os

@@ -42,8 +42,12 @@ def show_as_removed(instance: dg.DagsterInstance, names: Namespace, store: Store
         for period in removed:
             (latest,) = instance.fetch_materializations(dg.AssetRecordsFilter(key, [period]), 1).records
             if latest.asset_materialization and "removed" not in latest.asset_materialization.metadata:
-                empty = {"dagster/row_count": 0, "removed": "The store no longer keeps this snapshot."}
-                instance.report_runless_asset_event(dg.AssetMaterialization(key, None, empty, period))
+                event = dg.AssetMaterialization(
+                    key,
+                    partition=period,
+                    metadata={"dagster/row_count": 0, "removed": "The store no longer keeps this snapshot."},
+                )
+                instance.report_runless_asset_event(event)
     _delete_runs(instance, names, store, runs)
 
 
@@ -56,7 +60,7 @@ def keep_latest_runs(instance: dg.DagsterInstance, names: Namespace, store: Stor
 
 
 def forget_users(instance: dg.DagsterInstance, store: Store, user_ids: Sequence[str]) -> None:
-    """Delete every run of a store's own instance that mentions one of these users, and leave no copy of it."""
+    """Delete every run of a store's own instance that mentions any of these users, and leave no copy."""
     names = Namespace(())
     spellings = [dg.serialize_value(user)[1:-1] for user in user_ids]
     mention = re.compile("|".join(rf"(?<![0-9A-Za-z]){re.escape(each)}(?![0-9A-Za-z])" for each in spellings))

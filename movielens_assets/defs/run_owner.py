@@ -63,7 +63,7 @@ def fail_abandoned_runs(instance: dg.DagsterInstance, *, is_local: bool = False)
 
 
 def _claim(run: dg.DagsterRun) -> str:
-    """Name this host and this space of process ids, for this run. A retry inherits tags, but has its own id."""
+    """Name this run, this host and its space of process ids. A retry inherits tags, but has its own id."""
     space = [str(psutil.boot_time() // _CLOCK_SLACK_SECONDS)]
     with suppress(OSError):  # only Linux has these, and only Linux has containers
         space = [

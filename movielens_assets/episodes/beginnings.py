@@ -40,7 +40,7 @@ class Beginning(Record):
 
 
 class BeginningsManifest(Manifest):
-    """This manifest keeps the counts of a version's beginnings, by their ends, for a backfill's other runs."""
+    """This manifest keeps the counts of a version's beginnings, by end, for a backfill's other runs."""
 
     asset: str = COUNTS_ASSET
     beginnings: dict[int, Beginning]

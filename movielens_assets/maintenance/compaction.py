@@ -49,7 +49,7 @@ class Compactor:
         """List the versions that can give up their files. Those that are `leaving` the store are ignored."""
         log = BuildLog(self._store)
         spared = self._spared(log)
-        removals = []
+        removals: list[Removal] = []
         for versions in _by_recipe(log, leaving):
             removals += self._plan_group(versions, spared)
         return removals

@@ -176,7 +176,7 @@ class Erasure:
 
         # The steps on the way to the episodes are stored anew, and only for the snapshots that exist.
         self._remove_pointers()
-        outcomes = []
+        outcomes: list[Outcome] = []
         for tables, recipe, periods in groups:
             outcomes += build_each(self._without(tables), periods, recipe, run, in_threads)
         for outcome in outcomes:
@@ -188,7 +188,7 @@ class Erasure:
         return sorted(outcomes, key=lambda outcome: outcome.period)
 
     def _snapshots_by_inputs(self, built: RawTables) -> list[tuple[RawTables, Recipe, list[str]]]:
-        """Group the snapshots by the tables and the recipe that they are built from, so each group joins once."""
+        """Group the snapshots by their tables and their recipe, so that each group is joined once."""
         log, rows, outdated = BuildLog(self.store), StoredRows(self.store), outdated_snapshots(built)
         groups: dict[tuple[tuple[tuple[str, str], ...], str], list[str]] = defaultdict(list)
         for period, entry in log.current.items():

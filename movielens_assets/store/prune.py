@@ -24,7 +24,7 @@ _UNFINISHED_FILE = re.compile(r"(^|/)\.?[0-9a-f]{32}\.tmp$")
 
 @dataclass(frozen=True)
 class Removal:
-    """A removal is a group of files that go together, in this order, after any that replace them are written."""
+    """A removal is a group of files that go together, in order, once their replacements are written."""
 
     description: str
     keys: tuple[str, ...]
@@ -49,7 +49,7 @@ def plan_removals(
         superseded: Whether to remove whole versions that nothing current and no policy uses. If not, only
             files that no manifest lists are removed.
         keep_versions: With `superseded`, how many of each snapshot's latest versions to keep. None keeps all.
-        before: With `superseded`, the snapshots before this period go too, with all their assets but policies.
+        before: With `superseded`, earlier snapshots go too, with all their assets except policies.
         only_assets: With `superseded`, the only assets whose versions may go.
         kept: Versions that stay though nothing here uses them.
         dropped: Versions that go even if something uses them.
