@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from movielens_assets.errors import RecipeError
-from movielens_assets.recipe import Recipe
+from movielens_assets.common.errors import RecipeError
+from movielens_assets.config.recipe import Recipe
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,7 @@ from movielens_assets.recipe import Recipe
         ("rating_range=fitted", None),
         ("events={view=0, 'a.b'=0.5}", {"view": 0, "a.b": 0.5}),
         ("columns={user='None', time='12'}", {"user": "none", "time": "12"}),
+        ("columns={user=2, movie=1}", {"movie": "1", "user": "2"}),
         ("user_columns=country,plan", ["country", "plan"]),
         ('movie_columns=["brand"]', ["brand"]),
         ("encoding=1251", "cp1251"),
@@ -41,7 +42,7 @@ def test_assignments(assignment, value):
         ("history_length=0", "history_length must be"),
         ("history_length=2.5", "history_length must be"),
         ("history_length=true", "history_length must be"),
-        ("columns.item=sku", "columns must be a column's name for user, movie"),
+        ("columns.item=sku", "columns must be a column's name or position for user, movie"),
         ("columns.time=none", "columns must be"),
         ("events={view=some}", "events must be a table"),
         ("encoding=hex", "encoding must be a codec"),
@@ -78,5 +79,5 @@ def test_a_bad_file_is_named(tmp_path):
 
 
 def test_every_key_is_documented():
-    text = (Path(__file__).parents[1] / "docs" / "recipe.md").read_text().split("## The two layouts")[0]
+    text = (Path(__file__).parents[1] / "docs" / "reference" / "recipe.md").read_text().split("## Rewards")[0]
     assert re.findall(r"^\| `(\w+)` \|", text, re.MULTILINE) == [key.name for key in fields(Recipe)]

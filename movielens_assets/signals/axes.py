@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.model import Group, SignalsError, Table, blank_non_finite
 from movielens_assets.signals.resumes import continue_counter, mostly_rises
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from movielens_assets.common.text import natural_order
 from movielens_assets.signals.privacy import public_name
 from movielens_assets.signals.readers import is_log
 from movielens_assets.signals.readers.mlflow import is_model_folder
-from movielens_assets.text import natural_order
 
 PathLike = str | os.PathLike[str]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.axes import x_column
 from movielens_assets.signals.model import Run
 from movielens_assets.signals.names import is_loss

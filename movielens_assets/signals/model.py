@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from movielens_assets.arrays import Array
-from movielens_assets.errors import MovieLensError
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import MovieLensError
 
 # In a table, NaN means an empty cell. A NaN that the trainer logged can mean that the run diverged, so it
 # needs another value. Infinities are never plotted and their sign doesn't matter, which leaves one to spare.

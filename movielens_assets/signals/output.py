@@ -1,6 +1,6 @@
 """This module writes curves and scores as CSV files, each of which appears whole or not at all."""
 
-import os
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,11 +8,12 @@ from typing import TextIO
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.files import replacing
+from movielens_assets.common.text import inert
 from movielens_assets.signals.discovery import PathLike
 from movielens_assets.signals.ranking import Standing
 from movielens_assets.signals.statistics import Curve
-from movielens_assets.text import inert
 
 _CURVE_COLUMNS = ["x", "mean", "std", "min", "max", "n", "median", "ci_low", "ci_high"]
 SCORE_COLUMNS = [
@@ -41,20 +42,13 @@ SCORES_OPENING = ",".join(["group", "signal", *SCORE_COLUMNS])
 @contextmanager
 def atomic_writer(path: PathLike) -> Iterator[TextIO]:
     """Open a text file for writing. It replaces the file at `path` only if the block succeeds."""
-    target = Path(path)
-    if target.exists() and not target.is_file():  # A device such as /dev/stdout can't be replaced.
-        with target.open("w", encoding="utf-8", newline="") as stream:
-            yield stream
-        return
-    target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        with draft.open("w", encoding="utf-8", newline="") as stream:
-            yield stream
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    Path(path).resolve().parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as binary:
+        text = io.TextIOWrapper(binary, encoding="utf-8", newline="")
+        try:
+            yield text
+        finally:
+            text.detach()  # which flushes it, and leaves the file for `replacing` to close
 
 
 def _number_cells(values: Array) -> list[str]:

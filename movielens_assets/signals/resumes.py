@@ -6,7 +6,7 @@ iterations back to 0.
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 
 _RISES_PER_FALL = 2
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.axes import x_column
 from movielens_assets.signals.model import Group, Table
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.model import Log, Table
 from movielens_assets.signals.resumes import continue_counter
 

@@ -8,54 +8,57 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from movielens_assets.arrays import to_numpy
+from movielens_assets.common.arrays import to_numpy
 
 VERSION_LENGTH = 16
 
 # Raise an asset's number whenever the same inputs would give it another result.
 CODE_VERSIONS = {
     "recipe": "1",
-    "raw_users": "1",
+    "raw_users": "2",
     "raw_movies": "1",
-    "rating_runs": "1",
-    "raw_ratings": "2",
+    "rating_runs": "3",
+    "raw_ratings": "3",
     "ratings_as_of": "1",
-    "user_encoder": "1",
+    "user_encoder": "2",
     "movie_encoder": "1",
-    "rating_scaler": "1",
+    "rating_scaler": "2",
     "encoded_users": "1",
     "encoded_movies": "1",
     "scaled_ratings": "1",
     "episodes": "1",
+    "episode_counts": "1",
     "movie_vectors": "1",
     "obs_preprocessor": "2",
     "holdout_episodes": "2",
     "rllib_transitions": "2",
     "minari_dataset": "2",
-    "policies": "2",
-    "simulator": "1",
-    "evaluation": "2",
+    "policies": "3",
+    "simulator": "2",
+    "evaluation": "3",
     "training_report": "1",
-    "recommendations": "1",
+    "recommendations": "2",
 }
 
 
 def digest(value: object) -> str:
-    """A short hash of anything that JSON can hold."""
+    """Return a short hash of anything that JSON can hold."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:VERSION_LENGTH]
 
 
 def version_of(asset: str, *inputs: object) -> str:
+    """Name a version of an asset by the asset's code version and these inputs."""
     return digest([asset, CODE_VERSIONS[asset], *inputs])
 
 
 def checksum(data: bytes | pa.Buffer) -> str:
+    """Hash a file's bytes."""
     return xxhash.xxh3_64_hexdigest(data)
 
 
 def file_checksum(path: Path) -> str:
-    """`checksum` of a local file, without holding it in memory."""
+    """Compute the `checksum` of a local file without holding it in memory."""
     hashed = xxhash.xxh3_64()
     with path.open("rb") as file:
         while block := file.read(1 << 20):
@@ -64,7 +67,7 @@ def file_checksum(path: Path) -> str:
 
 
 def table_digest(table: pa.Table) -> str:
-    """A hash of a table's values, whatever its chunks, padding or Arrow release."""
+    """Hash a table's values, whatever its chunks, padding or Arrow release."""
     return digest([[name, _column_digest(table[name].combine_chunks())] for name in table.column_names])
 
 

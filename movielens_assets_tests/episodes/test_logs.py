@@ -9,19 +9,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from movielens_assets.errors import MovieLensError, SourceError, StoreError
+from movielens_assets.common.errors import MovieLensError, SourceError, StoreError
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.description import describe_reading
-from movielens_assets.ratings.reading import SourceReading
+from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.ratings.strays import stray_ratings
-from movielens_assets.recipe import Recipe
 from movielens_assets.store import Store
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.episodes.test_parquet import assert_readers_agree
 from movielens_assets_tests.episodes.test_properties import GENRES, recipes
 from movielens_assets_tests.reference import assert_matches_reference
 
-slow = pytest.mark.slow
-few = settings(max_examples=5)  # each example is two or three Dagster runs
+few = settings(max_examples=5)  # each example is two or three builds
 USER_IDS = ["0132", "132", "A1B2C3", "Zoë", "7c9e6679-7425-40de-944b-e07fc1f90ae7"]
 MOVIE_IDS = ["B00007", "9", "10", "010", "1" * 21, "a,b", "B00008"]
 MOVIES = [(movie, f"Movie {movie}", genres) for movie, genres in zip(MOVIE_IDS, GENRES, strict=True)]
@@ -50,7 +49,6 @@ def built(ratings, day=None, check=False, bucket_rows=7, **recipe):
         return episodes.version, as_lists(episodes), episodes.encoders
 
 
-@slow
 @settings(max_examples=8)
 @given(logs(), recipes, st.randoms())
 def test_any_log_matches_the_reference_in_any_order_of_rows(ratings, recipe, random):
@@ -59,7 +57,6 @@ def test_any_log_matches_the_reference_in_any_order_of_rows(ratings, recipe, ran
     assert built(random.sample(ratings, len(ratings)), bucket_rows=20, **recipe) == first
 
 
-@slow
 @few
 @given(logs(), logs(NOON + 2 * DAY), recipes)
 def test_later_days_change_no_earlier_snapshot_and_no_code(ratings, later, recipe):
@@ -69,7 +66,6 @@ def test_later_days_change_no_earlier_snapshot_and_no_code(ratings, later, recip
     assert grown[: len(known := before[2].movie_encoder.movie_ids)] == known
 
 
-@slow
 @few
 @given(logs(), st.data())
 def test_a_state_holds_nothing_of_its_own_time_or_later(ratings, data):
@@ -90,7 +86,6 @@ def write_csv(folder, name="ratings.csv", **columns):
     return folder
 
 
-@slow
 def test_fractions_of_a_second_order_the_steps_and_their_states(tmp_path):
     rows = [(1, movie, 1, f"2001-01-01 11:27:43.{movie}00") for movie in (4, 1, 3, 2)]
     episodes = build_plain(
@@ -104,7 +99,6 @@ def test_fractions_of_a_second_order_the_steps_and_their_states(tmp_path):
     assert episode.propensities is None and not episodes.allows_repeats
 
 
-@slow
 @pytest.mark.parametrize(
     ("keys", "view"),
     [({"events": {"view": 0.25, "purchase": 1}}, 0.25), ({"columns": {"rating": "none"}}, 1)],
@@ -113,14 +107,13 @@ def test_a_view_and_a_purchase_in_one_second_are_two_steps(tmp_path, keys, view)
     log = write_csv(tmp_path / "log", user="ann", item="hat", event=["purchase", "view", "view"], ts=NOON)
     episodes = build_plain(tmp_path / "store", log, **keys)
     assert episodes.of_user("ann")[0].rewards.tolist() == [view, 1]
-    assert episodes.pointer.duplicates == 1 and episodes.allows_repeats
+    assert episodes.record.counts.duplicates == 1 and episodes.allows_repeats
     assert episodes.to_pandas()[["user_id", "movie_id"]].to_numpy().tolist() == [["ann", "hat"]] * 2
     assert (
         episodes.movies.movie_id.tolist() == ["hat"] == episodes.encoders.movie_encoder.decode([1]).tolist()
     )
 
 
-@slow
 def test_without_users_each_row_is_an_episode(tmp_path):
     rows = {
         "item": [2, 1, 1, 1],
@@ -140,7 +133,6 @@ def test_without_users_each_row_is_an_episode(tmp_path):
     assert_readers_agree(episodes)
 
 
-@slow
 def test_codes_keep_their_meaning_when_a_log_gains_text_ids(tmp_path):
     log = write_csv(tmp_path / "log", user=1, item=[10, 9, 100], ts=NOON)
     before = build_plain(tmp_path / "store", log).encoders
@@ -153,7 +145,6 @@ def test_codes_keep_their_meaning_when_a_log_gains_text_ids(tmp_path):
     before.check_extended_by(after)
 
 
-@slow
 def test_further_columns_are_features_and_blanks_are_code_0(tmp_path):
     log = write_csv(tmp_path / "log", buyer=["b", "a", "c"], item=["x", "y", "y"], ts=NOON + np.arange(3))
     write_csv(
@@ -170,7 +161,6 @@ def test_further_columns_are_features_and_blanks_are_code_0(tmp_path):
     ]
 
 
-@slow
 def test_repeats_are_allowed_past_one_percent_or_on_request(tmp_path):
     log = write_csv(
         tmp_path / "log", user=1, item=[*range(99), 0, 1], ts=[*range(NOON, NOON + 100), NOON + 40 * DAY]
@@ -182,19 +172,18 @@ def test_repeats_are_allowed_past_one_percent_or_on_request(tmp_path):
     assert excluded.version != two.version
 
 
-@slow
 def test_a_store_keeps_its_period(tmp_path):
     log, store = write_csv(tmp_path / "log", user=1, item=[1, 2], ts=[NOON, NOON + DAY]), tmp_path / "store"
     assert build_plain(store, log, "2001-01-01", period="day").steps == 1
     assert build_plain(store, log).as_of == "2001-01-02"
     with pytest.raises(MovieLensError, match=r"snapshot for each day\. Write YYYY-MM-DD"):
         build_plain(store, log, "2001-01")
-    with pytest.raises(StoreError, match="For --period month, build into a new --store"):
+    with pytest.raises(StoreError, match="For one each month, build into a new store"):
         build_plain(store, log, period="month")
 
 
 def reading(tmp_path, **keys):
-    return SourceReading(
+    return SourceReader(
         Store(tmp_path / "store"), str(tmp_path / "log"), Recipe().updated(keys), bucket_rows=500
     )
 
@@ -228,11 +217,11 @@ def test_a_stray_rating_is_refused_unless_the_range_is_given(tmp_path, stray):
     ratings = np.insert(STARS, 2000, stray)
     with pytest.raises(SourceError, match=f"line 2002: rating '{stray}' .*rating_range"):
         read_ratings(tmp_path, ratings)
-    assert read_ratings(tmp_path, ratings, rating_range=[1, 5]).months["2001-01"].ratings == 3001
+    assert read_ratings(tmp_path, ratings, rating_range=[1, 5]).periods["2001-01"].ratings == 3001
 
 
 def test_a_first_half_star_is_no_stray(tmp_path):
-    assert read_ratings(tmp_path, np.append(STARS, 0.5)).months["2001-01"].lowest == 0.5
+    assert read_ratings(tmp_path, np.append(STARS, 0.5)).periods["2001-01"].lowest == 0.5
 
 
 @pytest.mark.parametrize("size", [100, 3000, 100_000])
@@ -252,7 +241,7 @@ def test_overlapping_and_stray_files_are_counted_and_named(tmp_path, copy):
     write_csv(log, copy, user=np.arange(1500, 2100), item=7, rating=4, ts=NOON - DAY, note="")
     write_csv(log, "new_ratings.csv", user=[1], item=7, rating=4, ts=NOON)
     read = reading(tmp_path)
-    assert describe_reading(read.source, read.ratings) == {
+    assert describe_reading(read.source, read.ratings, read.recipe.log_schema()) == {
         "read": f"ratings.csv (2,000 rows), {copy} (600 rows)",
         "passed_over": "new_ratings.csv",
         "overlap": f"500 rating(s) have a user and movie of an earlier file: 500 of {copy} in ratings.csv",
@@ -273,13 +262,14 @@ def test_only_the_keys_that_reading_uses_change_the_raw_versions(tmp_path):
 
 def test_the_ratings_decide_whether_a_catalogues_digits_are_text(tmp_path):
     catalogue = [("0132", "A", "Drama")]
-    write_log(tmp_path / "log", [(1, "0132", 3, NOON)], catalogue)
+    write_log(tmp_path / "log", [(1, 132, 3, NOON)], catalogue)
     assert reading(tmp_path).movies.table["movie_id"].to_pylist() == [132]
+    write_log(tmp_path / "log", [(1, "0132", 3, NOON)], catalogue)
+    assert reading(tmp_path).movies.table["movie_id"].to_pylist() == ["0132"]
     write_log(tmp_path / "log", [(1, "0132", 3, NOON), (1, "B1", 3, NOON)], catalogue)
     assert reading(tmp_path).movies.table["movie_id"].to_pylist() == ["0132"]
 
 
-@slow
 @pytest.mark.realdata
 @pytest.mark.parametrize(
     ("name", "header", "keys", "counts"),

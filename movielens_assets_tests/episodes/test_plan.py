@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from movielens_assets import load_episodes
+from movielens_assets.common.errors import StoreError
 from movielens_assets.episodes.part import write_part
 from movielens_assets.episodes.plan import EpisodePlan
-from movielens_assets.errors import StoreError
 from movielens_assets_tests.building import build_plain, plan_for
 
 
@@ -18,16 +18,16 @@ def test_building_the_plan_processes_no_rows(tmp_path):
         run.unlink()
     plan = EpisodePlan(made.users, made.movies, made.ratings, made.recipe)
     assert plan.version == made.version
-    job, buckets = plan.tasks()
+    context, buckets = plan.tasks()
     with pytest.raises(StoreError, match=r"run-00000.* is missing"):
-        write_part(job, buckets[0])
+        write_part(context, buckets[0])
 
 
 @pytest.mark.parametrize("fault", ["lost part", "time backwards"])
 def test_parts_that_dont_add_up_are_not_published(tmp_path, fault):
     plan = plan_for(tmp_path, "demo", "2023-12", bucket_rows=20_000)
-    job, buckets = plan.tasks()
-    first, second = (write_part(job, bucket) for bucket in buckets)
+    context, buckets = plan.tasks()
+    first, second = (write_part(context, bucket) for bucket in buckets)
     second = (
         None if fault == "lost part" else replace(second, counts=second.counts + Counter(steps_backwards=1))
     )
@@ -35,7 +35,6 @@ def test_parts_that_dont_add_up_are_not_published(tmp_path, fault):
         plan.manifest([first, second])
 
 
-@pytest.mark.slow
 def test_only_keys_that_matter_change_the_version(tmp_path):
     def version(**keys):
         return build_plain(tmp_path, "demo", **keys).version
@@ -75,6 +74,7 @@ def test_snapshots_and_versions_open_by_name(tmp_path):
             load_episodes(tmp_path, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "program",
     [

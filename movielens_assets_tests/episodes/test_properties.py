@@ -5,16 +5,14 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from movielens_assets.errors import RecipeError
+from movielens_assets.common.errors import RecipeError
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference, reference_episodes
 
-pytestmark = pytest.mark.slow
-few = settings(max_examples=12)  # each example is a Dagster run or three
+few = settings(max_examples=12)  # each example is up to three builds
 USER_IDS = [1, 2, 3, 40, 2**40]
 MOVIE_IDS = [1, 2, 3, 5, 8, 13, 9_000_000_000]
 GENRES = ["Action", "Action|Drama", "Comedy", "Drama|War", "(no genres listed)", "War", "Comedy|Action"]
@@ -27,7 +25,7 @@ def logs(
 ):
     times = st.sampled_from([start + second for second in seconds])
     rating = st.tuples(
-        st.sampled_from(USER_IDS), st.sampled_from(MOVIE_IDS), st.sampled_from([0.5, 2, 3.5, 5]), times
+        st.sampled_from(USER_IDS), st.sampled_from(MOVIE_IDS), st.sampled_from([-6, 0.5, 2, 3.5, 5]), times
     )
     return st.lists(rating, min_size=1, max_size=40, unique_by=unique_by)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from movielens_assets.errors import SourceError
+from movielens_assets.common.errors import SourceError
 from movielens_assets.sources import limits
 from movielens_assets_tests.sources.samples import (
     HEADER,
@@ -28,7 +28,8 @@ CAPPED = """if True:
     import resource, sys
     resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-    from movielens_assets import errors, sources
+    from movielens_assets import sources
+    from movielens_assets.common import errors
     for location in sys.argv[1:]:
         try:
             source = sources.open_source(location)
@@ -49,6 +50,7 @@ def one_line(path):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
 def test_bombs_and_a_gigabyte_line_are_refused_under_a_memory_cap(tmp_path):
     bomb = write_zip(tmp_path / "bomb.zip", {"ratings.csv": ROW * 4_000_000})

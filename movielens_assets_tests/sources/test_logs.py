@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from movielens_assets.errors import SourceError
-from movielens_assets.ids import IdTexts, id_keys
+from movielens_assets.common.errors import SourceError
+from movielens_assets.common.ids import IdTexts, id_keys
 from movielens_assets.sources import LogSchema, ratings
 from movielens_assets_tests.sources.samples import (
     HEADER,
@@ -157,7 +157,7 @@ def test_a_stray_among_whole_numbers_is_refused(tmp_path, stray, times):
 
 
 @pytest.mark.parametrize(
-    ("cell", "cause"), [("NULL", "hardly an id"), ("1.23457E+11", "lost digits"), ("", "empty")]
+    ("cell", "cause"), [("NULL", "a missing id"), ("1.23457E+11", "lost digits"), ("", "empty")]
 )
 def test_what_is_left_of_a_text_id_is_refused(tmp_path, cell, cause):
     with pytest.raises(SourceError, match=f"line 4: user_id .*{cause}"):
@@ -246,11 +246,12 @@ def test_the_files_of_a_log_have_the_same_roles(tmp_path, role, other):
 
 
 def test_placeholders_are_no_category(tmp_path):
-    found = users_of(tmp_path, "id,gender,occupation\n1,NA,NULL\n2,N/A,none\n3,F,\n")
+    found = users_of(tmp_path, "id,gender,occupation\n1,NA,NULL\n2,N/A,none\n3,F,\n4,#REF!,\n")
     assert [(user["gender"], user["occupation"]) for user in found] == [
         (None, None),
         (None, "none"),
         ("F", None),
+        (None, None),
     ]
 
 

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from movielens_assets import load_episodes
 from movielens_assets.cli.main import main
-from movielens_assets.errors import StoreError
+from movielens_assets.common.errors import StoreError
 from movielens_assets.store import Manifest, Store
 from movielens_assets.store.leases import lease
 from movielens_assets_tests.building import build_plain, data_files
@@ -37,7 +37,6 @@ def test_only_leftovers_go_by_default(tmp_path):
     assert prune(tmp_path).stdout == "Nothing to remove.\n"
 
 
-@pytest.mark.slow
 def test_superseded_versions_go_when_asked_unless_something_uses_them(tmp_path):
     unused, trained_on, extended = (build_plain(tmp_path, "demo", seed=seed) for seed in (1, 2, 3))
     earlier_month = build_plain(tmp_path, "demo", "2023-02")

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
+from movielens_assets.common.text import decoded
 from movielens_assets.signals.model import Log, Table, UnreadableLogError, blank_non_finite
 from movielens_assets.signals.privacy import valid_unicode
 from movielens_assets.signals.readers.cells import read_columns
@@ -18,7 +19,6 @@ from movielens_assets.signals.readers.columns import is_tune, make_table, warn_o
 from movielens_assets.signals.readers.csv_layout import LINES_SEARCHED, Layout, end_of_whole_rows, find_layout
 from movielens_assets.signals.readers.wandb import is_wandb_export, split_wandb_runs
 from movielens_assets.tabular.lines import filled_lines
-from movielens_assets.text import decoded
 
 _MONITOR_START = re.compile(rb't_start"+: ?(\d+(?:\.\d+)?)')
 # This many bytes at each end of a long file are enough to find its layout.

@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 
 _LENGTH_BYTES = 8
 _CHECKSUM_BYTES = 4

@@ -7,7 +7,7 @@ The file holds several runs. One column is the chart's x axis, and the others ar
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from movielens_assets.arrays import Array
+from movielens_assets.common.arrays import Array
 from movielens_assets.signals.model import Log, UnreadableLogError
 from movielens_assets.signals.readers.columns import make_table
 

@@ -1,0 +1,412 @@
+"""Reads published episodes, without Dagster or Ray."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from movielens_assets.common.arrays import Array, to_arrow, to_numpy
+from movielens_assets.common.errors import DamagedFileError, StoreError
+from movielens_assets.common.ids import Id, id_keys
+from movielens_assets.common.sorting import find_sorted
+from movielens_assets.common.threads import map_in_threads
+from movielens_assets.config.recipe import Recipe
+from movielens_assets.encoders import Encoders
+from movielens_assets.episodes import holdout
+from movielens_assets.episodes.histories import Parts, StoredParts
+from movielens_assets.episodes.holdout import HoldoutCounts, HoldoutManifest, HoldoutPlan
+from movielens_assets.episodes.own_files import own_files
+from movielens_assets.episodes.records import ASSET, EpisodesManifest, find_episodes
+from movielens_assets.episodes.schema import Episode, episode_row, episode_schema, split_episodes, step_table
+from movielens_assets.episodes.snapshot_parts import SnapshotParts
+from movielens_assets.episodes.window import TimeWindow
+from movielens_assets.ratings.bucket import NANO
+from movielens_assets.ratings.raw_tables import RawTables
+from movielens_assets.store import BuildRecord, Store
+from movielens_assets.store.s3 import S3Files
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import ray.data
+
+_MOST_DECODED_BYTES = 1 << 30
+
+
+class EpisodeReader:
+    """A reader shows a time window over its users' histories, as episodes in order of user and then time.
+
+    A snapshot's reader shows its histories whole. A holdout's reader shows only the steps after the snapshot,
+    and the earlier steps still shape its states. Rows are read a part at a time, so memory stays small.
+
+    Attributes:
+        store: The store that holds the episodes.
+        record: The build record of the snapshot.
+        manifest: The manifest of the snapshot's episodes.
+        as_of: The snapshot's period, such as "2000-12".
+        version: The name of these episodes' content.
+        steps: How many steps the window holds.
+        recipe: The recipe that the episodes were built with.
+        observation_names: The name of each value in a row of `obs`.
+        log_kind: "choices" if a step is what the user chose, or "offers" if it is what the system offered.
+        allows_repeats: Whether a movie that a user has seen may be recommended again.
+        has_propensities: Whether the log says with what probability each movie was offered.
+        window: The span of the histories that is shown. A snapshot's histories already end where it does.
+        until: A holdout's last period, if it was given one.
+    """
+
+    def __init__(self, store: Store, record: BuildRecord, holdout_plan: HoldoutPlan | None = None) -> None:
+        self.store = store
+        self.record = record
+        self.manifest = store.manifest(ASSET, str(record.episodes), EpisodesManifest)
+        self.as_of = str(record.period)
+        self.observation_names = self.manifest.observation_names
+        self.log_kind = self.manifest.log_kind
+        self.allows_repeats = self.manifest.allows_repeats
+        self.has_propensities = self.manifest.has_propensities
+        self._holdout_plan = holdout_plan
+        self._decoded: dict[int, pa.Table] = {}
+        self._decoded_histories: dict[int, pa.Table] = {}
+
+        self._histories: Parts
+        # A window is cut from the histories on each read, unless the store has files of just its rows.
+        self._own_files: Parts | None = None
+        self._stored_holdout: HoldoutManifest | None = None
+        if holdout_plan is None:
+            self.version = self.manifest.version
+            self.steps = self.manifest.steps
+            self.recipe = Recipe(**record.recipe)
+            self.until = None
+            self.window = TimeWindow()
+            self._raw = RawTables(store, record.raw)
+            self._histories = self._own_files = SnapshotParts.of(store, self.manifest)
+        else:
+            self.version = holdout_plan.version
+            self.steps = holdout_plan.steps
+            self.recipe = holdout_plan.recipe
+            self.until = holdout_plan.until
+            self.window = holdout_plan.window
+            self._raw = holdout_plan.tables
+            if stored := holdout_plan.find_stored():
+                self._use_stored_holdout(stored)
+            else:
+                self._histories = holdout_plan.joined_histories() if self.steps else StoredParts(store, [])
+
+    def __repr__(self) -> str:
+        kind = "synthetic " if self.synthetic else ""
+        if self.is_holdout:
+            return f"<{self.steps:,} {kind}held-out steps {self.span}>"
+        return f"<{len(self):,} {kind}episodes, {self.steps:,} steps, {self.span}, version {self.version}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A DataLoader sends the dataset to each of its workers.
+        return self.__dict__ | {"_decoded": {}, "_decoded_histories": {}}
+
+    # What these episodes are
+
+    @property
+    def synthetic(self) -> bool:
+        """Tell whether the log is the demo or a simulated one."""
+        return self.store.info().synthetic
+
+    @property
+    def span(self) -> str:
+        """Say in words which ratings these are, such as "as of 2000-12"."""
+        return self._holdout_plan.span if self._holdout_plan else f"as of {self.as_of}"
+
+    @property
+    def first_time(self) -> int:
+        """Return the Unix second at which the window starts. Earlier steps are only history."""
+        return self.window.start // int(NANO)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """Return the columns of the Parquet files and of `tables`."""
+        if self._holdout_plan:
+            return self._holdout_plan.schema
+        has_text_users = isinstance(self._held_files.files[0].first_user, str)
+        return episode_schema(has_text_users, self.encoders.movie_encoder.has_text_ids, self.has_propensities)
+
+    @cached_property
+    def encoders(self) -> Encoders:
+        """Open the snapshot's `user_encoder`, `movie_encoder` and `rating_scaler`."""
+        if self._holdout_plan:
+            return self.snapshot.encoders
+        return Encoders.open(self.store, self.manifest.uses)
+
+    @cached_property
+    def first_user(self) -> Id:
+        """Return the id of the snapshot's first user, as an example for messages."""
+        if self.manifest.files:
+            return self.manifest.files[0].first_user
+        first: Id = next(self.snapshot.tables(["user_id"]))["user_id"][0].as_py()
+        return first
+
+    @property
+    def movie_count(self) -> int:
+        """Count the movies that the snapshot's steps name."""
+        return self.manifest.movies
+
+    @property
+    def listed_users(self) -> pa.Table:
+        """Open the source's users table, which may have no rows."""
+        return self._raw.users.table
+
+    @property
+    def listed_movies(self) -> pa.Table:
+        """Open the source's movies table, which may have no rows."""
+        return self._raw.movies.table
+
+    @cached_property
+    def movies(self) -> "pd.DataFrame":
+        """Return the whole catalogue: `movie_id`, `title`, `genres`, and `action`, which is 0 if unrated."""
+        import pandas as pd
+
+        encoder = self.encoders.movie_encoder
+        keys, ids = encoder.catalogue_ids(self.listed_movies)
+        rows, is_listed = find_sorted(id_keys(self.listed_movies["movie_id"]), keys)
+        described = self.listed_movies.take(to_arrow(rows[is_listed]))
+        titles = iter(described["title"].to_pylist())
+        genres = iter(described["genres"].to_pylist())
+        frame = pd.DataFrame(
+            {
+                "movie_id": to_numpy(ids),
+                "title": [next(titles) if listed else "" for listed in is_listed],
+                "genres": [next(genres) if listed else [] for listed in is_listed],
+                "action": encoder.encode(keys),
+            }
+        )
+        return frame.sort_values("movie_id", ignore_index=True)
+
+    # Episodes
+
+    def __len__(self) -> int:
+        return self.holdout_counts.episodes if self.is_holdout else self.manifest.episodes
+
+    def __iter__(self) -> Iterator[Episode]:
+        for table in self.tables():
+            yield from split_episodes(table)
+
+    def __getitem__(self, index: int) -> Episode:
+        """Return the episode at this place in the order of iteration. The last few parts stay decoded."""
+        position = range(len(self))[index]
+        number = int(np.searchsorted(self._part_ends, position, side="right"))
+        if number not in self._decoded:
+            self._decoded[number] = self.read_part(number)
+            while len(self._decoded) > 1 and _size(self._decoded) > _MOST_DECODED_BYTES:
+                del self._decoded[next(iter(self._decoded))]
+        table = self._decoded[number]
+        row = position - (self._part_ends[number] - len(table))
+        return next(split_episodes(table.slice(row, 1)))
+
+    @cached_property
+    def _part_ends(self) -> Array:
+        parts = map_in_threads(lambda number: self.read_part(number, ["terminated"]), range(self.part_count))
+        return np.cumsum([len(table) for table in parts])
+
+    def of_user(self, user_id: Id) -> list[Episode]:
+        """Return one user's episodes, oldest first. A user who has none is an error."""
+        key = int(id_keys(str(user_id)))
+        for number in self._histories.that_may_hold(key):
+            table = self.read_part(number)
+            is_user = id_keys(table["user_id"]) == key
+            if is_user.any():
+                return list(split_episodes(table.filter(to_arrow(is_user))))
+
+        message = f"User {user_id} has no episode {self.span}."
+        if self.is_holdout:
+            raise StoreError(message)
+        if isinstance(self.first_user, str) or not self.manifest.files:
+            raise StoreError(f"{message} One that has is {self.first_user}.")
+        last_user = self.manifest.files[-1].last_user
+        raise StoreError(f"{message} Its user ids lie between {self.first_user} and {last_user}.")
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """Return a row for each step, with its episode, `t`, its own columns and the state before it."""
+        steps = [step_table(table, self.observation_names) for table in self.tables()]
+        frame: pd.DataFrame = pa.concat_tables(steps).to_pandas()
+        return frame
+
+    # Arrow tables
+
+    @property
+    def part_count(self) -> int:
+        """Count the parts that the rows come in."""
+        return len(self._histories)
+
+    def read_part(
+        self, number: int, columns: list[str] | None = None, *, stored_obs: bool = True
+    ) -> pa.Table:
+        """Read the window's episodes in one part, which may have none.
+
+        Args:
+            number: Which part, counted from 0.
+            columns: The columns to read. By default all are read.
+            stored_obs: Whether to read `obs`, which is most of the data.
+        """
+        names = [name for name in columns or self.schema.names if stored_obs or name != "obs"]
+        if self._own_files is not None:
+            return self._own_files.read(number, names)
+        histories = self._histories.read(number, self.window.columns_for(names))
+        return self.window.cut(histories).select(names)
+
+    def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        """Yield the episodes as Arrow tables. The next are decoded while the caller works on this one."""
+        if self.steps == 0:
+            return iter([self.schema.empty_table().select(columns or self.schema.names)])
+        return filter(len, map_in_threads(lambda part: self.read_part(part, columns), range(self.part_count)))
+
+    def read_histories(self, number: int) -> pa.Table:
+        """Read the whole histories of one part's users, without `obs`. States are made from these."""
+        return self._histories.read(number, [name for name in self.schema.names if name != "obs"])
+
+    def history_tables(self) -> Iterator[pa.Table]:
+        """Yield `read_histories` of each part that has any rows."""
+        return filter(len, map_in_threads(self.read_histories, range(self.part_count)))
+
+    def whole_episode(self, episode: Episode) -> pa.Table:
+        """Return an episode as a row of `read_histories`, with any steps from before the window."""
+        if not self.is_holdout:
+            return episode_row(episode)
+        for number in self._histories.that_may_hold(int(id_keys(episode.user_id))):
+            if number not in self._decoded_histories:  # a loop over the episodes asks for one part many times
+                self._decoded_histories = {number: self.read_histories(number)}
+            table = self._decoded_histories[number]
+            rows = np.flatnonzero(to_numpy(table["episode_id"]) == episode.episode_id)
+            if len(rows):
+                return table.slice(rows[0], 1)
+        raise StoreError(f"Episode {episode.episode_id} has no step {self.span}.")
+
+    # Files
+
+    @property
+    def files(self) -> list[str]:
+        """List Parquet files that hold just these episodes, after writing them if they don't exist yet.
+
+        They stay until `prune`, even if the snapshot could share a later one's files.
+        """
+        return self.file_urls(pin=True)
+
+    @property
+    def folder(self) -> str:
+        """Return the folder that holds `files` and nothing else."""
+        files = self.files
+        return files[0].rpartition("/")[0] if files else self.store.version_url(holdout.ASSET, self.version)
+
+    @property
+    def existing_folder(self) -> str | None:
+        """Return the folder of a snapshot's own files, or None if it only shares a later snapshot's."""
+        files = self.manifest.files
+        return self.store.file_url(files[0]).rpartition("/")[0] if files else None
+
+    def file_urls(self, *, pin: bool) -> list[str]:
+        """List `files`. Without `pin`, a scheduled run may take them away once no run has the store open."""
+        if self.is_holdout:
+            self.save(self.store, holdout.ASSET)
+            files = self._stored_holdout.step_files if self._stored_holdout else []
+        else:
+            self.manifest = own_files(self.store, self.version, self.schema.names, pin=pin)
+            files = list(self.manifest.files)
+        return [self.store.file_url(file) for file in files]
+
+    def verify(self) -> None:
+        """Check every stored file that these episodes are read from against its checksum."""
+        self.store.verify(self._stored_holdout or self._held_files)
+
+    @property
+    def _held_files(self) -> EpisodesManifest:
+        """Return the manifest of the files that hold the snapshot: its own, or those that it shares."""
+        return SnapshotParts.of(self.store, self.manifest).holder
+
+    def to_ray(self, *, pin: bool = True, **read_options: Any) -> "ray.data.Dataset":
+        """Return a lazy Ray Dataset with a row for each episode.
+
+        If no Ray is running, this starts a quiet embedded one for the rest of the program.
+
+        Args:
+            pin: Whether the files that it reads stay until `prune`, as `files` do.
+            **read_options: Further arguments of `ray.data.read_parquet`.
+        """
+        from movielens_assets.cluster import ensure_ray_data
+
+        urls = self.file_urls(pin=pin)
+        self.verify()  # Ray's reader knows nothing of the checksums
+        ensure_ray_data(self.store)
+        import ray.data
+
+        files = self.store.files
+        if isinstance(files, S3Files):
+            paths = [url.removeprefix("s3://") for url in urls]
+            return ray.data.read_parquet(paths, filesystem=files.arrow_filesystem(), **read_options)
+        # Its filter on extensions would cut a path at a question mark.
+        read_options.setdefault("file_extensions", None)
+        return ray.data.read_parquet(urls, **read_options)
+
+    # The holdout
+
+    def holdout(self, until: str | None = None) -> Self:
+        """Return the ratings that came after the snapshot, with the same readers and exports.
+
+        An episode that began in the snapshot has only its later steps, and their states know the earlier
+        ones. The holdout may have no steps.
+
+        Args:
+            until: The holdout's last period. By default it runs to the end of the log.
+        """
+        return type(self)(self.store, self.record, HoldoutPlan.after(self.snapshot, until))
+
+    @property
+    def is_holdout(self) -> bool:
+        """Tell whether these are the steps after a snapshot, and not the snapshot's own."""
+        return self._holdout_plan is not None
+
+    @property
+    def snapshot(self) -> "EpisodeReader":
+        """Return the episodes that the encoders were fitted on: these, unless they are a holdout."""
+        return self._holdout_plan.snapshot if self._holdout_plan else self
+
+    @property
+    def advice(self) -> str:
+        """Say what to do if nothing is held out after the snapshot."""
+        return (self._holdout_plan or HoldoutPlan.after(self, None)).advice()
+
+    @cached_property
+    def holdout_counts(self) -> HoldoutCounts:
+        """Count a holdout's episodes, users, new users, and steps whose movie the snapshot hasn't seen."""
+        if self._stored_holdout and self._stored_holdout.counts:
+            return self._stored_holdout.counts
+        parts = (holdout.count_held_out(table, self.window) for table in self.history_tables())
+        return HoldoutCounts(**sum(parts, Counter[str]()))
+
+    def save(self, store: Store, asset: str) -> None:
+        """Store a holdout, unless it is stored already. From then on it is read, and no longer joined."""
+        if self._holdout_plan and self._own_files is None:
+            self._use_stored_holdout(self._holdout_plan.save(self._histories))
+
+    @classmethod
+    def open(cls, store: Store, asset: str, version: str) -> Self:
+        """Open a stored holdout. One that the store's ratings would no longer give is refused."""
+        try:
+            stored = store.manifest(asset, version, HoldoutManifest)
+            opened = cls(store, find_episodes(store, stored.as_of, stored.episodes_version)).holdout(
+                stored.until
+            )
+        except DamagedFileError:
+            opened = None
+        if opened is None or opened.version != version:
+            raise StoreError(f"{asset} is older than the ratings. Materialize it again.")
+        return opened
+
+    def _use_stored_holdout(self, manifest: HoldoutManifest) -> None:
+        self._histories = StoredParts(self.store, manifest.history_files)
+        self._own_files = StoredParts(self.store, manifest.step_files)
+        self._stored_holdout = manifest
+        # Parts without rows are not stored, so the others' numbers have changed.
+        self._decoded, self._decoded_histories = {}, {}
+        self.__dict__.pop("_part_ends", None)
+
+
+def _size(tables: dict[int, pa.Table]) -> int:
+    return sum(table.nbytes for table in tables.values())
