@@ -41,10 +41,6 @@ class DamagedFileError(StoreError):
     """A stored file differs from what its manifest records."""
 
 
-class EncoderMismatchError(MovieLensError):
-    """Two encoder fits give one code different meanings."""
-
-
 class ClusterError(MovieLensError):
     """Ray can't run the work."""
 

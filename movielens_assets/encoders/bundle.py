@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from movielens_assets.common.errors import EncoderMismatchError
-from movielens_assets.common.hints import set_keys
 from movielens_assets.encoders.movies import MovieEncoder
 from movielens_assets.encoders.scaler import RatingScaler
 from movielens_assets.encoders.users import UserEncoder
@@ -53,12 +51,3 @@ class Encoders:
         user_changes = compare(self.user_encoder.vocabularies, later.user_encoder.vocabularies)
         movie_changes = compare(self.movie_encoder.vocabularies, later.movie_encoder.vocabularies)
         return user_changes + movie_changes
-
-    def check_extended_by(self, later: "Encoders") -> None:
-        """Refuse encoders in which one of these codes means something else. Appended codes are fine."""
-        for change in self.changes_in(later):
-            if change.conflict:
-                raise EncoderMismatchError(
-                    f"The encoders disagree: {change.conflict}.",
-                    set_keys("To keep a version's codes, build", "extend_encoders=VERSION"),
-                )

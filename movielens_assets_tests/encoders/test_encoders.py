@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from movielens_assets.cluster import ray_session
-from movielens_assets.common.errors import EncoderMismatchError, MovieLensError
+from movielens_assets.common.errors import MovieLensError
 from movielens_assets.common.text import natural_order
 from movielens_assets.encoders import (
     Encoders,
@@ -49,14 +49,19 @@ def test_fits_are_plain_json_named_in_the_manifest(tmp_path):
     assert len(episodes.manifest.uses) == 3
 
 
-def test_appended_codes_are_accepted_and_changed_ones_refused():
+def test_appended_codes_agree_and_changed_ones_conflict():
     def encoders(movie_ids):
         return Encoders(UserEncoder({}), MovieEncoder(movie_ids, []), RatingScaler(1, 5))
 
-    encoders([4, 2]).check_extended_by(encoders([4, 2, 9]))
+    def conflicts(movie_ids):
+        return [
+            change.conflict for change in encoders([4, 2]).changes_in(encoders(movie_ids)) if change.conflict
+        ]
+
+    assert conflicts([4, 2, 9]) == []
     for other in ([2, 4], [4]):
-        with pytest.raises(EncoderMismatchError, match="movie code"):
-            encoders([4, 2]).check_extended_by(encoders(other))
+        (conflict,) = conflicts(other)
+        assert conflict.startswith("movie code")
     with pytest.raises(MovieLensError, match="0 to 2"):
         MovieEncoder([4, 2], []).decode([-1])
 

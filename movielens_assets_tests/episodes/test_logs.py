@@ -142,7 +142,7 @@ def test_codes_keep_their_meaning_when_a_log_gains_text_ids(tmp_path):
         [9, 10, 100],
         ["9", "10", "100", "A2", "B1"],
     )
-    before.check_extended_by(after)
+    assert not any(change.conflict for change in before.changes_in(after))
 
 
 def test_further_columns_are_features_and_blanks_are_code_0(tmp_path):

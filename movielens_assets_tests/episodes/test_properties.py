@@ -116,6 +116,6 @@ def test_later_ratings_change_no_earlier_snapshot_and_no_code(ratings, later, re
     before = built(ratings, month="2001-02", **recipe)
     assert built(later + ratings, month="2001-02", **recipe) == before
     encoders, grown = before[2], built(later + ratings, **recipe)[2]
-    encoders.check_extended_by(grown)
+    assert not any(change.conflict for change in encoders.changes_in(grown))
     known = encoders.movie_encoder.movie_ids
     assert np.array_equal(grown.movie_encoder.encode(known), encoders.movie_encoder.encode(known))
