@@ -1,4 +1,6 @@
 import os
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,13 @@ settings.load_profile("seeded")
 
 # A stock Ray that a library starts by itself would query outside addresses: make that an error.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+
+# RLlib imports absl. When logging is configured inside a CliRunner, absl's handler would close the stream
+# that it found at its import, which is pytest's.
+with suppress(ImportError):
+    import absl.logging
+
+    absl.logging.get_absl_handler().python_handler.setStream(sys.__stderr__)
 
 
 @pytest.fixture(scope="session")

@@ -29,6 +29,7 @@ class Counter(gym.Env):
         return self.observe(), 0.0, self.t == 2, False, {}
 
 
+@pytest.mark.slow
 def test_an_env_runner_feeds_its_module_the_saved_preprocessing():
     from ray.rllib.algorithms.ppo import PPOConfig
     from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner

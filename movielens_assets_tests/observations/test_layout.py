@@ -77,6 +77,7 @@ def test_refuses_a_history_too_long_to_list(tmp_path):
         _ = build_plain(tmp_path, "demo", "2023-01", history_length=100_000).observation_space
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", ["dataset", "defs.factory"])
 def test_heavy_libraries_load_only_when_used(module):
     heavy = {"torch", "ray", "gymnasium", "scipy", "plotly", "pandas"}

@@ -11,8 +11,6 @@ from movielens_assets.observations.batch import Batch
 from movielens_assets_tests.building import build_plain
 from movielens_assets_tests.evaluation.plain import FEBRUARY, plain_steps, tangled_ratings, write_tangled
 
-pytestmark = pytest.mark.slow
-
 RECIPES = {
     "default": {},
     "visible": {"same_time": "visible", "history_length": 3},

@@ -146,6 +146,6 @@ def test_the_newest_month_trains_without_a_holdout_and_says_how_to_get_one(tmp_p
 
 def test_evaluate_builds_a_missing_month_with_the_recorded_recipe(tmp_path):
     build_plain(tmp_path, "demo", seed=3)
-    scores = json.loads(invoke("evaluate", "--as-of", "2023-10", "--json", "--store", tmp_path).stdout)
+    scores = json.loads(run_command("evaluate", "--as-of", "2023-10", "--json", "--store", tmp_path).stdout)
     assert list(scores) == ["popularity", "markov"]
     assert load_episodes(tmp_path, "2023-10").recipe.seed == 3

@@ -76,7 +76,6 @@ def test_the_transformer_sees_exactly_the_200_steps_before_a_step():
     assert differs.nonzero().ravel().tolist() == list(range(151, 351))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("same_time", ["hidden", "visible"])
 def test_no_score_depends_on_its_own_step_a_later_one_or_a_hidden_one(tmp_path, same_time):
     from movielens_assets.policies.scorer import Scorer

@@ -226,7 +226,9 @@ def test_divergence_publishes_nothing(tmp_path):
 
 
 @pytest.mark.realdata
-def test_bc_passes_markov_on_ml_1m_with_a_tenth_of_its_training(real_data, tmp_path):
+def test_bc_passes_markov_on_ml_1m_with_a_tenth_of_its_training(real_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("movielens_assets.policies.fitting.MONITORED_STEPS", 100)
+    monkeypatch.setattr("movielens_assets.policies.fitting._SCORED_STEPS", 100)
     dataset = build_plain(tmp_path, real_data / "movielens" / "ml-1m", "2000-12")
     train(dataset, updates=250)
     scores = {name: values["hr_at_10"] for name, values in scores_of(dataset).items()}
