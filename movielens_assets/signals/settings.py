@@ -60,7 +60,7 @@ def _flatten(tree: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, str]
 
 def read_settings(path: Path) -> Settings | None:
     """Read a JSON file, a YAML file or MLflow's `params` folder. Return None if it is unreadable."""
-    import yaml  # type: ignore[import-untyped]
+    import yaml
 
     try:
         if path.is_dir():

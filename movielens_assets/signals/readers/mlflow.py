@@ -15,7 +15,8 @@ from movielens_assets.tabular.lines import cells, filled_lines, last_line_end
 
 DATABASE_ADVICE = (
     "it is a SQLite database. If it is MLflow's, export each run's `MlflowClient.get_metric_history` to "
-    'files, and pass their folder. The script under "Export MLflow\'s database" in docs/signals.md does that'
+    'files, and pass their folder. The script under "Export MLflow\'s database" in '
+    "docs/how-to/signals.md does that"
 )
 _SQLITE_OPENING = b"SQLite format 3\0"
 _POINT = re.compile(rb"\d+ (?:[-+\d.e]+|nan|-?inf)(?: -?\d+(?: .*)?)?\r?\n")
