@@ -80,7 +80,7 @@ def _build_each(launcher: "Launcher", request: BuildRequest, periods: list[str])
     built = [outcome.record for outcome, _ in outcomes if outcome.record]
     if not built:
         raise NothingLeftError(outcomes[-1][0].why_empty)
-    print_lines(reading_lines(built[0]))
+    print_lines(reading_lines(min(built, key=lambda record: record.published)))
     for outcome, warnings in outcomes:
         if outcome.record is None:
             click.echo(f"{outcome.period}  skipped: {outcome.why_empty}")

@@ -29,23 +29,32 @@ class Outcome:
 def build_each(
     tables: RawTables, periods: Sequence[str], recipe: Recipe, run: RunFacts, run_tasks: TaskRunner
 ) -> Iterator[Outcome]:
-    """Build and publish these snapshots, oldest first, and yield each one's outcome when it is done."""
+    """Build and publish these snapshots, and yield their outcomes from the oldest on.
+
+    The last is built first, since the others may share its files.
+    """
     last = latest_pipeline(tables, periods[-1], recipe)
+
+    def publish(pipeline: Pipeline) -> Outcome:
+        pipeline.save(tables.store)
+        build = Build(pipeline.plan, pipeline.period, run, shares_with=last)
+        versions = {asset: value.version for asset, value in pipeline.values.items()}
+        return Outcome(pipeline.period, publish_episodes(tables.store, build, run_tasks), versions)
+
+    last_outcome = publish(last) if last else None
     for done, period in enumerate(periods):
         progress.report(_LABEL, done, len(periods))
-        if period < tables.ratings.first_period:
+        if last_outcome and period == last_outcome.period:
+            yield last_outcome
+        elif period < tables.ratings.first_period:
             yield Outcome(period, why_empty=f"The first rating is from {tables.ratings.first_period}.")
-            continue
-        try:
-            pipeline = last if last and last.period == period else Pipeline.of(tables, period, recipe)
-        except NothingLeftError as reason:
-            yield Outcome(period, why_empty=str(reason))
-            continue
-        pipeline.save(tables.store)
-        record = publish_episodes(
-            tables.store, Build(pipeline.plan, period, run, shares_with=last), run_tasks
-        )
-        yield Outcome(period, record, {asset: value.version for asset, value in pipeline.values.items()})
+        else:
+            try:
+                pipeline = Pipeline.of(tables, period, recipe)
+            except NothingLeftError as reason:
+                yield Outcome(period, why_empty=str(reason))
+            else:
+                yield publish(pipeline)
     progress.report(_LABEL, len(periods), len(periods))
 
 
