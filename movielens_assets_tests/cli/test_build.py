@@ -109,7 +109,7 @@ def test_backfilled_snapshots_equal_builds_from_cut_files(tmp_path, real_data):
         store,
         env={"TZ": "America/Adak"},
     )
-    assert re.search("1998-04 +built.*\n1998-05 +reused", late.stdout)
+    assert re.search("1998-04 +reused.*\n1998-05 +built", late.stdout)
     assert re.search("Skipped the months before 1997-09(.|\n)*1998-01 +reused", early.stdout)
     ratings = read_folder(folder)[0]
     for month in BuildLog(Store(store)).periods:
@@ -157,7 +157,7 @@ def test_a_refusal_inside_the_run_is_a_short_message_and_keeps_the_recorded_reci
 def test_thin_months_are_skipped_and_the_newest_snapshot_follows_a_build(tmp_path):
     log = write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001), (1, 2, 3, JANUARY_2001 + 40 * DAY)])
     done = run_command("backfill", log, "--to", "2001-03", "--set", "min_user_ratings=2", cwd=tmp_path)
-    assert re.search("2001-01 +skipped.*\n(  .*\n)+2001-02 +built.*\n2001-03 +reused", done.stdout)
+    assert re.search("2001-01 +skipped.*\n2001-02 +reused.*\n2001-03 +built", done.stdout)
     assert "as of 2001-02" in run_command("build", log, "--set", "seed=5", cwd=tmp_path).stdout
     newest = load_episodes(tmp_path / "movielens-store" / "log")
     assert (newest.as_of, newest.recipe.seed) == ("2001-03", 5)

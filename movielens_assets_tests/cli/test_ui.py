@@ -12,7 +12,7 @@ from movielens_assets import load_episodes
 from movielens_assets.common.periods import current_period, period_range
 from movielens_assets.store import Store
 from movielens_assets_tests.browser import chromium, page  # noqa: F401
-from movielens_assets_tests.building import COMMAND, DAY, JANUARY_2001, build_plain, write_log
+from movielens_assets_tests.building import COMMAND, DAY, JANUARY_2001, build_plain, run_command, write_log
 from movielens_assets_tests.processes import free_port, started, wait_for
 
 pytestmark = pytest.mark.slow
@@ -175,3 +175,15 @@ def test_backfill_sensor_staleness_and_schedule_on_s3(tmp_path, bucket):
         newest = load_episodes(store.url)
         assert (newest.as_of, newest.steps) == (current_period(), 7)
         assert {episodes.recipe.history_length for episodes in [*after, newest]} == {3}
+
+
+def test_a_killed_ui_takes_dagster_with_it_and_a_second_one_is_refused(tmp_path):
+    store = build_plain(tmp_path / "store", write_log(tmp_path / "log", [(1, 1, 4, JANUARY_2001)])).store.url
+    port = free_port()
+    with started(COMMAND, "ui", "--store", store, "--port", port) as ui:
+        assert str(port) in ui.process.stdout.readline()
+        second = run_command("ui", "--store", store, "--port", free_port(), expect=1)
+        assert f"running already, at http://127.0.0.1:{port}" in second.stderr
+        assert ui.titled("dagster")
+        ui.process.kill()
+        wait_for(lambda: not ui.members(), seconds=60)

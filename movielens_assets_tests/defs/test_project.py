@@ -11,7 +11,7 @@ from movielens_assets import EpisodeDataset, load_episodes
 from movielens_assets.definitions import build_definitions
 from movielens_assets.defs.run_owner import fail_abandoned_runs
 from movielens_assets_tests.building import JANUARY_2001, QUIET, write_log
-from movielens_assets_tests.processes import started, wait_for
+from movielens_assets_tests.processes import started
 from movielens_assets_tests.reference import assert_matches_reference
 
 pytestmark = pytest.mark.slow
@@ -107,15 +107,27 @@ dg.materialize([*ours.assets, waiting], **options)
 """
 
 
-def test_a_killed_run_is_failed_and_a_live_one_is_not(tmp_path):
+def test_a_killed_run_is_failed_and_a_live_one_is_not(tmp_path, monkeypatch):
     with (
         dg.instance_for_test(temp_dir=str(tmp_path), overrides={"telemetry": {"enabled": False}}) as instance,
         started(sys.executable, "-c", WAITING_RUN, tmp_path / "store") as run,
     ):
         assert run.process.stdout.readline() == "waiting\n"
         strangers = instance.add_run(dg.DagsterRun("job", status=dg.DagsterRunStatus.STARTED))
+        (killed,) = [each for each in instance.get_runs() if each != strangers]
         assert fail_abandoned_runs(instance) == 0
         run.process.kill()
-        wait_for(lambda: fail_abandoned_runs(instance))
-        statuses = {each.run_id: each.status.value for each in instance.get_runs()}
-        assert (statuses.pop(strangers.run_id), *statuses.values()) == ("STARTED", "FAILURE")
+        run.process.wait()
+
+        # A retry inherits the tags. On its own host, its process may have an id that is free on this one.
+        retry = instance.add_run(dg.DagsterRun("job", tags=killed.tags))
+        start = dg.DagsterEvent("PIPELINE_START", "job", pid=run.process.pid)
+        instance.report_dagster_event(start, retry.run_id)
+        # Another container has the same host name, but process ids of its own.
+        with monkeypatch.context() as elsewhere:
+            elsewhere.setattr(Path, "readlink", lambda path: Path("pid:[1]"))
+            assert fail_abandoned_runs(instance) == 0
+
+        assert fail_abandoned_runs(instance) == 1
+        statuses = [instance.get_run_by_id(each.run_id).status.value for each in (strangers, retry, killed)]
+        assert statuses == ["STARTED", "STARTED", "FAILURE"]

@@ -44,9 +44,10 @@ def test_superseded_versions_go_when_asked_unless_something_uses_them(tmp_path):
     Store(tmp_path).commit(Manifest(asset="policies", version=VERSION, uses={"episodes": trained_on.version}))
     refused = prune(tmp_path, "--superseded", answer="n\n")
     assert (refused.exit_code, unused.version in refused.stdout) == (1, True)
-    assert Path(unused.files[0]).exists()
+    folder = Path(unused.folder)
+    assert folder.exists()
     prune(tmp_path, "--superseded", "--yes")
-    assert not Path(unused.folder).parent.exists()
+    assert not folder.parent.exists()
     with pytest.raises(StoreError, match="no version"):
         load_episodes(tmp_path, version=unused.version)
     for kept in (trained_on, extended, earlier_month, current):
