@@ -1,4 +1,8 @@
-"""Kills builds at random moments, and counts the stores that were left damaged."""
+"""Kills builds, backfills, prunes and erasures at random moments, and counts the stores left damaged.
+
+After a kill, every snapshot must open as it was before the command or as it is after. Running the command
+again must then give exactly the store's snapshots after an undisturbed run.
+"""
 
 import argparse
 import os
@@ -9,62 +13,136 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+import xxhash
 from generate import generate
-from measure import fingerprints, run
+from measure import run
 
 from movielens_assets import MovieLensError, load_episodes
 from movielens_assets.store import BuildLog, Store
 
 COMMAND = Path(sys.executable).with_name("movielens-assets")
+JANUARY_2023, DAYS = 1_672_531_200, 120
+LEAVER = 7
 
 
-def stored(store):
-    return fingerprints(Path(load_episodes(store).folder))
+@dataclass
+class Scene:
+    """A command, the store that it starts from, and its snapshots before and after."""
+
+    name: str
+    command: list
+    start: Path | None
+    before: dict
+    after: dict
+    quiet_seconds: float  # until it first changes the store
+    seconds: float
+
+
+def snapshots(store):
+    """Hash every value of every snapshot. This reads without writing, so it mends nothing."""
+    found = {}
+    for period in BuildLog(Store(store)).periods:
+        digest = xxhash.xxh3_64()
+        for episode in sorted(load_episodes(store, period), key=lambda each: each.episode_id):
+            for values in (
+                episode.user_id,
+                episode.obs,
+                episode.actions,
+                episode.rewards,
+                episode.timestamps,
+            ):
+                digest.update(np.asarray(values).tobytes())
+        found[period] = digest.hexdigest()
+    return found
+
+
+def restore(store, start):
+    shutil.rmtree(store, ignore_errors=True)
+    if start:
+        shutil.copytree(start, store)
+
+
+def rehearse(name, command, store, start):
+    restore(store, start)
+    before, started = snapshots(store) if start else {}, time.time()
+    seconds, _ = run(command)
+    changes = [path.stat().st_mtime for path in store.glob("assets/**/*")]
+    first_change = min(moment for moment in changes if moment > started)
+    return Scene(name, command, start, before, snapshots(store), first_change - started, seconds)
+
+
+def scenes(folder, store, size):
+    source = folder / "source"
+    generate(source, size, "csv")
+    share = (pl.col("timestamp").rank("min") - 1) / pl.len()
+    ratings = pl.read_csv(source / "ratings.csv")
+    ratings = ratings.with_columns(timestamp=(JANUARY_2023 + share * DAYS * 86_400).cast(pl.Int64))
+    ratings.write_csv(source / "ratings.csv")
+
+    def on(path, *arguments):
+        return [COMMAND, *arguments, "--store", path]
+
+    # One store has a snapshot with files of its own for each month, and the other has windows.
+    copies, windows = folder / "copies", folder / "windows"
+    for month in ("2023-01", "2023-02", "2023-03", "2023-04"):
+        run(on(copies, "build", source, "--as-of", month))
+    run(on(windows, "backfill", source))
+    ratings.filter(pl.col("userId") != LEAVER).write_csv(source / "ratings.csv")
+    return [
+        rehearse("first build", on(store, "build", source), store, None),
+        rehearse("build", on(store, "build", source), store, windows),
+        rehearse("backfill", on(store, "backfill", source), store, windows),
+        rehearse("prune", on(store, "prune", "--before", "2023-02", "--yes"), store, copies),
+        rehearse("forget", on(store, "forget", str(LEAVER), "--yes"), store, windows),
+    ]
+
+
+def survives(scene, store):
+    try:
+        left = snapshots(store)
+        is_whole = left.keys() >= scene.before.keys() & scene.after.keys() and all(
+            digest in (scene.before.get(period), scene.after.get(period)) for period, digest in left.items()
+        )
+        run(scene.command)
+        return is_whole and snapshots(store) == scene.after
+    except (MovieLensError, SystemExit) as error:
+        print(error)
+        return False
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=30)
-    kills, chance = parser.parse_args().kills, random.Random(0)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--ratings", type=int, default=1_000_000)
+    options, chance = parser.parse_args(), random.Random(0)
     with tempfile.TemporaryDirectory() as folder:
-        source, store, earlier = (Path(folder, name) for name in ("source", "store", "earlier"))
-        generate(source, 1_000_000, "dat")
-        run([COMMAND, "build", source, "--store", earlier])
-        old = stored(earlier)
-        with (source / "ratings.dat").open("a") as file:  # so that every stage has work to do
-            file.write(f"1::{load_episodes(earlier).movies.movie_id[0]}::3::990000000\n")
-        build = [COMMAND, "build", source, "--store", store]
-        seconds, _ = run(build)
-        new, damaged, done = stored(store), 0, 0
-        while done < kills:
-            shutil.rmtree(store)
-            is_first_build = done % 3 == 0
-            if not is_first_build:
-                shutil.copytree(earlier, store)
+        store = Path(folder, "store")
+        rehearsed, damaged, done = scenes(Path(folder), store, options.ratings), 0, 0
+        while done < options.kills:
+            scene = rehearsed[done % len(rehearsed)]
+            restore(store, scene.start)
             victim = subprocess.Popen(
-                build, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
+                scene.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
             )
-            time.sleep(moment := chance.uniform(0.05, 1) * seconds)
+            moment = chance.uniform(0.8 * scene.quiet_seconds, scene.seconds)
+            time.sleep(moment)
             # In turn: the driver alone, and the driver with Ray.
             (os.kill if done % 2 else os.killpg)(victim.pid, signal.SIGKILL)
             if victim.wait() == 0:
                 continue
             done += 1
-            try:
-                is_whole = (is_first_build and not BuildLog(Store(store)).periods) or stored(store) in (
-                    old,
-                    new,
-                )
-                run(build)
-                is_whole &= stored(store) == new
-            except (MovieLensError, SystemExit) as error:
-                print(error)
-                is_whole = False
+            is_whole = survives(scene, store)
             damaged += not is_whole
-            print(f"Kill {done} after {moment:.1f} s: {'whole' if is_whole else 'DAMAGED'}", flush=True)
-    print(f"{damaged} of {kills} stores were damaged.")
+            print(
+                f"Kill {done}, of {scene.name} at {moment:.1f} s: {'whole' if is_whole else 'DAMAGED'}",
+                flush=True,
+            )
+    print(f"{damaged} of {options.kills} stores were damaged.")
     sys.exit(bool(damaged))
 
 

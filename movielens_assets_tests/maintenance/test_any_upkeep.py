@@ -1,4 +1,4 @@
-"""After any mix of backfills, appends, corrections, prunes and erasures, a snapshot is one built from nothing."""
+"""After any mix of backfills, appends, corrections, prunes and erasures, a snapshot equals a fresh one."""
 
 import random
 from contextlib import suppress

@@ -20,6 +20,7 @@ LEAVER = "leaver-7f3a"
 USERS = [*(f"user-{number}" for number in range(11)), LEAVER]
 RATINGS = some_ratings(USERS)
 OTHERS = [rating for rating in RATINGS if rating[0] != LEAVER]
+DEFAULT_RECIPES = {month: {} for month in MONTHS}
 
 
 def shop(folder, ratings):
@@ -48,8 +49,8 @@ def test_no_file_of_a_well_used_store_names_a_forgotten_user(tmp_path):
     command("evaluate", *earlier)
     command("export", "rllib", tmp_path / "rllib", *earlier)
     command("export", "minari", tmp_path / "minari", *earlier)
-    command("simulate", "--episodes", 5, *earlier)
-    command("recommend", "--all", *store)
+    command("simulate", tmp_path / "visits", "--episodes", 5, *earlier)
+    command("recommend", "--all", "--out", tmp_path / "lists.csv", *store)
     holders = {
         key.split("/")[1 if key.startswith("assets") else 0] for key in files_that_hold(store[1], LEAVER)
     }
@@ -58,8 +59,8 @@ def test_no_file_of_a_well_used_store_names_a_forgotten_user(tmp_path):
     shop(log, OTHERS)
     output = command("forget", LEAVER, "--yes", *store)
     assert "bc of 2001-03" in output and "backups" in output
-    assert_as_if_never_there(store[1], tmp_path, dict.fromkeys(MONTHS, {}))
-    assert "Movie" in command("recommend", "--user", USERS[0], *store)
+    assert_as_if_never_there(store[1], tmp_path, DEFAULT_RECIPES)
+    assert "Movie" in command("recommend", USERS[0], *store)
     assert "reused" in command("build", log, *store)
 
 
@@ -124,7 +125,7 @@ def test_an_erasure_that_is_interrupted_anywhere_can_be_finished(tmp_path, monke
                 assert "holds nothing" not in str(failure)
         assert all(as_lists(load_episodes(tmp_path / "store", month)) for month in MONTHS)
     assert attempts > 2
-    assert_as_if_never_there(tmp_path / "store", tmp_path, dict.fromkeys(MONTHS, {}))
+    assert_as_if_never_there(tmp_path / "store", tmp_path, DEFAULT_RECIPES)
 
 
 def test_a_user_is_forgotten_on_s3(tmp_path, bucket):
@@ -132,4 +133,4 @@ def test_a_user_is_forgotten_on_s3(tmp_path, bucket):
     assert files_that_hold(f"{bucket}/forget", LEAVER)
     shop(tmp_path / "log", OTHERS)
     assert "old versions of objects" in command("forget", LEAVER, "--yes", "--store", f"{bucket}/forget")
-    assert_as_if_never_there(f"{bucket}/forget", tmp_path, dict.fromkeys(MONTHS, {}))
+    assert_as_if_never_there(f"{bucket}/forget", tmp_path, DEFAULT_RECIPES)

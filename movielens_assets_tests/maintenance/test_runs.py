@@ -81,7 +81,7 @@ def test_each_partition_of_the_commands_backfill_shows_its_own_version_until_it_
 
 def test_scheduled_runs_bound_the_snapshots_and_the_history_of_runs(store, tmp_path, monkeypatch):
     monkeypatch.setenv("MOVIELENS_KEEP_RUNS", "2")
-    config = {"resources": {"store": {"config": {"keep_periods": 3}}}}
+    config = {"resources": {"movielens_store": {"config": {"keep_periods": 3}}}}
     with open_instance(store) as instance:
         for month in [*MONTHS[1:], MONTHS[-1]]:
             build_month(store, instance, month, {"dagster/schedule_name": "daily_refresh"}, config)

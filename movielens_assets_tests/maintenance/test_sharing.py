@@ -68,13 +68,12 @@ def test_a_backfill_joins_once_where_it_can_and_gives_what_single_builds_give(tm
         assert shown.manifest.model_dump(exclude=ignored) == alone.manifest.model_dump(exclude=ignored)
 
 
-def test_a_later_reward_scale_or_genre_is_not_shared(tmp_path):
-    ratings = [*RATINGS, (1, 60, 6, JANUARY_2001 + 70 * DAY), (2, 61, 3, JANUARY_2001 + 100 * DAY)]
-    log = write_log(tmp_path / "log", ratings, [*MOVIES, (60, "Late", "G0"), (61, "Later", "New")])
+def test_snapshots_share_files_only_with_one_of_the_same_reward_scale(tmp_path):
+    log = write_log(tmp_path / "log", [*RATINGS, (9, 1, 6, JANUARY_2001 + 70 * DAY)], MOVIES)
     backfill(tmp_path / "store", log)
-    assert sharing(tmp_path / "store") == []
+    assert sharing(tmp_path / "store") == ["2001-03"]
     command("prune", "--store", tmp_path / "store")
-    assert sharing(tmp_path / "store") == ["2001-01"]  # February has its scale and its genres
+    assert sharing(tmp_path / "store") == ["2001-01", "2001-03"]
     for month in MONTHS:
         assert as_lists(load_episodes(tmp_path / "store", month)) == as_lists(
             build_plain(tmp_path / month, log, month)
