@@ -21,7 +21,8 @@ from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.raw_tables import last_reading, store_recipe
 from movielens_assets.ratings.reading import SourceReader
-from movielens_assets.sources import open_source, source_location, source_name
+from movielens_assets.sources import Source
+from movielens_assets.sources.given import GivenSource, open_given
 from movielens_assets.store import BuildLog, Store
 from movielens_assets.store.choice import DEFAULT_PARENT
 from movielens_assets.store.leases import lease
@@ -36,13 +37,14 @@ _Path = str | os.PathLike[str]
 
 
 def build(
-    source: _Path,
+    source: GivenSource,
     store: _Path | None = None,
     as_of: str | None = None,
     period: PeriodUnit | None = None,
     source_shrank: bool = False,
     *,
     recipe: Mapping[str, Any] | None = None,
+    source_moved: bool = False,
     **keys: Any,
 ) -> "EpisodeDataset":
     """Build a snapshot as the command does, and open its episodes.
@@ -52,18 +54,23 @@ def build(
 
     Args:
         source: A folder, a zip or a ratings file, on disk or on S3; an edition such as `ml-1m`; or `demo`.
+            It may also be a table with an Arrow stream, such as a DataFrame or a DuckDB relation, or a dict
+            of the tables or paths of the `ratings`, the `movies` and the `users`.
         store: A folder or an s3:// prefix. By default it is named after the source, in `movielens-store`.
         as_of: The snapshot, such as "2000-12". By default it is the period of the last rating.
         period: Whether a new store has a snapshot for each "month" or each "day".
         source_shrank: Whether to accept a log that has lost over 5% of its ratings since the last build.
         recipe: Recipe keys as a dict. An empty one resets the store's recipe to the defaults.
+        source_moved: Whether this is the store's own source, in a new place or form.
         **keys: Further recipe keys.
 
     Example:
         >>> episodes = build("demo", as_of="2023-11", history_length=20)  # doctest: +SKIP
     """
     chosen = None if recipe is None and not keys else Recipe().updated({**(recipe or {}), **keys})
-    request = BuildRequest.of(source, store, chosen, period_unit=period, source_shrank=source_shrank)
+    request = BuildRequest.of(
+        source, store, chosen, period_unit=period, source_moved=source_moved, source_shrank=source_shrank
+    )
     built = build_snapshot(request, as_of)
 
     logger = logging.getLogger("movielens_assets")
@@ -79,9 +86,11 @@ class BuildRequest:
     """A request says what to build from, and where to.
 
     Attributes:
+        source: The source's location.
         recipe: The recipe, or None for the store's.
         period_unit: Whether a new store is monthly or daily.
         instance: Where to record the runs. By default that is in the store.
+        opened: The source itself, if it has tables in memory, and so can't be opened from its location.
     """
 
     source: str
@@ -92,13 +101,16 @@ class BuildRequest:
     source_shrank: bool = False
     bucket_rows: int = BUCKET_ROWS
     instance: "dg.DagsterInstance | None" = None
+    opened: Source | None = None
 
     @classmethod
-    def of(cls, source: _Path, store: _Path | None, recipe: Recipe | None, **options: Any) -> Self:
+    def of(cls, source: GivenSource, store: _Path | None, recipe: Recipe | None, **options: Any) -> Self:
         """Make a request from what a user gave. A missing source is refused before the store is touched."""
-        location = source_location(os.fspath(source))
-        open_source(location)
-        return cls(location, Store(store or DEFAULT_PARENT / source_name(location)), recipe, **options)
+        opened = open_given(source)
+        chosen_store = Store(store or DEFAULT_PARENT / opened.name)
+        return cls(
+            opened.location, chosen_store, recipe, opened=opened if opened.spooled else None, **options
+        )
 
 
 def last_begun_period(ratings: RawRatings) -> str:
@@ -145,7 +157,7 @@ def prepared(request: BuildRequest, *, needs_ray: bool = False) -> Iterator[tupl
             stack.enter_context(ray_session(store))
         reader = SourceReader(
             store,
-            request.source,
+            request.opened or request.source,
             request.recipe or _recipe_to_keep(store),
             period_unit=request.period_unit,
             has_moved=request.source_moved,
@@ -162,7 +174,9 @@ def prepared(request: BuildRequest, *, needs_ray: bool = False) -> Iterator[tupl
             "moved": request.source_moved,
             "bucket_rows": request.bucket_rows,
         }
-        launcher = stack.enter_context(open_launcher(store, source, first_period, request.instance))
+        launcher = stack.enter_context(
+            open_launcher(store, source, first_period, request.instance, request.opened)
+        )
         if is_refused:
             launcher.read_source(request.recipe)  # so that the refusal is a failed run in the UI
         yield launcher, parsing.result()

@@ -19,7 +19,7 @@ from movielens_assets.episodes.publish import Build, publish_episodes
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.raw_tables import RawTables, store_recipe
 from movielens_assets.ratings.reading import SourceReader
-from movielens_assets.sources import source_location
+from movielens_assets.sources.given import open_given
 from movielens_assets.store import Store
 from movielens_assets.store.leases import lease
 
@@ -54,8 +54,8 @@ def build_with_dagster(store, source, month=None, bucket_rows=BUCKET_ROWS, perio
 def read_source(store, source=None, recipe=None, shrank=False, **options):
     """What the job `read_source` does, through the core functions."""
     store = Store(store)
-    location = source_location(os.fspath(source)) if source else store.info().source
-    reader = SourceReader(store, location, recipe or store_recipe(store) or Recipe(), **options)
+    opened = open_given(store.info().source if source is None else source)
+    reader = SourceReader(store, opened, recipe or store_recipe(store) or Recipe(), **options)
     return RawTables(store, reader.read(source_shrank=shrank).versions)
 
 

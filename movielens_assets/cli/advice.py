@@ -12,6 +12,7 @@ from movielens_assets.common.hints import AcceptLoss, AcceptMovedSource, BuildSn
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.raw_tables import store_recipe
 from movielens_assets.sources import source_location, source_name
+from movielens_assets.sources.locations import is_handed_in
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, existing_store
 
@@ -45,6 +46,8 @@ def in_command_words(problem: str, hints: Sequence[Hint]) -> str:
 def _command_for(hint: Hint, subcommand: str, parameters: _Parameters) -> list[str] | None:
     if subcommand not in ("build", "backfill"):
         store = existing_store(parameters["store"])
+        if is_handed_in(store.info().source):  # the command can't build from it
+            return None
         subcommand = "build"
         parameters = {
             "source": store.info().source,

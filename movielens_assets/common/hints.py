@@ -63,4 +63,4 @@ class AcceptMovedSource(Hint):
     """The user can declare that a source is the store's own, in a new place."""
 
     def __str__(self) -> str:
-        return f"{self.advice} with the command's --source-moved."
+        return f"{self.advice} with source_moved=True."

@@ -16,8 +16,10 @@ from movielens_assets.defs.backfill import backfill_job
 from movielens_assets.defs.factory import build_definitions
 from movielens_assets.defs.failures import StepError
 from movielens_assets.defs.instance import open_instance
+from movielens_assets.defs.resources import holding
 from movielens_assets.episodes.backfill import Outcome
 from movielens_assets.episodes.checks import CHECKS, Finding
+from movielens_assets.sources import Source
 from movielens_assets.store import BuildLog, Store
 
 _Configs = Mapping[str, Mapping[str, Any]]
@@ -35,11 +37,17 @@ class Launcher:
     """A launcher runs jobs on one store. It raises our own errors, and not Dagster's wrappers of them."""
 
     def __init__(
-        self, store: Store, instance: dg.DagsterInstance, source: Mapping[str, Any], first_period: str | None
+        self,
+        store: Store,
+        instance: dg.DagsterInstance,
+        source: Mapping[str, Any],
+        first_period: str | None,
+        opened: Source | None = None,
     ) -> None:
         self._store = store
         self._instance = instance
         self._source = source
+        self._opened = opened
         self._definitions = build_definitions(store=store.url, first_month=first_period)
 
     def read_source(self, recipe: Recipe | None = None, *, source_shrank: bool = False) -> dict[str, str]:
@@ -115,8 +123,12 @@ class Launcher:
             "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         }
         selection = [dg.AssetKey(name) for name in only] if only else None
+        # Run config can't hold a table, so a source that has one replaces the whole resource.
+        replaced = {"movielens_source": holding(self._opened, self._source)} if self._opened else None
         with _our_errors():
-            return job.execute_in_process(config, self._instance, period, asset_selection=selection)
+            return job.execute_in_process(
+                config, self._instance, period, asset_selection=selection, resources=replaced
+            )
 
 
 @contextmanager
@@ -125,6 +137,7 @@ def open_launcher(
     source: Mapping[str, Any] | None = None,
     first_period: str | None = None,
     instance: dg.DagsterInstance | None = None,
+    opened: Source | None = None,
 ) -> Iterator[Launcher]:
     """Open a launcher for the length of a `with` block.
 
@@ -133,11 +146,12 @@ def open_launcher(
         source: Fields of `SourceResource`. By default the store's own source is read.
         first_period: The first partition, for a store that doesn't know it yet.
         instance: Where to record the runs. By default that is in the store.
+        opened: The source itself, if it has tables in memory.
     """
     with ExitStack() as stack:
         with _our_errors():
             instance = instance or stack.enter_context(open_instance(store))
-        yield Launcher(store, instance, source or {}, first_period)
+        yield Launcher(store, instance, source or {}, first_period, opened)
 
 
 def _input_config(recipe: Recipe | None, source_shrank: bool) -> _Configs:

@@ -1,8 +1,8 @@
 """The resources that assets run with. Each can be set in the Launchpad, or replaced in a project."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
@@ -19,7 +19,7 @@ from movielens_assets.defs.run_owner import claim_run, is_scheduled
 from movielens_assets.maintenance.pruning import Pruner, Retention, first_kept_period
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.reading import SourceReader
-from movielens_assets.sources import source_location
+from movielens_assets.sources import Source, source_location
 from movielens_assets.store import BuildLog, Store
 from movielens_assets.store.leases import StoreBusyError, lease
 
@@ -82,25 +82,35 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
         description="A snapshot for each month or day. Unset: as the store has, or month.",
     )
     bucket_rows: int = Field(default=BUCKET_ROWS, gt=0, description="Ratings for each Ray task, roughly.")
+    _opened: Source | None = PrivateAttr(default=None)
 
     @property
     def given_location(self) -> str | None:
         """Return the location that the run was given, in full, or None if it reads the store's source."""
         return source_location(self.location) if self.location else None
 
-    def reader(self, store: Store, recipe: Recipe, ray: "RayResource") -> SourceReader:
-        """Open the source's files, to be read with this recipe."""
+    def reader(
+        self, store: Store, recipe: Recipe, ray: "RayResource", opened: Source | None = None
+    ) -> SourceReader:
+        """Open the source, to be read with this recipe. A step that has loaded it passes it as `opened`."""
         if self.location is None and store.find_info() is None:
             raise StoreError(f"{store.url} has no source yet. Set MOVIELENS_SOURCE.")
         return SourceReader(
             store,
-            self.given_location or store.info().source,
+            opened or self._opened or self.given_location or store.info().source,
             recipe,
             period_unit=cast(PeriodUnit | None, self.period),
             has_moved=self.moved,
             bucket_rows=self.bucket_rows,
             join_cluster=lambda: ray.join_cluster(store),
         )
+
+
+def holding(opened: Source, fields: Mapping[str, Any]) -> dg.ResourceDefinition:
+    """Define a source resource that reads an opened source. Only a run in this process can use it."""
+    resource = SourceResource(**fields)
+    resource._opened = opened
+    return dg.ResourceDefinition.hardcoded_resource(resource)
 
 
 class RayResource(dg.ConfigurableResource["RayResource"]):

@@ -14,8 +14,7 @@ from movielens_assets.episodes.plan import EpisodePlan, rows_of
 from movielens_assets.episodes.records import EpisodesManifest
 from movielens_assets.episodes.snapshot_parts import SnapshotParts
 from movielens_assets.ratings.raw_tables import LastReading, last_reading
-from movielens_assets.ratings.reading import claim_store
-from movielens_assets.sources import open_source
+from movielens_assets.ratings.reading import follow_source
 from movielens_assets.store import BuildLog, BuildRecord, Store
 from movielens_assets.store.builds import SourceCounts, StoreState
 
@@ -75,7 +74,7 @@ def publish_episodes(store: Store, build: Build, run_tasks: TaskRunner) -> Build
     if run.source is not None and run.source != held:
         if not run.source_has_moved:
             raise StoreError(f"Another build has since given {store.url} to the source {held}.")
-        claim_store(open_source(run.source), snapshot.raw)
+        follow_source(run.source, snapshot.raw)
 
     raw = raw_versions(plan)
     reading = last_reading(store)

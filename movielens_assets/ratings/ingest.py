@@ -99,7 +99,11 @@ def _parse(
 ) -> RatingLog[SortedRunsManifest]:
     """Write each piece of the source as sorted runs. A cluster does that only if its nodes see the files."""
     on_disk = [file.path for file in source.ratings if isinstance(file.path, Path)]
-    on_workers = on_cluster and (not on_disk or nodes_see(list(dict.fromkeys(on_disk))))
+    on_workers = (
+        on_cluster
+        and "ratings" not in source.spooled
+        and (not on_disk or nodes_see(list(dict.fromkeys(on_disk))))
+    )
 
     def runner_for(piece: Piece) -> TaskRunner:
         if on_workers:

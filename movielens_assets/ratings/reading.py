@@ -26,6 +26,7 @@ from movielens_assets.ratings.raw_tables import (
     reading_keys,
 )
 from movielens_assets.sources import Source, logged_users, open_source, read_movies, read_users
+from movielens_assets.sources.locations import is_handed_in
 from movielens_assets.store import BuildLog, Pointer, Store, TableArtifact
 from movielens_assets.store.choice import check_source
 from movielens_assets.store.records import StoreInfo
@@ -37,7 +38,7 @@ class SourceReader:
 
     Args:
         store: The store that receives the tables.
-        location: Where the source is, as `source_location` gives it.
+        source: The opened source, or where it is, as `source_location` gives it.
         recipe: The recipe, of which only the keys for reading matter.
         period_unit: Whether a new store is monthly or daily. A store that has episodes keeps its own.
         has_moved: Whether to accept a location other than the store's source.
@@ -49,7 +50,7 @@ class SourceReader:
     def __init__(
         self,
         store: Store,
-        location: str,
+        source: Source | str,
         recipe: Recipe,
         *,
         period_unit: PeriodUnit | None = None,
@@ -64,9 +65,9 @@ class SourceReader:
         self._bucket_rows = bucket_rows
         self._join_cluster = join_cluster
         if not has_moved:
-            check_source(store, location)
+            check_source(store, source if isinstance(source, str) else source.location)
 
-        self.source = open_source(location)
+        self.source = open_source(source) if isinstance(source, str) else source
         self.signature = self.source.signature()
         self._schema = recipe.log_schema()
         if self.source.users is None or not self._schema.has_users:
@@ -170,7 +171,7 @@ class SourceReader:
         self._refuse_if_changed()
 
     def _refuse_if_changed(self) -> None:
-        if open_source(self.source.location).signature() != self.signature:
+        if self.source.reopened().signature() != self.signature:
             raise SourceError(
                 f"{self.source.location} changed while it was being read. Build again once it is complete."
             )
@@ -178,12 +179,25 @@ class SourceReader:
 
 def claim_store(source: Source, ratings: RawRatings) -> None:
     """Record that the store of these ratings holds this source."""
+    _record_source(source.location, source.label, source.synthetic, ratings)
+
+
+def follow_source(location: str, ratings: RawRatings) -> None:
+    """Record that the source of these ratings' store has moved to this location."""
+    if is_handed_in(location):  # it can't be opened from here, but it is the same log
+        held = ratings.store.info()
+        _record_source(location, held.label, held.synthetic, ratings)
+    else:
+        claim_store(open_source(location), ratings)
+
+
+def _record_source(location: str, label: str, synthetic: bool, ratings: RawRatings) -> None:
     log = BuildLog(ratings.store)
     log.upgrade()
     info = StoreInfo(
-        source=source.location,
-        label=source.label,
-        synthetic=source.synthetic,
+        source=location,
+        label=label,
+        synthetic=synthetic,
         first_period=min([ratings.first_period, *log.periods]),
     )
     ratings.store.put(INFO_KEY, info)

@@ -6,6 +6,8 @@ A row takes this way from a file to `Ratings`:
 2. `log.py` reads those files in pieces, each through a `RatingsFile` of `ratings.py`.
 3. `text_blocks.py`, `parquet.py` or `json_lines.py` cuts it into blocks. `roles.py` finds its columns.
 4. `conversion.py` validates each block's values, in the same way for every format.
+
+A table in memory comes in through `given.py`, and `streams.py` makes it stand in for a file.
 """
 
 from movielens_assets.config.log_schema import LogSchema

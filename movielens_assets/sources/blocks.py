@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from movielens_assets.common.arrays import to_arrow, to_numpy
 from movielens_assets.common.errors import SourceError
-from movielens_assets.sources.columns import BadHeaderError, Header, TableKind
+from movielens_assets.sources.columns import BadHeaderError, Header, TableKind, header_key
 from movielens_assets.sources.details import DETAIL
 from movielens_assets.sources.files import CellError
 from movielens_assets.sources.layout import SAMPLE_ROWS
@@ -64,10 +64,17 @@ class ArrowBlock:
         try:
             return [convert(wanted_columns(self.header, self.batch))]
         except BadValueError as error:
-            problem = f"{self.name}, row {self.first_row + error.row + 1}: {error}"
+            problem = f"{self.name}, row {self.first_row + error.row + 1}{self._column_of(error)}: {error}"
             raise CellError(problem, *error.hints, column=error.column) from None
         except pa.ArrowException as error:
             raise unusable_column_error(self.name, error) from error
+
+    def _column_of(self, error: BadValueError) -> str:
+        """Name the column of a refused value, if it isn't called by the key with which the message starts."""
+        key = error.column or str(error).partition(" ")[0]
+        if key not in self.header.positions or header_key(self.header.name_of(key)) == header_key(key):
+            return ""
+        return f", column {self.header.name_of(key)!r}"
 
 
 def match_header(name: str, kind: TableKind, column_names: list[str]) -> Header:

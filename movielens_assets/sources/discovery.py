@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from posixpath import commonpath
@@ -15,7 +16,7 @@ from movielens_assets.sources.files import SourceFile, SourceFiles, reading
 from movielens_assets.sources.folders import Entry, Folder, disk_file, disk_folder, listed_folder, tidy_path
 from movielens_assets.sources.formats import refuse_foreign_format
 from movielens_assets.sources.lake_formats import lake_format
-from movielens_assets.sources.locations import what_a_source_is
+from movielens_assets.sources.locations import S3, what_a_source_is
 from movielens_assets.sources.log_search import FoundLog, find_log, searchable_folders
 from movielens_assets.sources.partitions import Part, TableFiles, table_files
 from movielens_assets.sources.s3 import S3Object, list_objects
@@ -29,33 +30,61 @@ _MOST_FOLDERS_SURVEYED = 1_000
 def find_files(path: Path) -> SourceFiles:
     """Find the files of a source on disk: a folder, a zip or one ratings file."""
     with reading(path):
-        if not path.exists():
-            raise SourceError(f"{path} doesn't exist. {what_a_source_is()}")
-        if not path.is_dir():
-            return _find_in_file(disk_file(path, path.name), path)
-        _refuse_inside_of_lake_table(path)
-        return _find_in_tree(path, disk_folder(path), _DEPTH_ON_DISK)
+        found = _on_disk(path)
+        if isinstance(found, SourceFile):
+            return _find_in_file(found)
+        return _find_in_tree(path, found, _DEPTH_ON_DISK)
 
 
 def find_objects(url: str) -> SourceFiles:
     """Find the files of a source on S3, where a prefix is a folder and an object is a zip or a file."""
+    found = _on_s3(url)
+    with reading(url):
+        if isinstance(found, SourceFile):
+            return _find_in_file(found)
+        return _find_in_tree(url, found, None)
+
+
+def find_table(location: str) -> SourceFile:
+    """Find a users or movies table that has a location of its own: a file, or a folder of its parts."""
+    with reading(location):
+        found = _on_s3(location) if location.startswith(S3) else _on_disk(Path(location))
+        if isinstance(found, SourceFile):
+            return found
+        files = table_files(found, any_subfolder=False).where(lambda part: names.may_be_part(part.entry.name))
+        table = _as_one_file(files, "")
+    if table is None:
+        raise SourceError(f"{location} holds no file of a table.")
+    return replace(table, name=f"{found.name}/") if table.parts else table
+
+
+def _on_disk(path: Path) -> SourceFile | Folder:
+    if not path.exists():
+        raise SourceError(f"{path} doesn't exist. {what_a_source_is()}")
+    if not path.is_dir():
+        return disk_file(path, path.name)
+    _refuse_inside_of_lake_table(path)
+    return disk_folder(path)
+
+
+def _on_s3(url: str) -> SourceFile | Folder:
     name = PurePosixPath(url).name
     objects = list_objects(url)
     if not objects:
         raise SourceError(f"{url} doesn't exist. {what_a_source_is()}")
-    with reading(url):
-        if "" in objects:
-            return _find_in_file(_object_file(objects[""], name), objects[""])
-        entries = [Entry(tidy_path(path), partial(_object_file, found)) for path, found in objects.items()]
-        return _find_in_tree(url, listed_folder(name, entries), None)
+    if "" in objects:
+        return _object_file(objects[""], name)
+    entries = [Entry(tidy_path(path), partial(_object_file, found)) for path, found in objects.items()]
+    return listed_folder(name, entries)
 
 
 def _object_file(found: S3Object, name: str) -> SourceFile:
     return SourceFile(name, found.size, found)
 
 
-def _find_in_file(file: SourceFile, path: Path | S3Object) -> SourceFiles:
-    if not is_zip(file):
+def _find_in_file(file: SourceFile) -> SourceFiles:
+    path = file.path
+    if path is None or not is_zip(file):
         return SourceFiles((file,))
     entries = zip_entries(file, path)
     visible = [entry for entry in entries if not names.is_ignored(entry.name)]

@@ -7,6 +7,7 @@ from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile, UnsplittableError
 from movielens_assets.sources.formats import is_parquet
+from movielens_assets.sources.streams import SpooledTable
 
 PIECE_BYTES = 64 * limits.MIB
 
@@ -19,6 +20,7 @@ class Piece:
         position: The file's position among the source's ratings files.
         file: The file.
         span: A range of bytes. The piece runs from the first line end in it to the first one after it.
+            In a spooled table, it is a range of batches.
     """
 
     position: int
@@ -36,6 +38,8 @@ class Piece:
         """Return the file, limited to this piece's whole lines."""
         if self.span is None:
             return self.file
+        if isinstance(self.file, SpooledTable):
+            return replace(self.file, span=self.span)
         start = self._next_line_start(self.span.start)
         stop = self._next_line_start(self.span.stop)
         return replace(self.file, span=range(start, stop))
@@ -53,6 +57,8 @@ class Piece:
 
 def pieces_of(position: int, file: SourceFile, schema: LogSchema) -> list[Piece]:
     """Cut a file at fixed offsets, so that it keeps its earlier pieces when it grows at its end."""
+    if isinstance(file, SpooledTable) and file.size > PIECE_BYTES:
+        return [Piece(position, file, span) for span in file.spans(PIECE_BYTES)]
     if file.size <= PIECE_BYTES or schema.encoding or not _is_plain_text(file):
         return [Piece(position, file)]
     starts = range(0, file.size, PIECE_BYTES)
@@ -61,7 +67,7 @@ def pieces_of(position: int, file: SourceFile, schema: LogSchema) -> list[Piece]
 
 def _is_plain_text(file: SourceFile) -> bool:
     """Say whether a file is uncompressed text with one-byte line ends, which can be read from any line."""
-    if file.member or is_parquet(file):
+    if isinstance(file, SpooledTable) or file.member or is_parquet(file):
         return False
     head = file.head()
     return json.detect_encoding(head).startswith("utf-8") and head == file.stored_bytes(0, len(head))

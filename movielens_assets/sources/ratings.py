@@ -23,6 +23,7 @@ from movielens_assets.sources.id_columns import ID_ROLES
 from movielens_assets.sources.json_lines import json_blocks
 from movielens_assets.sources.parquet import parquet_blocks
 from movielens_assets.sources.roles import EVERY_ROW_WORTH_ONE, VAGUE_RATING_NAMES, LogKind
+from movielens_assets.sources.streams import SpooledTable
 from movielens_assets.sources.text_blocks import TextBlock, text_blocks
 from movielens_assets.sources.values import as_text, matches
 from movielens_assets.tabular.delimited import Convert, T
@@ -97,6 +98,8 @@ class RatingsFile:
         self, file: SourceFile, size: int, layout: TextLayout | None = None
     ) -> Iterator[tuple[Block, float]]:
         """Cut the file into blocks. There are none if it has no row."""
+        if isinstance(file, SpooledTable):
+            return file.blocks(self._kind, limits.RATINGS_BYTES)
         if is_parquet(file):
             return parquet_blocks(file, self._kind, size, limits.RATINGS_BYTES)
         file_chunks = chunks(file, size, limits.RATINGS_BYTES)

@@ -21,6 +21,7 @@ from movielens_assets.sources.files import SourceFile
 from movielens_assets.sources.formats import is_json_lines, is_parquet
 from movielens_assets.sources.json_lines import json_blocks
 from movielens_assets.sources.parquet import parquet_blocks
+from movielens_assets.sources.streams import SpooledTable
 from movielens_assets.sources.text_blocks import text_blocks
 from movielens_assets.sources.values import as_text, matches, or_empty
 from movielens_assets.tabular.delimited import Columns, Convert
@@ -42,7 +43,9 @@ def table_blocks(file: SourceFile, kind: TableKind, schema: LogSchema) -> Iterat
         part = replace(part, encoding=schema.encoding)
         part_kind = replace(kind, folder_values=dict(part.folder_values))
         blocks: Iterator[tuple[Block, float]]
-        if is_parquet(part):
+        if isinstance(part, SpooledTable):
+            blocks = part.blocks(part_kind, limits.TABLE_BYTES)
+        elif is_parquet(part):
             blocks = parquet_blocks(part, part_kind, CHUNK_BYTES, limits.TABLE_BYTES)
         elif is_json_lines(part):
             blocks = json_blocks(part, [(whole_text(part), 1.0)], part_kind)
@@ -63,7 +66,7 @@ def read_table(file: SourceFile, kind: TableKind, schema: LogSchema, convert: Co
     if not any(batch.num_rows for batch in batches):
         raise SourceError(
             f"{file} is empty: expected rows of {', '.join(kind.names)}, but found none. "
-            "Remove the file to build without it."
+            "Remove it to build without it."
         )
     # A later part may have gained a column, which is null in the earlier ones.
     return pa.concat_tables(batches, promote_options="default").combine_chunks()
