@@ -11,6 +11,7 @@ from movielens_assets.common.text import some
 from movielens_assets.defs.instance import open_instance
 from movielens_assets.defs.run_history import forget_users
 from movielens_assets.maintenance.forgetting import Erasure
+from movielens_assets.sources.locations import IN_MEMORY, is_handed_in
 from movielens_assets.store.choice import existing_store
 from movielens_assets.store.leases import lease
 
@@ -58,7 +59,10 @@ def command(user_ids: tuple[str, ...], store: str | None, yes: bool) -> None:
     ]
     if not opened.folder:
         unreachable.append("old versions of objects, if the bucket keeps them")
-    if not source_was_read:
+    if is_handed_in(source):
+        holder = "the table that you pass to `build`" if source == IN_MEMORY else f"the source {source}"
+        unreachable.insert(0, f"{holder}, from which the next build would bring them back")
+    elif not source_was_read:
         unreachable.insert(0, f"the source {source}, which can't be read")
     click.echo(printable(f"Forgot {len(found):,} user(s), and removed {decimal(freed)}."))
     print_lines(

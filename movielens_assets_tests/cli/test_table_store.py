@@ -23,7 +23,7 @@ def test_the_commands(tmp_path):
         return done.stdout + done.stderr
 
     assert "own log, from <table>" in run("list")
-    assert episodes.version in run("show")
+    assert "A film" in run("show", 3)
     run("train", "--updates", 2)
     assert "popularity" in run("evaluate")
     assert "A film" in run("recommend", 3)
