@@ -61,7 +61,8 @@ def evaluate(
         episodes: A snapshot, or its holdout.
         policies: A dict from names to policies, or a list of names. A policy is a callable from a batch of
             states to scores, a list of those with one for each seed, or the name of a baseline, of a trained
-            policy or of a `module:function`. The default is popularity, markov and every trained policy.
+            policy or of a `module:function`. The default is popularity, markov, every trained policy and,
+            on a log of offers, mean_reward.
         k: The lengths of the lists that are scored. The default is 10.
         until: The holdout's last period. The default is the log's last.
         protocol: holdout, leave-last-out, simulator or off-policy.
@@ -83,7 +84,7 @@ def evaluate(
     if checked.baselines_only:
         if policies is not None:
             raise OptionError("Either name policies or ask for the baselines only.")
-        policies = USUAL_BASELINES
+        policies = USUAL_BASELINES[snapshot.log_kind]
     named = resolve_policies(snapshot, policies, checked.protocol, checked.trained_on)
     result = _PROTOCOLS[checked.protocol](StateSpace(tested), named, checked)
     return _with_training_facts(result, named, snapshot)
@@ -137,7 +138,7 @@ def resolve_policies(
     chooser = PolicyChooser(snapshot, trained_on, protocol)
     choices: Mapping[str, PolicyChoice]
     if policies is None:
-        choices = {name: name for name in [*USUAL_BASELINES, *chooser.trained_names()]}
+        choices = {name: name for name in [*USUAL_BASELINES[snapshot.log_kind], *chooser.trained_names()]}
     elif callable(policies):
         raise PolicyError('Give each policy a name, as in evaluate(episodes, {"mine": policy}).')
     elif isinstance(policies, Mapping):

@@ -12,6 +12,7 @@ from movielens_assets.cli.terminal import printable
 from movielens_assets.common.extras import require_extra
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.evaluation.options import HOLDOUT, require_movie_actions
+from movielens_assets.evaluation.wording import metric_title
 from movielens_assets.policies.options import TrainingOptions
 from movielens_assets.policies.training import TrainingResult
 from movielens_assets.store import Manifest
@@ -60,7 +61,7 @@ def _print_result(episodes: EpisodeDataset, group: str, trained: TrainingResult,
     for seed in trained.records(group):
         facts = [f"loss {seed.final['train/loss']:.3f}"]
         if seed.score is not None:
-            facts.append(f"HR@10 {seed.score:.3f}")
+            facts.append(f"{metric_title(seed.metric)} {seed.score:.3f}")
         facts.append(f"{seed.final['seconds']:.0f} s")
         click.echo(f"  seed {seed.seed:<3} {', '.join(facts)}")
 

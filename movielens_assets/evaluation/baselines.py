@@ -17,6 +17,7 @@ from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps, last_of_each
 
 _RECENT_SECONDS = 30 * 86_400
+_PRIOR_STEPS = 20  # A movie's mean reward is shrunk as if it had this many more steps at the overall mean.
 _NEIGHBOURS = 100
 _KNN_RECENT = 10  # A state's neighbours are those of this many of its last movies.
 _KNN_COUNTED = 200  # Each user adds this many of their last steps to the similarities.
@@ -65,6 +66,17 @@ class Baselines:
         counts = self._counts(since=last - min(_RECENT_SECONDS, (last - first) // 10))
         overall = self.popularity.order
         return FixedOrder(overall[np.argsort(-counts[overall], kind="stable")])
+
+    @cached_property
+    def mean_reward(self) -> FixedOrder:
+        """Rank by a movie's mean reward, shrunk towards the mean of all steps."""
+        counts = self._counts(since=0)
+        sums = np.zeros(len(counts))
+        for steps, rows in self._training_steps():
+            sums += np.bincount(steps.actions[rows], steps.rewards[rows], len(sums))
+        overall_mean = sums.sum() / max(counts.sum(), 1)
+        means = (sums + _PRIOR_STEPS * overall_mean) / (counts + _PRIOR_STEPS)
+        return FixedOrder(np.lexsort((-counts, -means)))
 
     @cached_property
     def markov(self) -> SparseScores:

@@ -71,6 +71,7 @@ class Bootstrap:
     def __init__(self, users: int) -> None:
         from scipy import sparse
 
+        self.users = users
         random = np.random.default_rng(0)
         groups = min(users, _MOST_GROUPS)
         self._group_of_user = random.permutation(users) % groups

@@ -1,4 +1,4 @@
-"""The one definition of "liked", which metrics, networks and serving share."""
+"""Defines "liked" and "rewarded", which metrics, networks and serving share."""
 
 from movielens_assets.common.arrays import Array
 
@@ -11,3 +11,8 @@ _ROUNDING = 1e-4
 def is_liked(rewards: Array) -> Array:
     """Tell for each reward whether it is at least `LIKED_REWARD`."""
     return rewards >= LIKED_REWARD - _ROUNDING
+
+
+def is_rewarded(rewards: Array) -> Array:
+    """Tell for each offer whether it earned anything. One that was refunded in full did not."""
+    return rewards > 0

@@ -1,16 +1,19 @@
-"""Computes ranking metrics, which say where a policy puts the movie that was really rated next."""
+"""Computes the metrics of logged steps: where a policy ranks their movies and, for offers, the AUC."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from movielens_assets.common.arrays import Array, spans
+from movielens_assets.evaluation.auc import estimate_auc
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
-from movielens_assets.evaluation.liked import is_liked
+from movielens_assets.evaluation.liked import is_liked, is_rewarded
 from movielens_assets.evaluation.options import SLICES
-from movielens_assets.evaluation.ranking import Policy, dense_chunks, scores_of, top_lists
+from movielens_assets.evaluation.ranking import Policy, dense_chunks, offer_scores, scores_of, top_lists
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps
+
+AUC = "auc"
 
 # Each user's sums start with two counts of steps. The metrics follow, each a mean over one of those counts.
 _STEPS, _LIKED_STEPS, _FIRST_METRIC = range(3)
@@ -28,6 +31,9 @@ class Tally:
     The true movie's rank is the number of allowed movies that score at least as high, so a tie counts
     against it. With hit = (rank <= k), a step adds hit to HR, hit / log2(rank + 1) to NDCG, and hit / rank
     to MRR.
+
+    On a log of offers, only the rewarded steps are ranked, since a policy that repeats an offer which earned
+    nothing deserves no credit. There the first metric is the AUC, which takes every step.
 
     Each user has two cells: cell 2 * user for the steps within a visit, and the next for the steps that
     start one. Every slice is a set of cells.
@@ -49,6 +55,9 @@ class Tally:
         self._k = np.array(k)
         self._negatives = negatives
         self._random = np.random.default_rng(0)
+        self._has_offers = space.episodes.log_kind == "offers"
+        self._steps_in_cell: list[Array] = []
+        self._offers: list[tuple[Array, Array, Array]] = []  # their scores, if they were rewarded, and cells
         self._sums: list[Array] = []  # Each is indexed by user, by the user's cell, and by column.
         self._is_new_user: list[Array] = []
         self._listed: list[Array] = []  # `_record_listed` says what these hold.
@@ -57,11 +66,18 @@ class Tally:
         """Score these rows of `steps`. They must be in order, and no other call may name their users."""
         users, first_rows, user_of_row = np.unique(steps.user[rows], return_index=True, return_inverse=True)
         cells = 2 * user_of_row + steps.new_visit[rows]
-        if self._negatives:
-            ranks = self._ranks_among_sampled(steps, rows, self._negatives)
-        else:
-            ranks = self._ranks_among_all(steps, rows, 2 * self.users + cells)
+        self._steps_in_cell.append(np.bincount(cells, minlength=2 * len(users)).reshape(-1, 2))
+        first_steps = rows[first_rows]
+        self._is_new_user.append(first_steps == steps.user_start[first_steps])
 
+        if self._has_offers:
+            rewarded = is_rewarded(steps.rewards[rows])
+            scores = offer_scores(self._policy, self._space.before(steps, rows), steps.actions[rows])
+            self._offers.append((scores, rewarded, 2 * self.users + cells))
+            rows = rows[rewarded]
+            cells = cells[rewarded]
+
+        ranks = self._ranks(steps, rows, 2 * self.users + cells)
         liked = is_liked(steps.rewards[rows])
         columns = [np.ones(len(rows)), liked]
         for length in self._k:
@@ -69,34 +85,48 @@ class Tally:
             columns += [is_hit, is_hit / np.log2(ranks + 1), is_hit / ranks, is_hit & liked]
         sums = np.column_stack([np.bincount(cells, column, 2 * len(users)) for column in columns])
         self._sums.append(sums.reshape(len(users), 2, len(columns)))
-
-        first_steps = rows[first_rows]
-        self._is_new_user.append(first_steps == steps.user_start[first_steps])
         self.users += len(users)
 
+    def steps_of_users(self, slice_name: str) -> Array:
+        """Return each user's number of steps in a slice, whether or not they were ranked."""
+        counts: Array = (np.concatenate(self._steps_in_cell) * self._cells_in(slice_name)).sum(axis=1)
+        return counts
+
     def sums(self, slice_name: str) -> tuple[Array, Array]:
-        """Return each user's sum of each metric in a slice, and the number of steps behind each sum."""
+        """Return each user's sum of each ranking metric in a slice, and the number of steps behind it."""
         sums = (np.concatenate(self._sums) * self._cells_in(slice_name)[:, :, None]).sum(axis=1)
         return sums[:, _FIRST_METRIC:], sums[:, list(_DENOMINATORS.values()) * len(self._k)]
 
     def means(self) -> dict[str, float | None]:
         """Return each metric over all the steps, without intervals. One with no steps to average is None."""
-        sums, counts = self.sums("all")
-        means: dict[str, float | None] = {}
-        for metric, total, count in zip(self.metrics, sums.sum(axis=0), counts.sum(axis=0), strict=True):
-            means[metric] = float(total / count) if count else None
-        for metric, estimate in self._coverage("all", Bootstrap(self.users)).items():
-            means[metric] = estimate.value
-        return means
+        estimates = self._estimates_in("all", Bootstrap(self.users))
+        return {metric: None if np.isnan(each.value) else each.value for metric, each in estimates.items()}
 
     def estimates(self, bootstrap: Bootstrap) -> dict[tuple[str, str], Estimate]:
         """Return every metric with its resamples, by slice and metric."""
         estimates = {}
         for slice_name in SLICES:
-            means = dict(zip(self.metrics, bootstrap.ratios(*self.sums(slice_name)), strict=True))
-            for metric, estimate in (means | self._coverage(slice_name, bootstrap)).items():
+            for metric, estimate in self._estimates_in(slice_name, bootstrap).items():
                 estimates[slice_name, metric] = estimate
         return estimates
+
+    def _estimates_in(self, slice_name: str, bootstrap: Bootstrap) -> dict[str, Estimate]:
+        """Estimate every metric of one slice. The first is the one that suits the log best."""
+        estimates = {}
+        if self._has_offers:
+            scores, rewarded, cells = map(np.concatenate, zip(*self._offers, strict=True))
+            kept = self._cells_in(slice_name).ravel()[cells]
+            estimates[AUC] = estimate_auc(scores[kept], rewarded[kept], cells[kept] // 2, bootstrap)
+        estimates.update(zip(self.metrics, bootstrap.ratios(*self.sums(slice_name)), strict=True))
+        return estimates | self._coverage(slice_name, bootstrap)
+
+    def _ranks(self, steps: Steps, rows: Array, cells: Array) -> Array:
+        """Return the rank of each row's movie."""
+        if len(rows) == 0:
+            return np.zeros(0)
+        if self._negatives:
+            return self._ranks_among_sampled(steps, rows, self._negatives)
+        return self._ranks_among_all(steps, rows, cells)
 
     def _ranks_among_all(self, steps: Steps, rows: Array, cells: Array) -> Array:
         """Return the true movies' ranks, which are infinite beyond the longest list."""

@@ -15,8 +15,9 @@ LEAVE_LAST_OUT: Final = "leave-last-out"
 SIMULATOR: Final = "simulator"
 OFF_POLICY: Final = "off-policy"
 
-BASELINES = ("random", "popularity", "recent_popularity", "markov", "knn")
-USUAL_BASELINES = ("popularity", "markov")
+BASELINES = ("random", "popularity", "recent_popularity", "markov", "knn", "mean_reward")
+# These are scored by default, on each kind of log.
+USUAL_BASELINES = {"choices": ("popularity", "markov"), "offers": ("mean_reward", "popularity", "markov")}
 ORACLE = "oracle"  # This built-in policy runs only in the simulator.
 SLICES = ("all", "new_visit", "within_visit", "new_users", "returning_users")
 
@@ -112,9 +113,9 @@ class _ScoringOptions(Options):
     policies: list[str] = Field(
         default=[],
         description=f"A trained policy, {', '.join(BASELINES)}, or your own as module:function. "
-        "By default popularity, markov and every trained policy are scored.",
+        "The default is popularity, markov, every trained policy and, on a log of offers, mean_reward.",
     )
-    baselines_only: bool = Field(default=False, description="Score popularity and markov, and nothing else.")
+    baselines_only: bool = Field(default=False, description="Score the default baselines, and nothing else.")
     trained_on: str | None = Field(default=None, description="Score the policies of this earlier snapshot.")
     protocol: Literal["holdout", "leave-last-out", "simulator", "off-policy"] = Field(
         default=HOLDOUT,

@@ -42,7 +42,7 @@ def rank_next_movies(space: StateSpace, policies: NamedPolicies, options: Evalua
 
     # Every tally has counted the same steps.
     first_tally = next(iter(tallies.values()))[0]
-    steps_of_user = {slice_name: first_tally.sums(slice_name)[1][:, 0] for slice_name in SLICES}
+    steps_of_user = {slice_name: first_tally.steps_of_users(slice_name) for slice_name in SLICES}
     sizes = {slice_name: int(counts.sum()) for slice_name, counts in steps_of_user.items()}
     facts: dict[str, object] = {"users": len(user_ids), "steps": sizes["all"]}
     if options.protocol == LEAVE_LAST_OUT:
@@ -52,6 +52,18 @@ def rank_next_movies(space: StateSpace, policies: NamedPolicies, options: Evalua
         facts["unseen_share"] = unseen_steps / sizes["all"]
         new_users = int(np.count_nonzero(steps_of_user["new_users"]))
         description = _describe_holdout(space, len(user_ids), new_users, unseen_steps)
+    if space.episodes.log_kind == "offers":
+        rewarded_steps = int(first_tally.sums("all")[1][:, 0].sum())
+        if rewarded_steps == 0:
+            raise PolicyError(
+                f"None of the {sizes['all']:,} offers to test on earned a reward, so no policy can do better "
+                "than another. Test an earlier snapshot, whose holdout is longer."
+            )
+        facts["rewarded_steps"] = rewarded_steps
+        description += (
+            f" The steps are offers, and only the {rewarded_steps:,} that earned a reward are ranked. AUC is "
+            "the chance that such an offer scores above one that earned none."
+        )
 
     bootstrap = Bootstrap(len(user_ids))
     estimates = {}

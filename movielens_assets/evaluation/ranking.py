@@ -34,6 +34,29 @@ class Shortlisting(Protocol):
         """Return distinct allowed actions that include each row's `count` best, padded with -inf scores."""
 
 
+@runtime_checkable
+class ScoringOffers(Protocol):
+    """Such a policy can score one action in each state, without scoring them all."""
+
+    def score_offers(self, batch: Batch, actions: Array) -> Array:
+        """Return the score of each row's action, whether or not it is allowed."""
+
+
+def offer_scores(policy: Policy, batch: Batch, actions: Array) -> Array:
+    """Return the policy's score for each row's action. No mask applies, since these offers were made."""
+    size = _MOST_ROWS if isinstance(policy, ScoringOffers) else rows_at_once(batch)
+    scores = np.empty(len(batch))
+    for rows in row_slices(len(batch), size):
+        chunk = batch[rows]
+        if isinstance(policy, ScoringOffers):
+            scores[rows] = policy.score_offers(chunk, actions[rows])
+        else:
+            of_all_actions = _checked_scores(policy, chunk)
+            _refuse_nan(of_all_actions, chunk)
+            scores[rows] = of_all_actions[np.arange(len(chunk)), actions[rows]]
+    return scores
+
+
 def scores_of(policy: Policy, batch: Batch) -> Array:
     """Return the policy's checked scores as a new array, with -inf for every action that isn't allowed."""
     scores = _checked_scores(policy, batch).copy()

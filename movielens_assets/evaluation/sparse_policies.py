@@ -24,6 +24,11 @@ class FixedOrder:
         """Score every action in every state."""
         return np.tile(self.scores, (len(batch), 1))
 
+    def score_offers(self, batch: Batch, actions: Array) -> Array:
+        """Score one action in each state."""
+        scores: Array = self.scores[actions]
+        return scores
+
     def shortlist(self, batch: Batch, count: int) -> Shortlist:
         """Return the first `count` allowed actions of the order for each state."""
         firsts = np.zeros(len(batch), np.int64)
@@ -73,11 +78,17 @@ class SparseScores:
 
     def __call__(self, batch: Batch) -> Array:
         """Score every action in every state."""
-        lists, chosen = self._lists_of(batch)
-        lengths = lists.edges[chosen + 1] - lists.edges[chosen]
-        entries = spans(lists.edges[chosen], lengths)
+        rows, listed_actions, listed_scores = self._listed(batch)
         scores = self._others(batch)
-        scores[np.repeat(np.arange(len(batch)), lengths), lists.actions[entries]] = lists.scores[entries]
+        scores[rows, listed_actions] = listed_scores
+        return scores
+
+    def score_offers(self, batch: Batch, actions: Array) -> Array:
+        """Score one action in each state."""
+        rows, listed_actions, listed_scores = self._listed(batch)
+        is_offered = listed_actions == actions[rows]
+        scores = self._others.score_offers(batch, actions)
+        scores[rows[is_offered]] = listed_scores[is_offered]
         return scores
 
     def shortlist(self, batch: Batch, count: int) -> Shortlist:
@@ -96,6 +107,13 @@ class SparseScores:
         is_listed = np.isin(filler[short] + shift, actions[short] + shift)
         filler_scores[short] = np.where(is_listed, -np.inf, filler_scores[short])
         return np.hstack([actions, filler]), np.hstack([scores, filler_scores])
+
+    def _listed(self, batch: Batch) -> tuple[Array, Array, Array]:
+        """Return the row, the action and the score of every entry of the states' lists."""
+        lists, chosen = self._lists_of(batch)
+        lengths = lists.edges[chosen + 1] - lists.edges[chosen]
+        entries = spans(lists.edges[chosen], lengths)
+        return np.repeat(np.arange(len(batch)), lengths), lists.actions[entries], lists.scores[entries]
 
 
 def _first_allowed(

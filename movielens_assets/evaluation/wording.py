@@ -7,6 +7,7 @@ from movielens_assets.evaluation.bootstrap import Estimate
 
 _RANKING_TITLES = {"hr": "HR", "ndcg": "NDCG", "mrr": "MRR", "liked_hr": "Liked HR", "coverage": "Coverage"}
 _OTHER_TITLES = {
+    "auc": "AUC",
     "return": "Simulated return",
     "visit_length": "Simulated ratings per visit",
     "taken_share": "Simulated share taken",

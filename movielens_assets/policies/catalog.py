@@ -149,7 +149,7 @@ def latest_versions(store: Store, period: str) -> list[str]:
 
 
 def mean_score(seeds: list["PolicyManifest"]) -> float | None:
-    """Return the seeds' mean HR@10, or None if they had nothing to be tested on."""
+    """Return the seeds' mean score, or None if they had nothing to be tested on."""
     scores = [seed.score for seed in seeds if seed.score is not None]
     return fmean(scores) if len(scores) == len(seeds) else None
 

@@ -10,7 +10,7 @@ from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.progress import report
 from movielens_assets.episodes.reader import EpisodeReader
-from movielens_assets.evaluation.metrics import Tally
+from movielens_assets.evaluation.metrics import AUC, Tally
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps, last_of_each
@@ -24,6 +24,7 @@ ITERATIONS = 20
 MONITORED_STEPS = 10_000
 _SCORED_STEPS = 100_000
 _SCORED_LAST_STEPS = 10_000
+_HIT_RATE = "hr_at_10"
 
 LogRow = dict[str, float | None]
 
@@ -36,12 +37,14 @@ class FitResult:
         network: The network after its last update.
         reader: How the network reads states.
         log: A row of losses and held-out metrics for each iteration.
-        score: HR@10 on the protocol's test, or None if that has no steps.
+        metric: The metric that suits the log.
+        score: That metric on the protocol's test, or None if that has no steps to average.
     """
 
     network: Network
     reader: StateReader
     log: list[LogRow]
+    metric: str
     score: float | None
 
 
@@ -74,13 +77,16 @@ def fit(episodes: EpisodeReader, holdout: EpisodeReader, options: TrainingOption
         learner = Learner(space, steps, options, random)
         log = _train(learner, options, held_out, f"Training {options.algorithm}, seed {seed}")
 
-    score = None
+    final: LogRow = {}
     if leaves_last_out:
         last_steps = _Test(space, steps, last_of_each(steps.user_start))
-        score = last_steps.metrics(learner, _SCORED_LAST_STEPS)["hr_at_10"]
+        final = last_steps.metrics(learner, _SCORED_LAST_STEPS)
     elif held_out:
-        score = held_out.metrics(learner, _SCORED_STEPS)["hr_at_10"]
-    return FitResult(learner.network, learner.reader, log, score)
+        final = held_out.metrics(learner, _SCORED_STEPS)
+    # A test in which every offer was rewarded has no AUC, and is judged as a log of choices is.
+    has_only_rewarded_offers = final.get(AUC) is None and final.get(_HIT_RATE) is not None
+    metric = AUC if episodes.log_kind == "offers" and not has_only_rewarded_offers else _HIT_RATE
+    return FitResult(learner.network, learner.reader, log, metric, final.get(metric))
 
 
 def _sample_holdout(holdout: EpisodeReader) -> _Test | None:

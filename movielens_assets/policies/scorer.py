@@ -35,6 +35,14 @@ class Scorer:
         """Return a logit for each state and action."""
         return self._logits(self._encode(self._reader.read(batch)), batch)
 
+    def score_offers(self, batch: Batch, actions: Array) -> Array:
+        """Return the logit of one action in each state. A movie that it doesn't know scores as action 0."""
+        movies = self._movies[self._reader.translation(batch.space.encoders).actions[actions]]
+        logits: Array = np.einsum("ij,ij->i", self._encode(self._reader.read(batch)), movies)
+        if self._repeats:
+            logits += self._repeat_logit * batch.seen.at(actions[:, None], slice(None))[:, 0]
+        return logits
+
     def of_inputs(self, inputs: Inputs) -> Array:
         """Return a logit for each row and each of the network's own actions, with no regard to repeats."""
         logits: Array = self._encode(inputs) @ self._movies.T

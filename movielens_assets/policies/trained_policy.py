@@ -52,7 +52,8 @@ class PolicyManifest(Manifest):
         longest_history: See `StateReader`.
         stops_at_episodes: See `StateReader`.
         repeats: Whether it was trained to recommend movies that the user has seen.
-        score: Its HR@10, if it had steps to be tested on.
+        score: Its score, if it had steps to be tested on.
+        metric: The metric of that score: `auc` on a log of offers, and otherwise `hr_at_10`.
         test: What it was scored on. Two scores can be compared if this is the same.
         until: The last period of the holdout that it was scored on, if that was cut short.
     """
@@ -68,6 +69,7 @@ class PolicyManifest(Manifest):
     stops_at_episodes: bool
     repeats: bool
     score: float | None
+    metric: str = "hr_at_10"
     test: str | None
     until: str | None
 
@@ -156,6 +158,10 @@ class TrainedPolicy:
     def __call__(self, batch: Batch) -> Array:
         """Return a logit for each state and action. A movie that the policy doesn't know gets -inf."""
         return self._scorer(batch)
+
+    def score_offers(self, batch: Batch, actions: Array) -> Array:
+        """Return the logit of one action in each state, whether or not it is allowed."""
+        return self._scorer.score_offers(batch, actions)
 
     def shortlist(self, batch: Batch, count: int) -> Shortlist:
         """Return each state's `count` best allowed actions and their logits, in no order."""

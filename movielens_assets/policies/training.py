@@ -14,6 +14,7 @@ from movielens_assets.common.errors import DamagedFileError, PolicyError
 from movielens_assets.common.extras import require_extra
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.options import LEAVE_LAST_OUT, require_movie_actions
+from movielens_assets.evaluation.wording import metric_title
 from movielens_assets.policies.catalog import (
     ASSET,
     Policies,
@@ -124,6 +125,7 @@ class _SeedTrainer:
             stops_at_episodes=fitted.reader.stops_at_episodes,
             repeats=episodes.allows_repeats,
             score=fitted.score,
+            metric=fitted.metric,
             test=None if fitted.score is None else test,
             until=self.holdout.until,
         )
@@ -182,12 +184,13 @@ def _describe_replacement(group: str, before: Policies, after: Policies) -> list
     if old[0].version != new[0].version:
         was = mean_score(old)
         now = mean_score(new)
+        title = metric_title(new[0].metric)
         if was is None or now is None or old[0].test != new[0].test:
             replaced = "another, which can't be compared with it"
         elif was > now:
-            replaced = f"a BETTER one: HR@10 was {was:.3f}, and is {now:.3f}"
+            replaced = f"a BETTER one: {title} was {was:.3f}, and is {now:.3f}"
         else:
-            replaced = f"one whose HR@10 was {was:.3f}, and is {now:.3f}"
+            replaced = f"one whose {title} was {was:.3f}, and is {now:.3f}"
         command = train_command(after.store, old[0].as_of, f"--name {name}-earlier", flags)
         notes.append(f"This {name} replaces {replaced}. To have both, run: {command}")
     elif notes:

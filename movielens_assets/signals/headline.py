@@ -7,6 +7,7 @@ from movielens_assets.signals.names import better_end, is_loss, words_in
 
 # These match the main signals of known trainers, in order of preference.
 _KNOWN_HEADLINES = [
+    r"^holdout/auc$",
     r"^holdout/hr_at",
     r"^holdout/",
     r"^(env_runners/)?episode_(return|reward)_mean$|^rollout/ep_rew_mean$",

@@ -24,7 +24,10 @@ def events(tmp_path_factory):
         timestamp=log.timestamp + random.choice([0, 0, 0.25], len(log)),
         propensity=random.integers(1, 9, len(log)) / 8,
     ).to_csv(folder / "ratings.csv", index=False)
-    return [build_plain(folder / "store", folder / "ratings.csv", month, 300) for month in ("2001-01", None)]
+    source = folder / "ratings.csv"
+    return [
+        build_plain(folder / "store", source, month, 300, log_kind="choices") for month in ("2001-01", None)
+    ]
 
 
 def test_scores_equal_a_plain_computation_in_which_seen_movies_are_ranked(events):

@@ -109,7 +109,7 @@ def _policies_metadata(trained: Policies, graph: Graph) -> dict[str, Any]:
             "name": group,
             "seed": seed.seed,
             "policy": seed.version,
-            "hr_at_10": seed.score,
+            seed.metric: seed.score,
             "steps": seed.final.get("steps"),
             "train/loss": seed.final.get("train/loss"),
             "options": seed.flags,
@@ -117,7 +117,8 @@ def _policies_metadata(trained: Policies, graph: Graph) -> dict[str, Any]:
         for group in trained.groups
         for seed in trained.records(group)
     ]
-    sources = {"policy": OBSERVATION_SOURCES, "hr_at_10": ["holdout_episodes.actions"]}
+    metric = "auc" if "auc" in rows[0] else "hr_at_10"
+    sources = {"policy": OBSERVATION_SOURCES, metric: ["holdout_episodes.actions"]}
     return _rows_metadata(rows) | graph.lineage(sources)
 
 
