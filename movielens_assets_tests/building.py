@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from movielens_assets.builds import BuildRequest, build_snapshot, last_begun_period
 from movielens_assets.cluster import ensure_ray
@@ -106,9 +107,21 @@ def write_log(folder, ratings, movies=None, users=None):
 def as_lists(episodes):
     """Every value of every episode, in a form that == compares."""
     return [
-        {name: np.asarray(value).tolist() for name, value in vars(episode).items() if value is not None}
+        {name: _as_list(value) for name, value in vars(episode).items() if value is not None}
         for episode in episodes
     ]
+
+
+def _as_list(value):
+    """NaN becomes None, which equals itself."""
+    if isinstance(value, dict):
+        return {name: _as_list(each) for name, each in value.items()}
+    if isinstance(value, pa.Array):
+        return value.to_pylist()
+    array = np.asarray(value)
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        array = np.where(np.isnan(array), None, array)
+    return array.tolist()
 
 
 def write_large_log(folder, rows):

@@ -11,9 +11,13 @@ import click
 from movielens_assets.cli.advice import in_command_words
 from movielens_assets.cli.terminal import printable
 from movielens_assets.common.periods import describe_periods
+from movielens_assets.common.text import some
+from movielens_assets.encoders import Feature
 from movielens_assets.episodes.checks import Finding, dropped_ratings
 from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.episodes.records import EpisodesManifest
 from movielens_assets.episodes.staleness import outdated_snapshots
+from movielens_assets.ratings.credit import CreditCounts
 from movielens_assets.ratings.raw_tables import built_tables
 from movielens_assets.store import BuildLog, BuildRecord, Store
 from movielens_assets.store.choice import DEFAULT_PARENT, stores_in
@@ -84,6 +88,24 @@ def reading_lines(record: BuildRecord) -> dict[str, str]:
     return record.reading | {"changed": record.recipe_changes}
 
 
+def _describe_feature(feature: Feature) -> str:
+    return f"{feature.name}:number" if feature.kind == "number" else feature.name
+
+
+def _describe_dated_tables(manifest: EpisodesManifest) -> str:
+    return "; ".join(
+        f"{table}, with {count:,} step(s) before their id's first row"
+        for table, count in manifest.steps_before_first_row.items()
+    )
+
+
+def _describe_credit(counts: CreditCounts) -> str:
+    return (
+        f"{counts.credited_feedback:,} credited to an offer, and {counts.unmatched_feedback:,} that match "
+        f"none. {counts.waiting_offers:,} offer(s) are waiting for feedback, and belong to the holdout."
+    )
+
+
 def print_summary(episodes: EpisodeReader) -> None:
     """Print what a build read and made, and what to try next."""
     store, manifest = episodes.store, episodes.manifest
@@ -98,6 +120,9 @@ def print_summary(episodes: EpisodeReader) -> None:
             "users": f"{manifest.users:,}",
             "movies": f"{manifest.movies:,}",
             "steps": f"{episodes.steps:,}, with {len(episodes.observation_names)}-wide observations",
+            "features": some([_describe_feature(feature) for feature in episodes.features]),
+            "dated": _describe_dated_tables(manifest),
+            "feedback": _describe_credit(manifest.credit) if manifest.credit else "",
             "rewards": episodes.encoders.rating_scaler.describe(),
             "repeats": "a movie can be recommended again" if episodes.allows_repeats else "",
             "dropped": ", ".join(dropped),

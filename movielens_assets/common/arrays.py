@@ -21,6 +21,14 @@ def to_arrow(values: Array) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
 
 
+def with_nulls(values: Array, is_null: Array) -> pa.Array:
+    """Convert a flat array of numbers, with nulls where a mask says so."""
+    plain = to_arrow(values)
+    return pa.Array.from_buffers(
+        plain.type, len(plain), [to_arrow(~is_null).buffers()[1], plain.buffers()[1]]
+    )
+
+
 def one_array(column: pa.ChunkedArray) -> pa.Array:
     """Join a column's chunks into one array. A single chunk is not copied."""
     chunks = column.chunks or [pa.nulls(0, column.type)]

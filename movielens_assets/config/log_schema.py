@@ -13,9 +13,18 @@ RECIPE_KEYS = {
     "rating": "rating",
     "timestamp": "time",
     "propensity": "propensity",
+    "request": "request",
 }
+# The roles in a users or movies table. A table that has been read has columns of these names.
+VALID_FROM = "valid_from"
+AVAILABLE = "available"
+# This takes the place of `valid_from` in a table that only says when each id's one row last changed.
+UPDATED_AT = "updated_at"
 # The recipe's keys that change how the ratings are read, and those that change how any table is read.
-RATINGS_KEYS = ("columns", "events", "ids", "encoding", "duplicates", "incomplete_rows")
+RATINGS_KEYS = (
+    *("columns", "events", "ids", "encoding", "duplicates", "incomplete_rows"),
+    *("context_columns", "offer_events"),
+)
 READING_KEYS = (*RATINGS_KEYS, "user_columns", "movie_columns")
 
 
@@ -26,6 +35,7 @@ class LogSchema:
     Most attributes are the recipe's keys of the same names. The last two are learned from the source.
 
     Attributes:
+        offer_events: The events that are offers, if the other events are to be credited to them.
         text_ids: Which of `user_id` and `movie_id` the ratings have shown to be text.
         profile_columns: Those of `user_columns` that are read from the log. That is all of them if the source
             has no users file, and otherwise none.
@@ -39,6 +49,8 @@ class LogSchema:
     incomplete_rows: str = "error"
     user_columns: Sequence[str] = ()
     movie_columns: Sequence[str] = ()
+    context_columns: list[str] = field(default_factory=list)
+    offer_events: list[str] = field(default_factory=list)
     text_ids: tuple[str, ...] = ()
     profile_columns: Sequence[str] = ()
 
@@ -61,6 +73,9 @@ class LogSchema:
         """Return the keys that reading the ratings uses, where they differ from their defaults."""
         defaults = LogSchema()
         values = {key: getattr(self, key) for key in RATINGS_KEYS}
+        values["columns"] = {
+            role: name for role, name in self.columns.items() if role in RECIPE_KEYS.values()
+        }
         return {key: value for key, value in values.items() if value != getattr(defaults, key)}
 
     @property

@@ -3,7 +3,7 @@
 import codecs
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import field, fields
+from dataclasses import field, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_type_hints
@@ -69,7 +69,7 @@ _Number = Annotated[float, Strict()]
 _Name = Annotated[str, Field(min_length=1)]
 _Names = Annotated[list[_Name], Field(description="a list of columns' names"), BeforeValidator(_as_list)]
 _Column = Annotated[_Name, BeforeValidator(_position_as_text)]
-_Role = Literal["user", "movie", "time", "rating", "propensity"]
+_Role = Literal["user", "movie", "time", "rating", "propensity", "request", "valid_from", "available"]
 
 
 def _roles(columns: dict[str, str]) -> dict[str, str]:
@@ -120,7 +120,10 @@ class Recipe(JsonArtifact):
     repeats: Literal["fitted", "allow", "exclude"] = "fitted"
     columns: Annotated[
         dict[_Role, _Column],
-        Field(description="a column's name or position for user, movie, time, rating or propensity"),
+        Field(
+            description="a column's name or position for user, movie, time, rating, propensity, request, "
+            "valid_from or available"
+        ),
         AfterValidator(_roles),
     ] = field(default_factory=dict)
     events: Annotated[
@@ -131,6 +134,7 @@ class Recipe(JsonArtifact):
     ids: Literal["fitted", "text"] = "fitted"
     user_columns: _Names = field(default_factory=list)
     movie_columns: _Names = field(default_factory=list)
+    context_columns: _Names = field(default_factory=list)
     encoding: Annotated[
         str | None,
         Field(description="a codec's name, such as cp1251, or none"),
@@ -140,6 +144,13 @@ class Recipe(JsonArtifact):
     duplicates: Literal["drop", "keep"] = "drop"
     incomplete_rows: Literal["error", "drop"] = "error"
     log_kind: Literal["fitted", "choices", "offers"] = "fitted"
+    offer_events: Annotated[
+        list[_Name] | None,
+        Field(min_length=1, description="a list of events, or fitted"),
+        BeforeValidator(_as_list),
+        _unset_by("fitted"),
+    ] = None
+    credit_minutes: Annotated[_Number, Field(gt=0, le=10**7, description="a number above 0")] = 30.0
 
     def updated(self, values: Mapping[str, Any]) -> Self:
         """Return a copy with these keys changed.
@@ -186,12 +197,16 @@ class Recipe(JsonArtifact):
 
     def log_schema(self) -> LogSchema:
         """Return the keys that say how to read the source."""
-        return LogSchema(**{key: getattr(self, key) for key in READING_KEYS})
+        schema = LogSchema(**{key: getattr(self, key) for key in READING_KEYS if key != "offer_events"})
+        # Without users, nothing links feedback to an offer, so every row stays a step.
+        return replace(schema, offer_events=self.offer_labels()) if schema.has_users else schema
 
     def offer_labels(self) -> list[str]:
-        """List the labels of `events` that are offers. The list is empty in a log of choices."""
+        """List the events that are offers. The list is empty in a log of choices."""
         if self.log_kind == "choices":
             return []
+        if self.offer_events:
+            return sorted(self.offer_events)
         return sorted(label for label in self.events or () if label.casefold() in _USUAL_OFFER_EVENTS)
 
     def episode_keys(self) -> dict[str, Any]:

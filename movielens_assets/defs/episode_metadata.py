@@ -3,10 +3,13 @@
 from typing import Any
 
 from movielens_assets.common.periods import period_range, unit_of
+from movielens_assets.common.text import some
 from movielens_assets.defs.charts import Chart, bar_chart, show
 from movielens_assets.defs.metadata import PREVIEW_ROWS, column_schema, preview
 from movielens_assets.defs.namespace import Namespace
+from movielens_assets.encoders import Feature
 from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.episodes.schema import CONTEXT_PREFIX
 
 _MEANINGS = {
     "episode_id": "A number that follows from the user and the session",
@@ -19,6 +22,9 @@ _MEANINGS = {
     "nanoseconds": "The fraction of a second after each timestamp",
     "propensities": "The logging policy's probability of each action",
     "terminated": "False where the log merely ends",
+    "state_times": "The time of the first step of each step's request, in nanoseconds",
+    "feedback_times": "For each step, the times of the feedback that is credited to it, in nanoseconds",
+    "feedback_ratings": "For each step, the ratings of that feedback",
 }
 
 
@@ -39,6 +45,12 @@ def episode_metadata(episodes: EpisodeReader, names: Namespace) -> dict[str, Any
         "observation_width": len(episodes.observation_names),
         "charts": show(*_charts(episodes)),
         "observation_names": ", ".join(episodes.observation_names),
+        "features": preview(_features(episodes)),
+        **{
+            f"steps_before_first_row_of_{table}": count
+            for table, count in manifest.steps_before_first_row.items()
+        },
+        **(manifest.credit.model_dump() if manifest.credit else {}),
         **manifest.uses,
         "preview": preview(first_episodes(episodes)),
         "dagster/column_schema": column_schema(episodes.schema, _MEANINGS),
@@ -84,16 +96,38 @@ def _charts(episodes: EpisodeReader) -> list[Chart]:
     return [bar_chart(title, list(bars), {"": list(bars.values())}) for title, bars in histograms.items()]
 
 
+def _features(episodes: EpisodeReader) -> list[dict[str, Any]]:
+    """Describe each feature. Its coverage is the share of the steps at which it has a value."""
+    manifest = episodes.manifest
+    rows = []
+    for feature in episodes.features:
+        unknown = manifest.unknown_steps.get(feature.name)
+        rows.append(
+            {
+                "feature": feature.name,
+                "table": feature.table,
+                "kind": feature.kind,
+                "dated": "yes" if feature.table in manifest.steps_before_first_row else "no",
+                "coverage": None if unknown is None else f"{1 - unknown / manifest.steps:.1%}",
+                "from": some(_sources_of(feature), 3),
+            }
+        )
+    return rows
+
+
+def _sources_of(feature: Feature) -> list[str]:
+    if feature.table != "events":
+        return [f"encoded_{feature.table}.{column}" for column in feature.columns]
+    source = f"scaled_ratings.{CONTEXT_PREFIX}{feature.name}"
+    return [source, "context_encoder.code"] if feature.kind == "category" else [source]
+
+
 def _sources(episodes: EpisodeReader) -> dict[str, list[str]]:
-    features = [
-        f"encoded_movies.{name}" if name.startswith("genre:") else f"encoded_users.{name}"
-        for name in episodes.observation_names
-        if name != "constant"
-    ]
-    return {
+    features = [source for feature in episodes.features for source in _sources_of(feature)]
+    sources = {
         "episode_id": ["scaled_ratings.user_id", "scaled_ratings.timestamp"],
         "user_id": ["scaled_ratings.user_id"],
-        "obs": features,
+        "obs": list(dict.fromkeys(features)),
         "movie_ids": ["scaled_ratings.movie_id"],
         "actions": ["encoded_movies.action"],
         "ratings": ["scaled_ratings.rating"],
@@ -101,4 +135,10 @@ def _sources(episodes: EpisodeReader) -> dict[str, list[str]]:
         "timestamps": ["scaled_ratings.timestamp"],
         "nanoseconds": ["scaled_ratings.timestamp"],
         "terminated": ["recipe.value"],
+        "state_times": ["scaled_ratings.timestamp"],
+        "feedback_times": ["scaled_ratings.timestamp"],
+        "feedback_ratings": ["scaled_ratings.rating"],
     }
+    for feature in episodes.encoders.context_encoder.features:
+        sources[CONTEXT_PREFIX + feature.name] = _sources_of(feature)
+    return {name: columns for name, columns in sources.items() if name in episodes.schema.names}

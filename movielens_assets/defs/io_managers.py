@@ -15,7 +15,7 @@ from movielens_assets.defs.episode_metadata import episode_metadata
 from movielens_assets.defs.failures import explained
 from movielens_assets.defs.namespace import Namespace
 from movielens_assets.defs.resources import RayResource
-from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
+from movielens_assets.encoders import ContextEncoder, MovieEncoder, RatingScaler, UserEncoder
 from movielens_assets.encoders.vectors import MovieVectors
 from movielens_assets.episodes.inputs import ScaledRatings
 from movielens_assets.episodes.publish import Build, publish_episodes
@@ -42,6 +42,7 @@ _VALUE_CLASSES: dict[str, type[Artifact]] = {
     "ratings_as_of": Snapshot,
     "user_encoder": UserEncoder,
     "movie_encoder": MovieEncoder,
+    "context_encoder": ContextEncoder,
     "rating_scaler": RatingScaler,
     "encoded_users": TableArtifact,
     "encoded_movies": TableArtifact,

@@ -15,6 +15,7 @@ SNAPSHOT_ASSETS = (
     "ratings_as_of",
     "user_encoder",
     "movie_encoder",
+    "context_encoder",
     "rating_scaler",
     "encoded_users",
     "encoded_movies",

@@ -1,16 +1,20 @@
 """Fits the encoders on a snapshot, as a recipe asks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from movielens_assets.common.arrays import Array
-from movielens_assets.common.errors import RecipeError, SourceError
+from movielens_assets.common.errors import RecipeError, SourceError, StoreError
 from movielens_assets.common.hints import set_keys
 from movielens_assets.common.ids import id_column, id_keys
+from movielens_assets.config.feature_columns import number_names
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders.bundle import Encoders
+from movielens_assets.encoders.context import ContextEncoder
+from movielens_assets.encoders.dated import is_dated, rows_before
 from movielens_assets.encoders.movies import MovieEncoder
 from movielens_assets.encoders.scaler import RatingScaler
 from movielens_assets.encoders.users import UserEncoder
@@ -28,6 +32,7 @@ def fit_users(users: pa.Table, snapshot: Snapshot, recipe: Recipe) -> UserEncode
         _refuse_unknown("user", users, snapshot.users, snapshot, _ratings_by_user)
     extended = _extended_encoders(snapshot.raw.store, recipe)
     earlier = extended.user_encoder if extended else None
+    users = rows_before(users, snapshot.end)
     return UserEncoder.fit(users, snapshot.users, earlier, is_from_log=snapshot.raw.has_profiles)
 
 
@@ -37,22 +42,35 @@ def fit_movies(movies: pa.Table, snapshot: Snapshot, recipe: Recipe) -> MovieEnc
         _refuse_unknown("movie", movies, snapshot.movies, snapshot, _ratings_by_movie)
     extended = _extended_encoders(snapshot.raw.store, recipe)
     earlier = extended.movie_encoder if extended else None
-    return MovieEncoder.fit(movies, snapshot.movies, earlier)
+    return MovieEncoder.fit(rows_before(movies, snapshot.end), snapshot.movies, earlier)
+
+
+def fit_context(snapshot: Snapshot, recipe: Recipe) -> ContextEncoder:
+    """Fit the context encoder. It is empty if the recipe has no `context_columns`."""
+    if snapshot.raw.manifest.read_with.get("context_columns", []) != recipe.context_columns:
+        raise StoreError("raw_ratings was read with other context_columns. Materialize it again.")
+    extended = _extended_encoders(snapshot.raw.store, recipe)
+    earlier = extended.context_encoder if extended else None
+    return ContextEncoder.fit(snapshot.labels, number_names(recipe.context_columns), earlier)
 
 
 def fit_scaler(snapshot: Snapshot, recipe: Recipe) -> RatingScaler:
     """Fit the scaler on the recipe's `rating_range`, or else on its `events`, or else on the ratings."""
     if recipe.rating_range == "raw":
         return RatingScaler(0.0, 1.0, raw=True)
+    is_summed = bool(recipe.log_schema().offer_events)
     if recipe.rating_range:
         lowest, highest = _as_float32(*recipe.rating_range)
-        return RatingScaler(lowest, highest)
-    if not recipe.events:
-        return RatingScaler.fit(*snapshot.rating_range)
-    # The whole table counts, so that an event is worth the same in every snapshot.
-    lowest, highest = _as_float32(min(recipe.events.values()), max(recipe.events.values()))
-    if lowest >= 0 and highest <= 1:
-        return RatingScaler(0.0, 1.0)
+        return RatingScaler(lowest, highest, summed=is_summed)
+    lowest, highest = snapshot.rating_range
+    if recipe.events:
+        # The whole table counts, so that an event is worth the same in every snapshot.
+        lowest, highest = _as_float32(min(recipe.events.values()), max(recipe.events.values()))
+        if lowest >= 0 and highest <= 1:
+            return RatingScaler(0.0, 1.0, summed=is_summed)
+    if is_summed:
+        # Only a scale that keeps 0 at 0 makes a step's reward the sum of its events' rewards.
+        return replace(RatingScaler.fit(min(lowest, 0.0), highest), summed=True)
     return RatingScaler.fit(lowest, highest)
 
 
@@ -92,7 +110,7 @@ def _refuse_unknown(
     """Refuse ratings of users, or of movies, that are not in their table."""
     if len(listed) == 0:  # the source has no such file
         return
-    unknown = np.setdiff1d(rated.ids, id_keys(listed[f"{kind}_id"]), assume_unique=True)
+    unknown = np.setdiff1d(rated.ids, id_keys(listed[f"{kind}_id"]), assume_unique=not is_dated(listed))
     if len(unknown) == 0:
         return
     ratings = 0

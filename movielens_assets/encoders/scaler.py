@@ -21,6 +21,7 @@ class RatingScaler(JsonArtifact):
         highest: The rating whose reward is 1.
         signed: Whether the fit met negative ratings, so that rewards are expected to go down to -1.
         raw: Whether the rewards are the ratings as they are, so that they may have any size.
+        summed: Whether a step's rating is the sum of several events', so that it may have any size too.
 
     Example:
         >>> RatingScaler(1.0, 5.0).encode([1, 4, 6]).tolist()
@@ -33,6 +34,7 @@ class RatingScaler(JsonArtifact):
     highest: float
     signed: bool = field(default=False, compare=False)
     raw: bool = field(default=False, compare=False)
+    summed: bool = field(default=False, compare=False)
 
     @classmethod
     def fit(cls, lowest: float, highest: float) -> Self:
@@ -51,7 +53,7 @@ class RatingScaler(JsonArtifact):
     @property
     def reward_range(self) -> tuple[float, float]:
         """Return the lowest and the highest reward that the scale expects."""
-        if self.raw:
+        if self.raw or self.summed:
             return -np.inf, np.inf
         return (-1.0, 1.0) if self.signed else (0.0, 1.0)
 

@@ -5,12 +5,23 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from movielens_assets.common.arrays import Array
+from movielens_assets.common.arrays import Array, to_numpy
 from movielens_assets.common.errors import MovieLensError
+from movielens_assets.sources.labels import first_times
 
 Value = TypeVar("Value")
+NEVER = np.iinfo(np.int64).max
+
+
+def in_order_of_appearance(labels: pa.Array, times: Array) -> list[str]:
+    """List the labels by their earliest time, and then by letter. Nulls and the time `NEVER` don't count."""
+    encoded = labels.dictionary_encode(null_encoding="encode")
+    earliest = first_times(to_numpy(encoded.indices), times, len(encoded.dictionary)).tolist()
+    pairs = zip(earliest, encoded.dictionary.to_pylist(), strict=True)
+    return [label for _, label in sorted(pair for pair in pairs if pair[0] != NEVER and pair[1] is not None)]
 
 
 def extended(earlier: Sequence[Value], values: Iterable[Value]) -> list[Value]:

@@ -6,24 +6,27 @@ counts what every such beginning holds, so a backfill joins once and reads once.
 """
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from movielens_assets.common.arrays import Array, list_lengths, list_values
 from movielens_assets.common.ids import id_keys
-from movielens_assets.common.periods import period_end, period_range
 from movielens_assets.common.sorting import group_starts
 from movielens_assets.common.threads import map_in_threads
 from movielens_assets.encoders import Encoders
+from movielens_assets.episodes.join import JoinTables
 from movielens_assets.episodes.part import WrittenPart
 from movielens_assets.episodes.plan import EpisodePlan
 from movielens_assets.episodes.records import EpisodesManifest, SharedFiles
+from movielens_assets.episodes.schema import CONTEXT_PREFIX
 from movielens_assets.episodes.snapshot_parts import SnapshotParts
-from movielens_assets.episodes.window import TIME_COLUMNS, step_times
-from movielens_assets.ratings.bucket import NANO, coded_ratings
+from movielens_assets.episodes.step_features import StepFeatures
+from movielens_assets.episodes.times import state_times, step_times
+from movielens_assets.episodes.window import TIME_COLUMNS
+from movielens_assets.ratings.bucket import coded_ratings
+from movielens_assets.ratings.credit import CreditRule, end_time_of
+from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import Manifest, Record, Store, version_of
 
 COUNTS_ASSET = "episode_counts"
@@ -60,6 +63,8 @@ def is_beginning_of(store: Store, earlier: EpisodePlan, later: EpisodePlan) -> b
         return False
     if earlier.observation_names != later.observation_names:
         return False
+    if earlier.ratings.snapshot.has_requests != later.ratings.snapshot.has_requests:
+        return False
     encoders, later_encoders = (Encoders.open(store, each.encoder_versions) for each in (earlier, later))
     keeps_codes = not any(change.conflict for change in encoders.changes_in(later_encoders))
     return keeps_codes and encoders.rating_scaler == later_encoders.rating_scaler
@@ -70,7 +75,7 @@ def shared_manifest(store: Store, earlier: EpisodePlan, later: EpisodePlan) -> E
 
     Return None if the window would cut through a slate, whose later rows would be missing from its state.
     """
-    end = earlier.ratings.snapshot.end * int(NANO)
+    end = earlier.end_time
     beginning = _beginnings(store, later)[end]
     counts = Counter(beginning.counts)
     if counts["cut_slates"]:
@@ -84,8 +89,8 @@ def shared_manifest(store: Store, earlier: EpisodePlan, later: EpisodePlan) -> E
 
 def _end_times(plan: EpisodePlan) -> list[int]:
     """List the end of every snapshot up to this plan's, in nanoseconds."""
-    snapshot = plan.ratings.snapshot
-    return [period_end(period) * int(NANO) for period in period_range(min(snapshot.periods), snapshot.period)]
+    snapshots = [Snapshot(plan.ratings.snapshot.raw, period) for period in plan.ratings.snapshot.periods]
+    return sorted({end_time_of(each, CreditRule.of(each, plan.recipe)) for each in snapshots})
 
 
 def _beginnings(store: Store, later: EpisodePlan) -> dict[int, Beginning]:
@@ -96,7 +101,7 @@ def _beginnings(store: Store, later: EpisodePlan) -> dict[int, Beginning]:
         return stored.beginnings
 
     parts = SnapshotParts.open(store, later.version)
-    count = partial(_count_part, parts, np.array(ends), later.ratings.scaler.reward_range)
+    count = partial(_count_part, parts, np.array(ends), later.join_tables())
     totals: dict[tuple[str, float], Array] = {}
     for tallies in map_in_threads(count, range(len(parts))):
         for key, tally in tallies.items():
@@ -117,13 +122,21 @@ def _beginning(totals: dict[tuple[str, float], Array], position: int) -> Beginni
 
 
 def _count_part(
-    parts: SnapshotParts, ends: Array, reward_range: Sequence[float], number: int
+    parts: SnapshotParts, ends: Array, tables: JoinTables, number: int
 ) -> dict[tuple[str, float], Array]:
     """Count what one part holds before each of the sorted `ends`.
 
     A key is a count's name and 0, or a histogram's name and one of its bars.
     """
-    table = parts.read(number, ["user_id", "rewards", *TIME_COLUMNS])
+    context = tables.context_encoder.features
+    columns = [
+        "user_id",
+        "movie_ids",
+        "rewards",
+        *TIME_COLUMNS,
+        *(CONTEXT_PREFIX + each.name for each in context),
+    ]
+    table = parts.read(number, [*columns, "state_times"] if tables.has_requests else columns)
     if len(table) == 0:
         return {}
     # A step belongs to the beginning of this number, and to all later ones.
@@ -135,14 +148,22 @@ def _count_part(
     lengths = list_lengths(table["timestamps"])
     firsts = np.cumsum(lengths) - lengths
     rewards = list_values(table["rewards"])
-    is_out_of_range = (rewards < reward_range[0]) | (rewards > reward_range[1])
+    lowest, highest = tables.scaler.reward_range
+    is_out_of_range = (rewards < lowest) | (rewards > highest)
     tallies = {
         ("steps", 0.0): before_each_end(np.arange(len(rewards))),
         ("episodes", 0.0): before_each_end(firsts),
         ("users", 0.0): before_each_end(firsts[group_starts(id_keys(table["user_id"]))]),
         ("rewards_out_of_range", 0.0): before_each_end(np.flatnonzero(is_out_of_range)),
-        ("cut_slates", 0.0): _count_cut_slates(table, ends, joins_at),
     }
+    for name, steps in (
+        StepFeatures.of_stored(table, tables.users, tables.movies, context).unknown_steps().items()
+    ):
+        tallies[name, 0.0] = before_each_end(steps)
+    if tables.has_requests:
+        # An end cuts a slate if it lies between a step that shares an earlier state and the step before that.
+        sharing = np.flatnonzero(state_times(table) < step_times(table))
+        tallies["cut_slates", 0.0] = before_each_end(sharing - 1) - before_each_end(sharing)
     # An episode counts under a power of two from its step of that number on, until it is twice as long.
     for power in 2 ** np.arange(int(lengths.max()).bit_length()):
         reached = before_each_end((firsts + power - 1)[lengths >= power])
@@ -157,7 +178,3 @@ def _count_rewards(rewards: Array, joins_at: Array, end_count: int) -> dict[tupl
     cells = bar_of_value.take(coded.index) * (end_count + 1) + joins_at
     grid = np.bincount(cells, minlength=len(bars) * (end_count + 1)).reshape(len(bars), -1)
     return {("reward", bar): np.cumsum(row)[:-1] for bar, row in zip(bars.tolist(), grid, strict=True)}
-
-
-def _count_cut_slates(table: pa.Table, ends: Array, joins_at: Array) -> Array:
-    return np.zeros(len(ends), np.int64)

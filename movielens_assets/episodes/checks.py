@@ -37,12 +37,14 @@ def dropped_ratings(episodes: EpisodeReader) -> dict[str, int]:
 
 
 def ratings_accounted_for(episodes: EpisodeReader) -> Finding:
-    """The ratings that were read equal the steps, plus the ratings that were dropped by a named cause."""
+    """The ratings that were read equal the steps, plus feedback and what was left out by a named cause."""
     read = episodes.record.counts.ratings_read
     dropped = dropped_ratings(episodes)
     facts = {"ratings_in": read, "steps_out": episodes.steps}
     facts |= {f"dropped_{cause}": count for cause, count in dropped.items()}
-    missing = read - episodes.steps - sum(dropped.values())
+    credit = episodes.manifest.credit.model_dump() if episodes.manifest.credit else {}
+    facts |= credit
+    missing = read - episodes.steps - sum(dropped.values()) - sum(credit.values())
     return Finding(facts, f"{missing:,} ratings are not accounted for." if missing else None)
 
 

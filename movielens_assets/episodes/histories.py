@@ -5,7 +5,7 @@ Either way the rows come in parts. A part holds whole histories of a range of us
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,10 @@ from movielens_assets.common.ids import id_column, id_keys
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.join import EpisodeBatch, JoinTables, join_bucket
 from movielens_assets.episodes.records import EpisodeFile
-from movielens_assets.episodes.schema import read_parquet
+from movielens_assets.episodes.schema import FEEDBACK_COLUMNS, read_parquet
 from movielens_assets.episodes.window import lists_like
 from movielens_assets.ratings.bucket import Coded
+from movielens_assets.ratings.credit import steps_since
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import Store
 
@@ -60,7 +61,7 @@ class StoredParts:
 class JoinedParts:
     """These parts are joined from the stored ratings when they are read, a bucket each.
 
-    Only users who have a rating at or after `active_since` are joined, so a part may have no rows.
+    Only users who have a step from the nanosecond `active_since` on are joined, so a part may be empty.
     """
 
     ratings: Snapshot
@@ -75,12 +76,12 @@ class JoinedParts:
     def read(self, number: int, columns: list[str]) -> pa.Table:
         """Join one bucket, and return these columns of its episodes."""
         bucket = self.ratings.read(self.ratings.buckets[number])
-        last_times = bucket.timestamps[bucket.starts + bucket.lengths - 1]
-        is_active = last_times >= self.active_since
-        schema = pa.schema(self.schema.field(name) for name in columns)
-        if not is_active.any():
-            return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+        is_later_step = steps_since(bucket, self.active_since, self.tables.credit)
+        is_active = np.logical_or.reduceat(is_later_step, bucket.starts)
         batch = join_bucket(bucket.where(bucket.per_rating(is_active)), self.tables, self.recipe)
+        schema = pa.schema(self.schema.field(name) for name in columns)
+        if batch is None:
+            return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
         return pa.Table.from_arrays([_arrow_column(batch, field) for field in schema], schema=schema)
 
     def that_may_hold(self, user_key: int) -> Sequence[int]:
@@ -96,7 +97,7 @@ class JoinedParts:
 
 def _arrow_column(batch: EpisodeBatch, field: pa.Field) -> pa.Array:
     """Turn one column of the joins' result into the Arrow array that its stored file would give."""
-    column = getattr(batch, field.name)
+    column: Any = batch.column(field.name)
     if field.name == "user_id":
         return id_column(column, batch.user_texts)
     if field.name == "movie_ids":
@@ -108,6 +109,9 @@ def _arrow_column(batch: EpisodeBatch, field: pa.Field) -> pa.Array:
         widths = np.full(len(values), values.shape[1])
         states = lists_like(field.type.value_type, to_arrow(values.ravel()), widths)
         return lists_like(field.type, states, batch.lengths + 1)
+    if batch.feedback is not None and field.name in FEEDBACK_COLUMNS:
+        steps = lists_like(field.type.value_type, to_arrow(values), batch.feedback.counts)
+        return lists_like(field.type, steps, batch.lengths)
     if pa.types.is_list(field.type):
         return lists_like(field.type, to_arrow(values), batch.lengths)
     return to_arrow(values)

@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.common.arrays import list_lengths, list_values, matrix_of, to_numpy
+from movielens_assets.common.arrays import list_lengths, list_values
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.ids import id_keys
 from movielens_assets.common.periods import parse_period, period_end, unit_of
 from movielens_assets.common.progress import report
-from movielens_assets.common.sorting import find_sorted, group_starts
+from movielens_assets.common.sorting import group_starts
 from movielens_assets.common.threads import map_in_threads
 from movielens_assets.config.recipe import Recipe
+from movielens_assets.encoders import FeatureTable
+from movielens_assets.encoders.dated import without_undated_availability
 from movielens_assets.episodes.histories import JoinedParts, Parts, store_part
 from movielens_assets.episodes.join import JoinTables
 from movielens_assets.episodes.records import EpisodeFile
@@ -27,9 +29,10 @@ from movielens_assets.episodes.schema import episode_schema
 from movielens_assets.episodes.staleness import later_ratings
 from movielens_assets.episodes.window import TimeWindow
 from movielens_assets.ratings.bucket import NANO
+from movielens_assets.ratings.credit import CreditRule, steps_since
 from movielens_assets.ratings.raw_tables import RawTables
 from movielens_assets.ratings.snapshot import Snapshot
-from movielens_assets.store import Manifest, Record, version_of
+from movielens_assets.store import Manifest, Record, TableArtifact, version_of
 
 if TYPE_CHECKING:
     from movielens_assets.episodes.reader import EpisodeReader
@@ -99,22 +102,39 @@ class HoldoutPlan:
         return Snapshot(raw, self.until or raw.last_period, self.recipe.ties == "file")
 
     @property
-    def window(self) -> TimeWindow:
-        """Return the window that starts where the snapshot ends."""
-        return TimeWindow(period_end(self.snapshot.as_of) * int(NANO))
+    def credit(self) -> CreditRule | None:
+        """Return the rule that settles offers at the holdout's end, if feedback is credited to them."""
+        return CreditRule.of(self.ratings, self.recipe)
 
     @property
+    def window(self) -> TimeWindow:
+        """Return the window that starts where the snapshot's steps end."""
+        return TimeWindow(self.snapshot.end_time)
+
+    @cached_property
     def steps(self) -> int:
-        """Count the held-out ratings."""
+        """Count the held-out steps. With credit, that takes a pass over the ratings."""
         periods = self.ratings.periods
-        return sum(totals.ratings for period, totals in periods.items() if period > self.snapshot.as_of)
+        later = sum(totals.ratings for period, totals in periods.items() if period > self.snapshot.as_of)
+        credit, start = self.credit, self.window.start
+        if later == 0 or credit is None:
+            return later
+        return sum(self.ratings.map_buckets(lambda bucket: int(steps_since(bucket, start, credit).sum())))
 
     @cached_property
     def version(self) -> str:
         """Name the holdout by all that decides its content."""
         snapshot, versions = self.snapshot, self.tables.versions
-        inputs = self.ratings.version, versions["raw_users"], versions["raw_movies"]
+        movies = self.tables.movies.table
+        joined = without_undated_availability(movies)
+        movies_version = versions["raw_movies"] if joined is movies else TableArtifact(joined).version
+        inputs = self.ratings.version, versions["raw_users"], movies_version
         return version_of(ASSET, snapshot.version, snapshot.as_of, self.until, *inputs)
+
+    @property
+    def tables_end(self) -> int:
+        """Return the first Unix second whose rows of the users and the movies the holdout doesn't see."""
+        return period_end(max(self.ratings.period, self.snapshot.as_of))
 
     @property
     def span(self) -> str:
@@ -129,29 +149,39 @@ class HoldoutPlan:
             return self.snapshot.schema
         has_text_users = self.ratings.users.texts is not None
         has_text_movies = self.ratings.movies.texts is not None
-        return episode_schema(has_text_users, has_text_movies, self.snapshot.has_propensities)
-
-    def joined_histories(self) -> JoinedParts:
-        """Prepare to join the whole histories of the users who go on after the snapshot."""
-        encoders, rated = self.snapshot.encoders, self.ratings.movies.ids
-        users = encoders.user_encoder.transform(self.tables.users.table)
-        movies = encoders.movie_encoder.transform(self.tables.movies.table)
-        # A movie that the snapshot hasn't seen has action 0, and still its genres if they are listed.
-        rows, is_known = find_sorted(id_keys(movies["movie_id"]), rated)
-        tables = JoinTables(
-            user_ids=id_keys(users["user_id"]),
-            user_codes=matrix_of(users, 1, np.int32),
-            movie_ids=rated,
-            actions=to_numpy(movies["action"])[rows] * is_known,
-            genres=matrix_of(movies, 3, np.uint8)[rows] * is_known[:, None],
-            scaler=encoders.rating_scaler,
+        return episode_schema(
+            has_text_users,
+            has_text_movies,
+            self.snapshot.has_propensities,
+            context=self.snapshot.encoders.context_encoder.features,
+            has_requests=self.ratings.has_requests,
+            has_feedback=self.credit is not None,
         )
-        return JoinedParts(self.ratings, tables, self.recipe, self.schema, self.window.start // int(NANO))
+
+    def joined_histories(self, users: FeatureTable, movies: FeatureTable) -> JoinedParts:
+        """Prepare to join the whole histories of the users who go on after the snapshot.
+
+        A movie that the snapshot hasn't seen has action 0, and still its features if it is listed.
+        """
+        encoders, rated = self.snapshot.encoders, self.ratings.movies.ids
+        tables = JoinTables(
+            users=users,
+            movies=movies,
+            movie_ids=rated,
+            actions=encoders.movie_encoder.encode(rated),
+            context_encoder=encoders.context_encoder,
+            scaler=encoders.rating_scaler,
+            has_requests=self.ratings.has_requests,
+            credit=self.credit,
+        )
+        return JoinedParts(self.ratings, tables, self.recipe, self.schema, self.window.start)
 
     def advice(self) -> str:
         """Say what to do about a holdout that has no steps."""
         as_of = self.snapshot.as_of
         counts = {period: totals.ratings for period, totals in self.tables.ratings.periods.items()}
+        if self.credit and self.ratings.last_time >= period_end(as_of) * int(NANO):
+            return f"No offer is settled {self.span}, so nothing is held out. Wait for more of the log."
         if following := [period for period in counts if period > as_of]:
             return f"No rating comes {self.span}, so nothing is held out. The next are from {following[0]}."
         if len(counts) == 1:

@@ -5,36 +5,44 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.common.arrays import Array
+from movielens_assets.common.arrays import Array, to_numpy
 from movielens_assets.common.errors import StoreError
-from movielens_assets.common.ids import IdTexts, mix
+from movielens_assets.common.ids import IdTexts, id_column, mix
 from movielens_assets.common.sorting import find_sorted, stable_order
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.encoders import RatingScaler
+from movielens_assets.encoders import ContextEncoder, Feature, FeatureTable, RatingScaler
 from movielens_assets.episodes.observations import candidate_rows, history_rows
-from movielens_assets.episodes.schema import episode_schema
-from movielens_assets.ratings.bucket import Bucket, Coded
+from movielens_assets.episodes.schema import CONTEXT_PREFIX, episode_schema
+from movielens_assets.episodes.slates import slate_starts
+from movielens_assets.episodes.states import States
+from movielens_assets.episodes.step_features import StepFeatures
+from movielens_assets.ratings.bucket import Bucket, Coded, minutes_as_nanoseconds
+from movielens_assets.ratings.credit import CreditRule, Feedback
 
 
 @dataclass(frozen=True)
 class JoinTables:
-    """Holds the encoded users and movies that every bucket is joined with.
+    """Holds all that every bucket is joined with.
 
     Attributes:
-        user_ids: The keys of the listed users, sorted.
-        user_codes: A row of codes for each of those users.
-        movie_ids: The keys of the movies, sorted.
+        users: The encoded users.
+        movies: The encoded movies.
+        movie_ids: The keys of the movies that the ratings name, sorted.
         actions: The action of each of those movies.
-        genres: A multi-hot uint8 row for each of those movies.
+        context_encoder: The encoder of the context.
         scaler: The scaler that turns ratings into rewards.
+        has_requests: Whether any bucket has requests, so that all files have the same columns.
+        credit: The rule that credits feedback to offers, if the log has both.
     """
 
-    user_ids: Array
-    user_codes: Array
+    users: FeatureTable
+    movies: FeatureTable
     movie_ids: Array
     actions: Array
-    genres: Array
+    context_encoder: ContextEncoder
     scaler: RatingScaler
+    has_requests: bool
+    credit: CreditRule | None
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,9 @@ class EpisodeBatch:
     timestamps: Array
     nanoseconds: Coded | Array
     propensities: Array | None
+    state_times: Array | None
+    features: StepFeatures
+    feedback: Feedback | None
     # `user_id` and `movie_ids` are keys. Where the ids are text, these give it.
     user_texts: IdTexts | None
     movie_texts: IdTexts | None
@@ -64,31 +75,54 @@ class EpisodeBatch:
     @property
     def schema(self) -> pa.Schema:
         """Return the Arrow schema that these episodes are stored with."""
-        return episode_schema(bool(self.user_texts), bool(self.movie_texts), self.propensities is not None)
+        return episode_schema(
+            bool(self.user_texts),
+            bool(self.movie_texts),
+            self.propensities is not None,
+            context=list(self.features.context),
+            has_requests=self.state_times is not None,
+            has_feedback=self.feedback is not None,
+        )
+
+    def column(self, name: str) -> Coded | Array:
+        """Return the values of a stored column. The feedback's are flat, and `feedback` counts them."""
+        columns = {CONTEXT_PREFIX + feature.name: values for feature, values in self.features.context.items()}
+        if self.feedback is not None:
+            columns |= {"feedback_times": self.feedback.times, "feedback_ratings": self.feedback.ratings}
+        return columns[name] if name in columns else getattr(self, name)
 
 
-def join_bucket(bucket: Bucket, tables: JoinTables, recipe: Recipe) -> EpisodeBatch:
-    """Turn a bucket's histories into episodes. Each rating gets an observation, an action and a reward."""
+def join_bucket(bucket: Bucket, tables: JoinTables, recipe: Recipe) -> EpisodeBatch | None:
+    """Turn a bucket's histories into episodes. Return None if none of its rows is a step.
+
+    Each step gets an observation, an action and a reward.
+    """
+    if len(bucket) == 0:
+        return None
     bucket = order_ties(bucket, recipe)
+    feedback = None
+    if tables.credit:
+        bucket, feedback, _ = tables.credit.apply(bucket)
+        if len(bucket) == 0:
+            return None
     user_of_episode, session_numbers, lengths = _sessions(bucket, recipe.session_gap_minutes)
     user_ids = bucket.user_ids[user_of_episode]
 
-    movie_rows, has_code = find_sorted(tables.movie_ids, bucket.movies.values)
-    if not has_code.all():
+    places, has_action = find_sorted(tables.movie_ids, bucket.movies.values)
+    if not has_action.all():
         raise StoreError(
             "encoded_movies is older than the ratings. Materialize movie_encoder and what follows."
         )
-    genres = Coded(tables.genres[movie_rows], bucket.movies.index)
-    codes = _user_codes(user_ids, tables)
-
+    slates = slate_starts(bucket.requests, lengths) if tables.has_requests else None
+    features = _step_features(bucket, tables, slates)
     if recipe.observation == "history":
-        shares_state = np.zeros(len(bucket), bool)
+        tied = np.zeros(len(bucket), bool)
         if recipe.same_time == "hidden":
-            shares_state[1:] = bucket.tied_with_next()
-        obs = history_rows(codes, genres, lengths, recipe.history_length, shares_state)
-        actions = Coded(tables.actions[movie_rows], bucket.movies.index)
+            tied[1:] = bucket.tied_with_next()
+        obs = history_rows(features, States.of(lengths, recipe.history_length, tied, slates))
+        actions = Coded(tables.actions[places], bucket.movies.index)
     else:
-        obs = candidate_rows(codes, genres, lengths)
+        obs = candidate_rows(features, lengths)
         actions = _constant(1, len(bucket))
     nanoseconds = bucket.nanoseconds
     # `mix` leaves 0 at 0, so a user's first episode has the user's own key as its id.
@@ -106,20 +140,38 @@ def join_bucket(bucket: Bucket, tables: JoinTables, recipe: Recipe) -> EpisodeBa
         timestamps=bucket.timestamps.astype(np.int64),
         nanoseconds=_constant(0, len(bucket)) if nanoseconds is None else nanoseconds.view(np.int32),
         propensities=bucket.propensities,
+        state_times=None if slates is None else bucket.times(slates),
+        features=features,
+        feedback=feedback,
         user_texts=bucket.user_texts,
         movie_texts=bucket.movie_texts,
     )
 
 
-def _user_codes(user_ids: Array, tables: JoinTables) -> Array:
-    """Return a row of codes for each of these users. One who isn't listed gets zeros."""
-    if tables.user_codes.shape[1] + tables.genres.shape[1] == 0:
-        # An observation can't be empty, so a log without features gets the feature `constant`.
-        return np.ones((len(user_ids), 1), np.int32)
-    rows, is_listed = find_sorted(tables.user_ids, user_ids)
-    codes = np.zeros((len(user_ids), tables.user_codes.shape[1]), np.int32)
-    codes[is_listed] = tables.user_codes[rows[is_listed]]
-    return codes
+def _step_features(bucket: Bucket, tables: JoinTables, slates: Array | None) -> StepFeatures:
+    """Look up each step's features. The steps of a slate get the user and the context of its first."""
+    times = bucket.times() if tables.users.is_dated or tables.movies.is_dated else None
+    state_times = times if times is None or slates is None else times.take(slates)
+    user_numbers = np.arange(len(bucket.user_ids), dtype=np.min_scalar_type(len(bucket.user_ids)))
+    users = Coded(bucket.user_ids, bucket.per_rating(user_numbers))
+    context = {feature: _context_of(bucket, feature, tables) for feature in tables.context_encoder.features}
+    if slates is not None:
+        context = {feature: values.take(slates) for feature, values in context.items()}
+    return StepFeatures(
+        users=tables.users,
+        user_rows=tables.users.coded_rows(users, state_times),
+        movies=tables.movies,
+        movie_rows=tables.movies.coded_rows(bucket.movies, times),
+        context=context,
+    )
+
+
+def _context_of(bucket: Bucket, feature: Feature, tables: JoinTables) -> Coded | Array:
+    if feature.kind == "number":
+        return bucket.numbers[feature.name]
+    keys = bucket.categories[feature.name]
+    labels = to_numpy(id_column(keys.values, bucket.category_texts[feature.name])).tolist()
+    return Coded(tables.context_encoder.encode(feature.name, labels).astype(np.float32), keys.index)
 
 
 def _constant(value: int, count: int) -> Coded:
@@ -141,8 +193,7 @@ def order_ties(bucket: Bucket, recipe: Recipe) -> Bucket:
     if not tied.any():
         return ordered
     np.cumsum(~tied, out=groups[1:])
-    keys = [ordered.propensities, ordered.ratings.decode(), groups]
-    return ordered.take(np.lexsort([key for key in keys if key is not None]))
+    return ordered.take(np.lexsort([*ordered.tie_breakers(), groups]))
 
 
 def _tie_keys(bucket: Bucket, recipe: Recipe) -> Array:
@@ -165,10 +216,8 @@ def _sessions(bucket: Bucket, gap_minutes: float | None) -> tuple[Array, Array, 
     """
     if gap_minutes is None:
         return np.arange(len(bucket.lengths)), np.zeros_like(bucket.lengths), bucket.lengths
-    # The gap is rounded to microseconds, because 4.1 minutes times 60 falls just short of 246 seconds.
-    gap_nanoseconds = round(gap_minutes * 60e6) * 1000
     pauses: Array = np.diff(bucket.times(), prepend=0)
-    is_start = pauses > gap_nanoseconds
+    is_start = pauses > minutes_as_nanoseconds(gap_minutes)
     is_start[bucket.starts] = True
     starts = np.flatnonzero(is_start)
     users = np.searchsorted(bucket.starts, starts, side="right") - 1

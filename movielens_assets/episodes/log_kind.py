@@ -36,7 +36,7 @@ def refuse_other_kind(store: Store, kind: LogKind, recipe: Recipe) -> None:
     if record is None:
         return
     earlier_recipe = Recipe(**record.recipe)
-    if earlier_recipe.log_kind != "fitted":
+    if earlier_recipe.log_kind != "fitted" or earlier_recipe.offer_events != recipe.offer_events:
         return
     with suppress(DamagedFileError):  # this build is how the damage is mended
         earlier = store.manifest(ASSET, str(record.episodes), EpisodesManifest).log_kind

@@ -1,107 +1,160 @@
-"""Computes the stored observations, as indices into the few values that they can take.
+"""Computes the stored observations: the user's features, the means over recent movies, and the context.
 
-A mean of multi-hot vectors over n movies is one of the n + 1 fractions 0/n to n/n. So an observation can be a
-row of small integers that point into a table of fractions and user codes. Parquet stores the same indices as
-a dictionary-encoded column, and the floats are never made.
+A mean of multi-hot vectors over n movies is one of the n + 1 fractions 0/n to n/n. So unless a feature is a
+number, an observation can be a row of small integers that point into a table of fractions and codes. Parquet
+stores the same indices as a dictionary-encoded column, and the floats are never made.
 
 Such a row fits in a few 64-bit words, with one column in each *lane* of 8 or more bits. Adding words adds all
 their lanes at once, which is several times quicker than adding column by column.
 """
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from movielens_assets.common.arrays import Array
+from movielens_assets.episodes.states import States
+from movielens_assets.episodes.step_features import StepFeatures
 from movielens_assets.ratings.bucket import Coded
 
 _LONGEST_CODED_WINDOW = 128  # past this, the fractions outnumber what a dictionary saves
 
 
-def history_rows(codes: Array, genres: Coded, lengths: Array, window: int, tied: Array) -> Coded | Array:
-    """Make the observations of the `history` layout: the user's codes, then the mean of recent genres.
+@dataclass(frozen=True)
+class _Block:
+    """Holds adjacent columns of the observations. Row r has the values `values[index[r]]`."""
 
-    Args:
-        codes: A row of user codes for each episode.
-        genres: The multi-hot genres of each step's movie.
-        lengths: The steps of each episode.
-        window: How many steps before a state the mean covers, at most.
-        tied: For each step, whether it has the same state as the step before it.
+    first_column: int
+    values: Array
+    index: Array
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.first_column, self.first_column + self.values.shape[1])
+
+
+def history_rows(steps: StepFeatures, states: States) -> Coded | Array:
+    """Make the observations of the `history` layout.
 
     Returns:
-        A row for each step, and one more after each episode. The rows are plain floats for a long window.
+        A row for each step, and one more after each episode. The rows are plain floats if a feature is a
+        number or the window is long.
     """
-    window = min(window, int(lengths.max()))
-    row_counts = lengths + 1
-    row_starts = np.cumsum(row_counts) - row_counts
-    # Each distinct state is worked out once, and then repeated for the steps that share it.
-    is_distinct = ~np.insert(tied, np.cumsum(lengths), False)
-    state_rows = np.flatnonzero(is_distinct)
-    state_counts = np.add.reduceat(is_distinct, row_starts, dtype=np.intp)
-    state_of_row = np.cumsum(is_distinct, dtype=np.int32) - 1
-    window_sizes = np.minimum(state_rows - np.repeat(row_starts, state_counts), window)
-    code_count = codes.shape[1]
-    genre_count = genres.values.shape[1]
-    width = code_count + genre_count
-
-    if window > _LONGEST_CODED_WINDOW:
-        lane = np.min_scalar_type(window)
-        counts = _genre_counts(genres, lengths, state_rows, window_sizes, code_count, lane)
-        means: Array = counts.view(lane)[:, :width] / np.maximum(window_sizes, 1)[:, None]
-        means = means.astype(np.float32)
-        means[:, :code_count] = np.repeat(codes, state_counts, axis=0)
-        return means.take(state_of_row, axis=0)
+    blocks = _user_and_context_blocks(steps, states.lengths)
+    if _has_numbers(steps) or states.longest_window > _LONGEST_CODED_WINDOW:
+        return _history_floats(steps, states, blocks)
 
     # The table lists 0/0, then 0/1 and 1/1, then 0/2 to 2/2, and so on. So k/n is at n(n + 1)/2 + k.
-    denominators, numerators = np.tril_indices(window + 1)
-    values, code_indices = _with_codes((numerators / np.maximum(denominators, 1)).astype(np.float32), codes)
+    denominators, numerators = np.tril_indices(states.longest_window + 1)
+    values, blocks = _with_codes((numerators / np.maximum(denominators, 1)).astype(np.float32), blocks)
     lane = np.min_scalar_type(len(values) - 1)
-    sizes = np.arange(window + 1)
-    first_fractions = np.repeat((sizes * (sizes + 1) // 2)[:, None], genre_count, axis=1)
-    indices = _genre_counts(genres, lengths, state_rows, window_sizes, code_count, lane)
-    indices += _words(first_fractions, code_count, width, lane).take(window_sizes, axis=0)
-    if code_count:
-        indices += np.repeat(_words(code_indices, 0, width, lane), state_counts, axis=0)
-    return Coded(values, indices.take(state_of_row, axis=0).view(lane)[:, :width])
+    sizes = np.arange(states.longest_window + 1)
+    first_fractions = np.repeat((sizes * (sizes + 1) // 2)[:, None], steps.movies.labels.shape[1], axis=1)
+    width = _width(steps)
+    indices = _label_counts(steps, states, lane)
+    indices += _words(first_fractions, _first_label(steps), width, lane).take(states.window_sizes, axis=0)
+    indices = indices.take(states.of_row, axis=0)
+    for block in blocks:
+        indices += _words(block.values, block.first_column, width, lane).take(block.index, axis=0)
+    return Coded(values, indices.view(lane)[:, :width])
 
 
-def _genre_counts(
-    genres: Coded,
-    lengths: Array,
-    state_rows: Array,
-    window_sizes: Array,
-    first_lane: int,
-    lane: np.dtype[np.generic],
-) -> Array:
-    """Count each genre in the window before each state, as words whose earlier lanes are 0.
+def _history_floats(steps: StepFeatures, states: States, blocks: list[_Block]) -> Array:
+    lane = np.min_scalar_type(states.longest_window)
+    counts = _label_counts(steps, states, lane).take(states.of_row, axis=0)
+    rows = counts.view(lane)[:, : _width(steps)].astype(np.float32)
+    rows /= np.maximum(states.window_sizes, 1).astype(np.float32).take(states.of_row)[:, None]
+    first_number = _first_label(steps) + steps.movies.labels.shape[1]
+    for position, numbers in enumerate(steps.movies.numbers[steps.movie_rows.values].T):
+        rows[:, first_number + position] = states.means(numbers.take(steps.movie_rows.index))
+    for block in blocks:
+        rows[:, block.columns] = block.values.take(block.index, axis=0)
+    return rows
+
+
+def _label_counts(steps: StepFeatures, states: States, lane: np.dtype[np.generic]) -> Array:
+    """Count each label in the window before each distinct state, as words whose other lanes are 0.
 
     A window's counts are the difference of two running sums. In a running sum, lanes overflow into their
     neighbours. The difference is still exact, because no count within one window overflows its lane.
     """
-    with_no_movie = np.vstack([genres.values, np.zeros_like(genres.values[:1])])
-    vectors = _words(with_no_movie, first_lane, first_lane + genres.values.shape[1], lane)
-    # Row t of an episode takes in the movie of step t - 1, and its first row takes in none.
-    movie_of_row = np.insert(genres.index.astype(np.intp), np.cumsum(lengths) - lengths, -1)
-    running = vectors.take(movie_of_row, axis=0)
+    labels = steps.movies.labels.take(np.append(steps.movie_rows.values, 0), axis=0)
+    vectors = _words(labels, _first_label(steps), _width(steps), lane)
+    # The last of the vectors is that of the table's row 0, which has no labels.
+    running = vectors.take(states.after_each_step(steps.movie_rows.index.astype(np.intp), -1), axis=0)
     np.cumsum(running, axis=0, out=running)
-    counts = running.take(state_rows, axis=0)
-    counts -= running.take(state_rows - window_sizes, axis=0)
+    counts = running.take(states.rows, axis=0)
+    counts -= running.take(states.rows - states.window_sizes, axis=0)
     return counts
 
 
-def candidate_rows(codes: Array, genres: Coded, lengths: Array) -> Coded:
-    """Make the observations of the `candidate` layout: the user's codes, then the rated movie's genres.
+def candidate_rows(steps: StepFeatures, lengths: Array) -> Coded | Array:
+    """Make the observations of the `candidate` layout, which describe each step's own movie.
 
-    Each episode's final row is all zeros. The arguments are those of `history_rows`.
+    Everything in an episode's final row is unknown.
     """
-    values, code_indices = _with_codes(np.array([0, 1], np.float32), codes)
-    lane = np.min_scalar_type(len(values) - 1)
-    steps = np.hstack([np.repeat(code_indices.astype(lane), lengths, axis=0), genres.values[genres.index]])
-    return Coded(values, np.insert(steps, np.cumsum(lengths), 0, axis=0))
+    ends = np.cumsum(lengths)
+    finals = ends + np.arange(len(lengths))
+    movie_rows = steps.movie_rows.values
+    movie_of_row = np.insert(steps.movie_rows.index, ends, 0)
+    blocks = _user_and_context_blocks(steps, lengths)
+    shape = len(movie_of_row), _width(steps)
+
+    if _has_numbers(steps):
+        movies = np.hstack([steps.movies.labels[movie_rows], steps.movies.numbers[movie_rows]])
+        rows = _filled(
+            np.empty(shape, np.float32), [*blocks, _Block(_first_label(steps), movies, movie_of_row)]
+        )
+        rows[finals] = [feature.unknown for feature in steps.features for _ in feature.columns]
+        return rows
+    values, blocks = _with_codes(np.array([0, 1], np.float32), blocks)
+    labels = _Block(_first_label(steps), steps.movies.labels[movie_rows], movie_of_row)
+    indices = _filled(np.empty(shape, np.min_scalar_type(len(values) - 1)), [*blocks, labels])
+    indices[finals] = 0
+    return Coded(values, indices)
 
 
-def _with_codes(values: Array, codes: Array) -> tuple[Array, Array]:
-    """Append the distinct codes to a table of values. Return it, and each code's index in it."""
-    distinct, index = np.unique(codes, return_inverse=True)
-    return np.concatenate([values, distinct.astype(np.float32)]), index.reshape(codes.shape) + len(values)
+def _filled(rows: Array, blocks: list[_Block]) -> Array:
+    for block in blocks:
+        rows[:, block.columns] = block.values.astype(rows.dtype, copy=False).take(block.index, axis=0)
+    return rows
+
+
+def _user_and_context_blocks(steps: StepFeatures, lengths: Array) -> list[_Block]:
+    """Give the columns that depend on no movie. A final state has the last step's user, and no context."""
+    ends = np.cumsum(lengths)
+    if not steps.features:
+        return [_Block(0, np.ones((1, 1), np.float32), np.zeros(ends[-1] + len(ends), np.uint8))]
+    blocks = []
+    if steps.users.features:
+        rows, index = steps.user_rows.values, steps.user_rows.index
+        values = np.hstack([steps.users.codes[rows], steps.users.numbers[rows]], dtype=np.float32)
+        blocks.append(_Block(0, values, np.insert(index, ends, index[ends - 1])))
+    for column, (feature, context) in enumerate(steps.context.items(), _width(steps) - len(steps.context)):
+        if not isinstance(context, Coded):
+            context = Coded(context, np.arange(len(context)))
+        values = np.append(context.values, np.float32(feature.unknown))[:, None]
+        blocks.append(_Block(column, values, np.insert(context.index.astype(np.intp), ends, -1)))
+    return blocks
+
+
+def _has_numbers(steps: StepFeatures) -> bool:
+    return any(feature.kind == "number" for feature in steps.features)
+
+
+def _width(steps: StepFeatures) -> int:
+    return max(1, sum(len(feature.columns) for feature in steps.features))
+
+
+def _first_label(steps: StepFeatures) -> int:
+    return len(steps.users.features)
+
+
+def _with_codes(values: Array, blocks: list[_Block]) -> tuple[Array, list[_Block]]:
+    """Append the blocks' distinct codes to a table of values. Return it, and blocks of indices into it."""
+    codes = np.unique(np.concatenate([values[:0], *(block.values.ravel() for block in blocks)]))
+    indexed = [replace(block, values=np.searchsorted(codes, block.values) + len(values)) for block in blocks]
+    return np.concatenate([values, codes]), indexed
 
 
 def _words(columns: Array, first_lane: int, width: int, lane: np.dtype[np.generic]) -> Array:

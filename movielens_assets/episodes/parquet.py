@@ -24,6 +24,7 @@ import pyarrow as pa
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.ids import IdTexts, id_column
 from movielens_assets.episodes.join import EpisodeBatch
+from movielens_assets.episodes.schema import FEEDBACK_COLUMNS
 from movielens_assets.episodes.thrift import I64, Value, encode, varint
 from movielens_assets.ratings.bucket import Coded
 
@@ -46,8 +47,10 @@ class _Column:
         cells: The values, or their indices into `dictionary`. For `obs`, each row is one state.
         dictionary: The distinct values, if the column is dictionary-encoded.
         texts: The text of those values, if they are the keys of text ids.
-        depth: How deep its lists are nested: 0 for a value per episode, 1 for one per step, and 2 for `obs`.
-        rows_of_episode: How many rows of `cells` each episode has.
+        depth: How deep its lists are nested: 0 for a value per episode, 1 for one per step, and 2 for `obs`
+            and the feedback.
+        rows_of_episode: How many states or steps each episode has, or 1 at a depth of 0.
+        list_sizes: For the feedback, how many of `cells` each step has.
     """
 
     name: str
@@ -56,6 +59,12 @@ class _Column:
     texts: IdTexts | None
     depth: int
     rows_of_episode: Array
+    list_sizes: Array | None = None
+
+    @property
+    def entries(self) -> int:
+        """Count the values, and the empty lists, which each take a value's place."""
+        return self.cells.size + (0 if self.list_sizes is None else int((self.list_sizes == 0).sum()))
 
     @property
     def physical_type(self) -> int:
@@ -123,7 +132,10 @@ def parquet_file(batch: EpisodeBatch) -> bytes:
 
 
 def _column_of(batch: EpisodeBatch, field: pa.Field) -> _Column:
-    values: Coded | Array = getattr(batch, field.name)
+    values = batch.column(field.name)
+    if field.name in FEEDBACK_COLUMNS:
+        assert batch.feedback is not None and not isinstance(values, Coded)
+        return _Column(field.name, values, None, None, 2, batch.lengths, batch.feedback.counts)
     texts = {"user_id": batch.user_texts, "movie_ids": batch.movie_texts}.get(field.name)
     if texts and not isinstance(values, Coded):
         values = Coded.of(values)
@@ -158,7 +170,7 @@ def _write_chunk(writer: _FileWriter, column: _Column) -> Value:
         2: encodings,
         3: [column.name.encode(), *[b"list", b"element"] * column.depth],  # path_in_schema
         4: _ZSTD,
-        5: I64(column.cells.size),  # num_values
+        5: I64(column.entries),  # num_values
         6: I64(writer.uncompressed_size - uncompressed_before),
         7: I64(writer.offset - start),  # total_compressed_size
         9: I64(data_start),
@@ -196,6 +208,9 @@ def _dictionary_page(values: Array, texts: IdTexts | None) -> _Page:
 
 def _data_pages(column: _Column) -> Iterator[_Page]:
     """Cut a column into pages of whole episodes, with about `_PAGE_VALUES` values each."""
+    if column.list_sizes is not None:
+        yield _ragged_page(column, column.list_sizes)
+        return
     width = column.cells.size // len(column.cells)
     edges = np.concatenate([[0], np.cumsum(column.rows_of_episode)])
     first_episodes = np.flatnonzero(np.diff(edges[:-1] * width // _PAGE_VALUES, prepend=-1))
@@ -211,6 +226,31 @@ def _data_pages(column: _Column) -> Iterator[_Page]:
             body.append(_rows_as_bytes(cells))
         # DataPageHeader: num_values, and the encodings of the values and of both kinds of levels.
         yield _Page(_DATA_PAGE, {5: {1: cells.size, 2: encoding, 3: _RLE, 4: _RLE}}, b"".join(body))
+
+
+def _ragged_page(column: _Column, sizes: Array) -> _Page:
+    """Encode a column that has a list of any length for each step, as one page.
+
+    The repetition levels are as `_levels` describes them. An empty list has an entry without a value, whose
+    definition level is 1. That of a value is 2.
+    """
+    entries = np.maximum(sizes, 1)
+    step_starts = np.cumsum(entries) - entries
+    repetition = np.full(column.entries, 2, np.uint8)
+    repetition[step_starts] = 1
+    repetition[step_starts[np.cumsum(column.rows_of_episode) - column.rows_of_episode]] = 0
+    definition = np.full(column.entries, 2, np.uint8)
+    definition[step_starts[sizes == 0]] = 1
+
+    body = []
+    for levels in (repetition, definition):
+        # A level takes two bits, and the first of each four has a byte's lowest ones.
+        fours = np.pad(levels, (0, -len(levels) % 8)).reshape(-1, 4)
+        packed = fours[:, 0] | fours[:, 1] << 2 | fours[:, 2] << 4 | fours[:, 3] << 6
+        encoded = _bit_packing_header(len(levels)) + packed.tobytes()
+        body += [struct.pack("<I", len(encoded)), encoded]
+    header: dict[int, Value] = {5: {1: column.entries, 2: _PLAIN, 3: _RLE, 4: _RLE}}
+    return _Page(_DATA_PAGE, header, b"".join([*body, column.cells.tobytes()]))
 
 
 def _packed_indices(indices: Array, dictionary_size: int) -> list[bytes]:

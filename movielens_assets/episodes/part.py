@@ -34,7 +34,7 @@ class JoinContext:
         end: The first Unix second after the snapshot.
         dropped_users: The users that the minimum counts removed.
         dropped_movies: The movies that the minimum counts removed.
-        tables: The encoded users and movies.
+        tables: The encoded users and movies, and all else that a bucket is joined with.
         recipe: The recipe.
     """
 
@@ -51,7 +51,7 @@ class JoinContext:
         """Read one bucket and make its episodes. Return None if the snapshot keeps none of its ratings."""
         bucket = place.read(self.store)
         bucket = without(bucket.where(bucket.timestamps < self.end), self.dropped_users, self.dropped_movies)
-        return join_bucket(bucket, self.tables, self.recipe) if len(bucket) else None
+        return join_bucket(bucket, self.tables, self.recipe)
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,7 @@ def write_part(context: JoinContext, numbered: tuple[int, BucketPlace]) -> Writt
         rewards_out_of_range=int(steps_by_reward[~is_in_range].sum()),
         steps_backwards=_count_steps_backwards(batch),
     )
+    counts.update({name: len(steps) for name, steps in batch.features.unknown_steps().items()})
     powers = 2 ** np.log2(batch.lengths).astype(np.int64)
     return WrittenPart(
         file=EpisodeFile(**vars(stored), first_user=first_user, last_user=last_user),

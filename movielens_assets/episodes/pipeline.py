@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
+from movielens_assets.encoders.fitting import fit_context, fit_movies, fit_scaler, fit_users
 from movielens_assets.episodes.inputs import encode_movies, encode_users, scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan
 from movielens_assets.ratings.raw_tables import RawTables
@@ -30,20 +30,22 @@ class Pipeline:
         snapshot = Snapshot(tables.ratings, period, recipe.ties == "file")
         user_encoder = fit_users(tables.users.table, snapshot, recipe)
         movie_encoder = fit_movies(tables.movies.table, snapshot, recipe)
+        context_encoder = fit_context(snapshot, recipe)
         scaler = fit_scaler(snapshot, recipe)
-        users = encode_users(tables.users, user_encoder)
-        movies = encode_movies(tables.movies, movie_encoder)
+        users = encode_users(tables.users, user_encoder, period)
+        movies = encode_movies(tables.movies, movie_encoder, period)
         ratings = scale_ratings(snapshot, scaler, recipe)
         values: dict[str, Artifact] = {
             "ratings_as_of": snapshot,
             "user_encoder": user_encoder,
             "movie_encoder": movie_encoder,
+            "context_encoder": context_encoder,
             "rating_scaler": scaler,
             "encoded_users": users,
             "encoded_movies": movies,
             "scaled_ratings": ratings,
         }
-        return cls(period, EpisodePlan(users, movies, ratings, recipe), values)
+        return cls(period, EpisodePlan(users, movies, context_encoder, ratings, recipe), values)
 
     def save(self, store: Store) -> None:
         """Store each value, and make it its asset's current version for this snapshot."""

@@ -8,28 +8,27 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.common.arrays import Array, matrix_of, to_arrow, to_numpy
-from movielens_assets.common.errors import StoreError
+from movielens_assets.common.arrays import to_numpy
+from movielens_assets.common.errors import RecipeError, SourceError, StoreError
+from movielens_assets.common.hints import set_keys
 from movielens_assets.common.ids import id_keys
+from movielens_assets.common.sorting import group_starts
 from movielens_assets.config.recipe import Recipe
+from movielens_assets.encoders import ContextEncoder, Feature, FeatureTable
+from movielens_assets.encoders.dated import is_dated, rows_of
+from movielens_assets.encoders.feature_table import features_in
+from movielens_assets.encoders.features import observation_names
 from movielens_assets.episodes.inputs import ScaledRatings
 from movielens_assets.episodes.join import JoinTables
 from movielens_assets.episodes.log_kind import fit_log_kind, refuse_other_kind
 from movielens_assets.episodes.part import JoinContext, WrittenPart
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, LogKind
+from movielens_assets.episodes.step_features import NO_ROW_YET, UNKNOWN_VALUE
 from movielens_assets.ratings.raw import BucketPlace
 from movielens_assets.store import TableArtifact, table_digest, version_of
 
 # In a log with more repeats than this, coming back to a movie is no accident.
 _SHARE_OF_REPEATS = 0.01
-# The encoded tables begin with this many columns that are no features.
-_FIRST_USER_FEATURE = 1
-_FIRST_MOVIE_FEATURE = 3
-
-
-def rows_of(table: pa.Table, ids: Array) -> pa.Table:
-    """Keep the rows of a users or movies table whose id has one of these keys."""
-    return table.filter(to_arrow(np.isin(id_keys(table.column(0)), ids)))
 
 
 @dataclass(frozen=True)
@@ -39,12 +38,14 @@ class EpisodePlan:
     Attributes:
         users: The encoded users.
         movies: The encoded movies.
+        context: The encoder of the context.
         ratings: The snapshot's ratings that become steps.
         recipe: The recipe.
     """
 
     users: TableArtifact
     movies: TableArtifact
+    context: ContextEncoder
     ratings: ScaledRatings
     recipe: Recipe
 
@@ -56,19 +57,23 @@ class EpisodePlan:
 
     @property
     def encoder_versions(self) -> dict[str, str]:
-        """Return the version of each encoder by its asset's name."""
-        return {
+        """Return the version of each encoder by its asset's name. An empty context encoder is left out."""
+        versions = {
             "user_encoder": self.users.uses["user_encoder"],
             "movie_encoder": self.movies.uses["movie_encoder"],
             "rating_scaler": self.ratings.scaler.version,
         }
+        if self.context.features:
+            versions["context_encoder"] = self.context.version
+        return versions
 
     @property
     def allows_repeats(self) -> bool:
         """Tell whether a policy may offer a movie that the user has seen."""
         snapshot = self.ratings.snapshot
         if self.recipe.repeats == "fitted":
-            return snapshot.repeats > _SHARE_OF_REPEATS * snapshot.count
+            steps = self.ratings.selection.ratings if self.ratings.credit else snapshot.count
+            return snapshot.repeats > _SHARE_OF_REPEATS * steps
         return self.recipe.repeats == "allow"
 
     @property
@@ -87,29 +92,64 @@ class EpisodePlan:
         return version_of(ASSET, self.ratings.version, tables, self.encoder_versions, keys)
 
     @property
+    def features(self) -> list[Feature]:
+        """List the features in the order of a stored observation."""
+        return [*features_in(self.users.table), *features_in(self.movies.table), *self.context.features]
+
+    @property
     def observation_names(self) -> list[str]:
         """Name each column of a stored observation."""
-        user_features = self.users.table.column_names[_FIRST_USER_FEATURE:]
-        movie_features = self.movies.table.column_names[_FIRST_MOVIE_FEATURE:]
-        return [*user_features, *movie_features] or ["constant"]
+        return observation_names(self.features)
+
+    @property
+    def end_time(self) -> int:
+        """Return the nanosecond before which the steps lie, and at which the holdout starts."""
+        return self.ratings.end_time
+
+    def count_unlisted(self) -> tuple[int, int]:
+        """Count the snapshot's users, and its movies, that their table lacks. A missing table lacks none."""
+        if self.recipe.unknown_ids == "error":  # the fits have refused any
+            return 0, 0
+        snapshot = self.ratings.snapshot
+        listed = self.users.table, self.movies.table.filter(self.movies.table["listed"])
+        users, movies = (
+            int(np.isin(seen.ids, id_keys(table.column(0)), invert=True).sum()) if len(table) else 0
+            for seen, table in zip((snapshot.users, snapshot.movies), listed, strict=True)
+        )
+        return users, movies
 
     def check(self) -> None:
         """Refuse a plan whose episodes would be wrong in a way that shows before any join."""
+        tables_by_name: dict[str, str] = {}
+        for feature in self.features:
+            other_table = tables_by_name.setdefault(feature.name, feature.table)
+            if other_table != feature.table:
+                raise RecipeError(
+                    f"The {other_table} and the {feature.table} both have a feature called {feature.name!r}. "
+                    "Rename one of the two columns, or leave it out."
+                )
         refuse_other_kind(self.ratings.snapshot.raw.store, self.log_kind, self.recipe)
+
+    def join_tables(self) -> JoinTables:
+        """Gather what every bucket is joined with."""
+        users, movies = self._named
+        movie_ids = id_keys(movies["movie_id"])
+        firsts = group_starts(movie_ids)
+        actions = to_numpy(movies["action"])[firsts]
+        return JoinTables(
+            users=FeatureTable.of(users),
+            movies=FeatureTable.of(movies),
+            movie_ids=movie_ids[firsts][actions > 0],
+            actions=actions[actions > 0],
+            context_encoder=self.context,
+            scaler=self.ratings.scaler,
+            has_requests=self.ratings.snapshot.has_requests,
+            credit=self.ratings.credit,
+        )
 
     def tasks(self) -> tuple[JoinContext, list[tuple[int, BucketPlace]]]:
         """Return what `write_part` takes: the context that all tasks share, and an item for each bucket."""
-        users, movies = self._named
         snapshot = self.ratings.snapshot
-        actions = to_numpy(movies["action"])
-        tables = JoinTables(
-            user_ids=id_keys(users["user_id"]),
-            user_codes=matrix_of(users, _FIRST_USER_FEATURE, np.int32),
-            movie_ids=id_keys(movies["movie_id"])[actions > 0],
-            actions=actions[actions > 0],
-            genres=matrix_of(movies, _FIRST_MOVIE_FEATURE, np.uint8)[actions > 0],
-            scaler=self.ratings.scaler,
-        )
         context = JoinContext(
             store=snapshot.raw.store,
             version=self.version,
@@ -117,7 +157,7 @@ class EpisodePlan:
             end=snapshot.end,
             dropped_users=self.ratings.selection.dropped_users,
             dropped_movies=self.ratings.selection.dropped_movies,
-            tables=tables,
+            tables=self.join_tables(),
             recipe=self.recipe,
         )
         return context, list(enumerate(snapshot.buckets))
@@ -139,6 +179,9 @@ class EpisodePlan:
                 raise StoreError(
                     f"The joins gave {counts[name]:,} {name}, not {count:,}. Nothing was published."
                 )
+        tables = {"users": self.users.table, "movies": self.movies.table}
+        before_first_row = {name: counts[NO_ROW_YET + name] for name in tables if is_dated(tables[name])}
+        _refuse_late_tables(before_first_row, counts["steps"])
         return EpisodesManifest(
             version=self.version,
             files=tuple(part.file for part in parts),
@@ -154,8 +197,29 @@ class EpisodePlan:
             allows_repeats=self.allows_repeats,
             has_propensities=self.ratings.snapshot.raw.has_propensities,
             log_kind=self.log_kind,
+            has_requests=self.ratings.snapshot.has_requests,
+            credit=selection.credit,
+            end_time=self.end_time,
+            features=tuple(self.features),
+            unknown_steps={feature.name: counts[UNKNOWN_VALUE + feature.name] for feature in self.features},
+            steps_before_first_row=before_first_row,
             rewards=_histogram([part.rewards for part in parts]),
         )
+
+
+def _refuse_late_tables(steps_before_first_row: dict[str, int], steps: int) -> None:
+    """Refuse a dated table that says nothing at most of the steps. Its dates then mean something else."""
+    for table, count in steps_before_first_row.items():
+        if 2 * count > steps:
+            raise SourceError(
+                f"{count:,} of the {steps:,} steps come before their id's first row in the {table} table, so "
+                "their features would be unknown. Its dates may say when the rows were loaded, and not since "
+                "when they hold. Nothing was published.",
+                set_keys("Name the right column", "columns.valid_from=NAME"),
+                set_keys(
+                    "Or read a table that has one row for each id as undated", "columns.valid_from=none"
+                ),
+            )
 
 
 def _histogram(tallies: list[Counter[Any]]) -> list[tuple[Any, int]]:

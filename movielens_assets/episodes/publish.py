@@ -3,14 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from movielens_assets.common.arrays import to_numpy
 from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.common.threads import TaskRunner
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.beginnings import is_beginning_of, shared_manifest
 from movielens_assets.episodes.part import write_part
 from movielens_assets.episodes.pipeline import Pipeline
-from movielens_assets.episodes.plan import EpisodePlan, rows_of
+from movielens_assets.episodes.plan import EpisodePlan
 from movielens_assets.episodes.records import EpisodesManifest
 from movielens_assets.episodes.snapshot_parts import SnapshotParts
 from movielens_assets.ratings.raw_tables import LastReading, last_reading
@@ -174,11 +173,7 @@ def _was_the_stores(recipe: Recipe, log: BuildLog, run_started: str | None) -> b
 
 def _source_counts(plan: EpisodePlan, reading: LastReading | None) -> SourceCounts:
     snapshot = plan.ratings.snapshot
-    unknown_users = unknown_movies = 0
-    if len(plan.users.table):
-        unknown_users = len(snapshot.users.ids) - len(rows_of(plan.users.table, snapshot.users.ids))
-    if to_numpy(plan.movies.table["listed"]).any():
-        unknown_movies = int((~to_numpy(rows_of(plan.movies.table, snapshot.movies.ids)["listed"])).sum())
+    unknown_users, unknown_movies = plan.count_unlisted()
     return SourceCounts(
         ratings_read=snapshot.count + snapshot.duplicates,
         duplicates=snapshot.duplicates,

@@ -11,16 +11,19 @@ import pyarrow as pa
 from movielens_assets.common.arrays import Array, to_arrow, to_numpy
 from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.common.ids import Id, id_keys
+from movielens_assets.common.periods import period_end
 from movielens_assets.common.sorting import find_sorted
 from movielens_assets.common.threads import map_in_threads
 from movielens_assets.config.recipe import Recipe
-from movielens_assets.encoders import Encoders
+from movielens_assets.encoders import Encoders, Feature, FeatureTable
+from movielens_assets.encoders.dated import latest_rows, rows_before
 from movielens_assets.episodes import holdout
+from movielens_assets.episodes.frames import step_table
 from movielens_assets.episodes.histories import Parts, StoredParts
 from movielens_assets.episodes.holdout import HoldoutCounts, HoldoutManifest, HoldoutPlan
 from movielens_assets.episodes.own_files import own_files
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, find_episodes
-from movielens_assets.episodes.schema import Episode, episode_row, episode_schema, split_episodes, step_table
+from movielens_assets.episodes.schema import Episode, episode_row, episode_schema, split_episodes
 from movielens_assets.episodes.snapshot_parts import SnapshotParts
 from movielens_assets.episodes.window import TimeWindow
 from movielens_assets.ratings.bucket import NANO
@@ -91,8 +94,10 @@ class EpisodeReader:
             self._raw = holdout_plan.tables
             if stored := holdout_plan.find_stored():
                 self._use_stored_holdout(stored)
+            elif self.steps:
+                self._histories = holdout_plan.joined_histories(self.user_features, self.movie_features)
             else:
-                self._histories = holdout_plan.joined_histories() if self.steps else StoredParts(store, [])
+                self._histories = StoredParts(store, [])
 
     def __repr__(self) -> str:
         kind = "synthetic " if self.synthetic else ""
@@ -121,17 +126,29 @@ class EpisodeReader:
         """Return the Unix second at which the window starts. Earlier steps are only history."""
         return self.window.start // int(NANO)
 
+    @property
+    def end_time(self) -> int:
+        """Return the nanosecond before which the snapshot's steps lie, and at which its holdout starts."""
+        return self.manifest.end_time or period_end(self.as_of) * int(NANO)
+
     @cached_property
     def schema(self) -> pa.Schema:
         """Return the columns of the Parquet files and of `tables`."""
         if self._holdout_plan:
             return self._holdout_plan.schema
         has_text_users = isinstance(self._held_files.files[0].first_user, str)
-        return episode_schema(has_text_users, self.encoders.movie_encoder.has_text_ids, self.has_propensities)
+        return episode_schema(
+            has_text_users,
+            self.encoders.movie_encoder.has_text_ids,
+            self.has_propensities,
+            context=self.encoders.context_encoder.features,
+            has_requests=self.manifest.has_requests,
+            has_feedback=self.manifest.credit is not None,
+        )
 
     @cached_property
     def encoders(self) -> Encoders:
-        """Open the snapshot's `user_encoder`, `movie_encoder` and `rating_scaler`."""
+        """Open the snapshot's `user_encoder`, `movie_encoder`, `context_encoder` and `rating_scaler`."""
         if self._holdout_plan:
             return self.snapshot.encoders
         return Encoders.open(self.store, self.manifest.uses)
@@ -150,14 +167,38 @@ class EpisodeReader:
         return self.manifest.movies
 
     @property
-    def listed_users(self) -> pa.Table:
-        """Open the source's users table, which may have no rows."""
-        return self._raw.users.table
+    def features(self) -> list[Feature]:
+        """List the features of the users, the movies and the events, in the order of a row of `obs`."""
+        return self.encoders.features
 
-    @property
+    @cached_property
+    def user_features(self) -> FeatureTable:
+        """Encode the users, to look up as of any time. No row is dated after these episodes' last period."""
+        return FeatureTable.of(
+            self.encoders.user_encoder.transform(self._up_to_the_end(self._raw.users.table))
+        )
+
+    @cached_property
+    def movie_features(self) -> FeatureTable:
+        """Encode the movies, with their availability, as `user_features` does the users."""
+        return FeatureTable.of(
+            self.encoders.movie_encoder.transform(self._up_to_the_end(self._raw.movies.table))
+        )
+
+    @cached_property
+    def listed_users(self) -> pa.Table:
+        """Open the source's users table, which may have no rows. A dated one gives each user's last row."""
+        return latest_rows(self._up_to_the_end(self._raw.users.table))
+
+    @cached_property
     def listed_movies(self) -> pa.Table:
-        """Open the source's movies table, which may have no rows."""
-        return self._raw.movies.table
+        """Open the source's movies table, which may have no rows. A dated one gives each movie's last row."""
+        return latest_rows(self._up_to_the_end(self._raw.movies.table))
+
+    def _up_to_the_end(self, table: pa.Table) -> pa.Table:
+        return rows_before(
+            table, self._holdout_plan.tables_end if self._holdout_plan else period_end(self.as_of)
+        )
 
     @cached_property
     def movies(self) -> "pd.DataFrame":
@@ -225,7 +266,8 @@ class EpisodeReader:
 
     def to_pandas(self) -> "pd.DataFrame":
         """Return a row for each step, with its episode, `t`, its own columns and the state before it."""
-        steps = [step_table(table, self.observation_names) for table in self.tables()]
+        movies = self.movie_features if self.encoders.movie_encoder.numbers else None
+        steps = [step_table(table, self.observation_names, movies) for table in self.tables()]
         frame: pd.DataFrame = pa.concat_tables(steps).to_pandas()
         return frame
 

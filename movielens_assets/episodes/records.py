@@ -2,10 +2,14 @@
 
 from typing import Literal, Self
 
+from pydantic import Field
+
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.hints import BuildSnapshot
 from movielens_assets.common.ids import Id
 from movielens_assets.common.periods import describe_periods, parse_period
+from movielens_assets.encoders.features import Feature
+from movielens_assets.ratings.credit import CreditCounts
 from movielens_assets.store import BuildLog, BuildRecord, Manifest, Record, Store, StoredFile
 
 ASSET = "episodes"
@@ -27,7 +31,7 @@ class SharedFiles(Record):
 
 
 class EpisodesManifest(Manifest):
-    """This manifest describes one version of a snapshot's episodes. It uses the three encoders."""
+    """This manifest describes one version of a snapshot's episodes. It uses the encoders."""
 
     asset: str = ASSET
     files: tuple[EpisodeFile, ...]
@@ -39,6 +43,13 @@ class EpisodesManifest(Manifest):
     log_kind: LogKind = "choices"
     allows_repeats: bool = False
     has_propensities: bool = False
+    has_requests: bool = False
+    credit: CreditCounts | None = None  # None unless feedback is credited to offers
+    # The steps are exactly those before this nanosecond. Formats 1 and 2 lack this and the next three.
+    end_time: int | None = None
+    features: tuple[Feature, ...] = ()
+    unknown_steps: dict[str, int] = Field(default_factory=dict)  # steps without a value, by feature
+    steps_before_first_row: dict[str, int] = Field(default_factory=dict)  # by dated table
     dropped: dict[str, int]  # ratings, by the recipe key that removed them
     rewards_out_of_range: int
     episode_lengths: list[tuple[int, int]]  # episodes, by the power of two at or below their length

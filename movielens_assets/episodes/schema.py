@@ -1,7 +1,8 @@
 """The stored columns of episodes, and the forms that their rows take in Python."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,17 +11,15 @@ import pyarrow.parquet as pq
 from movielens_assets.common.arrays import (
     Array,
     list_lengths,
-    list_values,
     lists_of,
-    spans,
     table_of,
-    to_arrow,
     to_numpy,
 )
 from movielens_assets.common.ids import Id
+from movielens_assets.encoders.features import Feature
 
 # What each column that has a value for each step is called in a table of steps.
-_STEP_COLUMNS = {
+STEP_COLUMNS = {
     "movie_ids": "movie_id",
     "actions": "action",
     "ratings": "rating",
@@ -28,14 +27,27 @@ _STEP_COLUMNS = {
     "timestamps": "timestamp",
     "nanoseconds": "nanosecond",
     "propensities": "propensity",
+    "state_times": "state_time",
 }
+# These have a list for each step, which may be empty.
+FEEDBACK_COLUMNS = ("feedback_times", "feedback_ratings")
+# Each feature of the context has a column, whose name starts with this.
+CONTEXT_PREFIX = "context:"
 
 
 def _list_of(item: pa.DataType) -> pa.DataType:
     return pa.list_(pa.field("element", item, nullable=False))
 
 
-def episode_schema(text_users: bool, text_movies: bool, has_propensities: bool) -> pa.Schema:
+def episode_schema(
+    text_users: bool,
+    text_movies: bool,
+    has_propensities: bool,
+    *,
+    context: Sequence[Feature] = (),
+    has_requests: bool = False,
+    has_feedback: bool = False,
+) -> pa.Schema:
     """Return the columns of a file of episodes, in which one row holds one episode."""
     kinds = {
         "episode_id": pa.int64(),
@@ -51,6 +63,12 @@ def episode_schema(text_users: bool, text_movies: bool, has_propensities: bool) 
     }
     if has_propensities:
         kinds["propensities"] = _list_of(pa.float64())
+    kinds |= {CONTEXT_PREFIX + feature.name: _list_of(pa.float32()) for feature in context}
+    if has_requests:
+        kinds["state_times"] = _list_of(pa.int64())
+    if has_feedback:
+        kinds["feedback_times"] = _list_of(_list_of(pa.int64()))
+        kinds["feedback_ratings"] = _list_of(_list_of(pa.float32()))
     return pa.schema(pa.field(name, kind, nullable=False) for name, kind in kinds.items())
 
 
@@ -86,6 +104,12 @@ class Episode:
         terminated: Whether the episode really ended, and was not just cut off by the end of the log.
         nanoseconds: The fraction of a second after each timestamp.
         propensities: The logging policy's probability of each action, if the log has them.
+        context: Each step's code or number for each feature of the context, by name, if there is any.
+        state_times: The time of each step's state in nanoseconds, if the log has requests. That is the time
+            of the first step of its request.
+        feedback_times: If feedback is credited to offers, an Arrow array with a list for each step: the times
+            of its feedback, in nanoseconds.
+        feedback_ratings: The ratings of that feedback. A step's rating is the offer's own plus these.
     """
 
     episode_id: int
@@ -99,6 +123,10 @@ class Episode:
     terminated: bool
     nanoseconds: Array
     propensities: Array | None = None
+    context: dict[str, Array] | None = None
+    state_times: Array | None = None
+    feedback_times: pa.Array | None = None
+    feedback_ratings: pa.Array | None = None
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -110,8 +138,12 @@ def split_episodes(table: pa.Table) -> Iterator[Episode]:
         if len(batch) == 0:
             continue
         lengths = to_numpy(batch["actions"].value_lengths()).tolist()
-        steps = {
-            name: to_numpy(batch[name].flatten()) for name in _STEP_COLUMNS if name in batch.schema.names
+        steps = {name: to_numpy(batch[name].flatten()) for name in STEP_COLUMNS if name in batch.schema.names}
+        steps |= {name: batch[name].flatten() for name in FEEDBACK_COLUMNS if name in batch.schema.names}
+        context = {
+            name.removeprefix(CONTEXT_PREFIX): to_numpy(batch[name].flatten())
+            for name in batch.schema.names
+            if name.startswith(CONTEXT_PREFIX)
         }
         obs = to_numpy(batch["obs"].flatten().flatten()).reshape(sum(lengths) + len(lengths), -1)
         episode_ids = to_numpy(batch["episode_id"])
@@ -123,38 +155,21 @@ def split_episodes(table: pa.Table) -> Iterator[Episode]:
             stop = start + length
             # Each earlier episode has one more observation than steps.
             states = obs[start + row : stop + row + 1]
-            own = {name: column[start:stop] for name, column in steps.items()}
+            own: dict[str, Any] = {name: column[start:stop] for name, column in steps.items()}
+            if context:
+                own["context"] = {name: column[start:stop] for name, column in context.items()}
             yield Episode(episode_ids[row], user_ids[row], states, terminated=terminated[row], **own)
             start = stop
 
 
 def episode_row(episode: Episode) -> pa.Table:
     """Turn an episode back into a table of one row, without `obs`."""
+    values = {name: value for name, value in vars(episode).items() if name not in ("obs", "context")}
+    values |= {CONTEXT_PREFIX + name: value for name, value in (episode.context or {}).items()}
     columns = {}
-    for name, value in vars(episode).items():
-        if name != "obs" and value is not None:
-            array = np.asarray(value)
-            columns[name] = (
-                lists_of(array, np.array([len(array)])) if array.ndim else pa.array([array.item()])
-            )
-    return table_of(**columns)
-
-
-def step_table(episodes: pa.Table, observation_names: list[str]) -> pa.Table:
-    """Turn a table with a row for each episode into one with a row for each step."""
-    lengths = list_lengths(episodes["actions"])
-    episode = np.repeat(np.arange(len(episodes)), lengths)
-    t = spans(np.zeros_like(lengths), lengths)
-
-    columns = {name: episodes[name].take(to_arrow(episode)) for name in ("episode_id", "user_id")}
-    columns["t"] = t
-    for name in episodes.column_names:
-        if name in _STEP_COLUMNS:
-            columns[_STEP_COLUMNS[name]] = episodes[name].combine_chunks().flatten()
-    columns["terminated"] = to_numpy(episodes["terminated"])[episode] & (t == lengths[episode] - 1)
-
-    # Each episode has a final state, which belongs to no step.
-    states = list_values(episodes["obs"]).reshape(-1, len(observation_names))[np.arange(len(t)) + episode]
-    for name, column in zip(observation_names, states.T, strict=True):
-        columns[f"obs:{name}"] = column
+    for name, value in values.items():
+        if isinstance(value, np.ndarray | pa.Array):
+            columns[name] = lists_of(value, np.array([len(value)]))
+        elif value is not None:
+            columns[name] = pa.array([np.asarray(value).item()])
     return table_of(**columns)

@@ -86,4 +86,6 @@ class SnapshotParts:
 
 def window_up_to(end: int, manifest: EpisodesManifest) -> TimeWindow:
     """Make the window that ends at this time, for episodes with this manifest's observations."""
-    return TimeWindow(end=end, final_state=FinalState())
+    user_columns = sum(feature.table == "users" for feature in manifest.features)
+    unknown_context = tuple(feature.unknown for feature in manifest.features if feature.table == "events")
+    return TimeWindow(end=end, final_state=FinalState(user_columns, unknown_context))

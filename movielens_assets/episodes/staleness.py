@@ -7,8 +7,9 @@ from contextlib import suppress
 from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.common.hints import BuildSnapshot
 from movielens_assets.config.recipe import Recipe
+from movielens_assets.encoders.dated import rows_before, rows_of, without_undated_availability
 from movielens_assets.episodes.pipeline import Pipeline
-from movielens_assets.episodes.plan import EpisodePlan, rows_of
+from movielens_assets.episodes.plan import EpisodePlan
 from movielens_assets.episodes.publish import raw_versions
 from movielens_assets.ratings.raw_tables import (
     RawTables,
@@ -86,7 +87,8 @@ def _ratings_differ(tables: RawTables, record: BuildRecord) -> bool:
 def _first_with_other_rows(tables: RawTables, table: str, version: str, periods: list[str]) -> int:
     """Find the first of these snapshots that names a user or movie whose row has changed since `version`.
 
-    A later snapshot names all that an earlier one does, so a binary search finds it.
+    A later snapshot names all that an earlier one does, so a binary search finds it. A row that is dated
+    after a snapshot doesn't count for it.
     """
     try:
         before = TableArtifact.open(tables.store, f"raw_{table}", version).table
@@ -94,8 +96,14 @@ def _first_with_other_rows(tables: RawTables, table: str, version: str, periods:
         return 0
 
     def differs(period: str) -> bool:
-        named = getattr(Snapshot(tables.ratings, period), table).ids
-        return not rows_of(getattr(tables, table).table, named).equals(rows_of(before, named))
+        snapshot = Snapshot(tables.ratings, period)
+        now, then = (
+            without_undated_availability(
+                rows_of(rows_before(rows, snapshot.end), getattr(snapshot, table).ids)
+            )
+            for rows in (getattr(tables, table).table, before)
+        )
+        return not now.equals(then)
 
     return bisect_left(periods, True, key=differs) if differs(periods[-1]) else len(periods)
 
@@ -109,6 +117,7 @@ def require_fresh_inputs(plan: EpisodePlan, period: str) -> None:
         is_fresh = {
             "encoded_users": plan.users.version == fresh.users.version,
             "encoded_movies": plan.movies.version == fresh.movies.version,
+            "context_encoder": plan.context.version == fresh.context.version,
             "scaled_ratings": plan.ratings.version == fresh.ratings.version,
         }
         stale = [asset for asset in is_fresh if not is_fresh[asset]]

@@ -8,21 +8,14 @@ import pyarrow as pa
 from movielens_assets.common.arrays import (
     Array,
     list_lengths,
-    list_values,
     one_array,
     spans,
     to_arrow,
     to_numpy,
 )
-from movielens_assets.ratings.bucket import NANO
+from movielens_assets.episodes.times import step_times
 
 TIME_COLUMNS = ["timestamps", "nanoseconds"]
-
-
-def step_times(episodes: pa.Table) -> Array:
-    """Return the time of every step of these episodes, in nanoseconds since 1970."""
-    times: Array = list_values(episodes["timestamps"]) * NANO + list_values(episodes["nanoseconds"])
-    return times
 
 
 @dataclass(frozen=True)

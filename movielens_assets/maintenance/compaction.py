@@ -19,7 +19,7 @@ from movielens_assets.episodes.beginnings import SMALLEST_SHARE
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, SharedFiles, pin_key
 from movielens_assets.episodes.snapshot_parts import SnapshotParts, window_up_to
-from movielens_assets.episodes.window import step_times
+from movielens_assets.episodes.times import step_times
 from movielens_assets.store import BuildLog, Store, digest
 from movielens_assets.store.prune import Removal
 from movielens_assets.store.store import version_key

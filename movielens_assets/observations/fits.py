@@ -7,10 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from movielens_assets.common.arrays import Array, matrix_of, one_array, to_numpy
+from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import MovieLensError, StoreError
-from movielens_assets.common.ids import id_keys
-from movielens_assets.common.sorting import find_sorted
 from movielens_assets.encoders.vectors import MovieVectors
 from movielens_assets.encoders.vocabulary import checked_codes
 from movielens_assets.episodes.reader import EpisodeReader
@@ -57,17 +55,13 @@ class SnapshotFits:
         code_count = len(self.encoders.movie_encoder.movie_ids) + 1
         self.action_count = code_count if self.chooses_movies else 2
 
-        users = self.encoders.user_encoder.transform(episodes.listed_users)
         self.profile_names = list(self.encoders.user_encoder.vocabularies)
-        self._user_keys = id_keys(users["user_id"])
-        self._profiles = _with_row_for_unknown(matrix_of(users, 1, np.int32))
-
-        movies = self.encoders.movie_encoder.transform(episodes.listed_movies)
-        self.genres = _with_row_for_unknown(matrix_of(movies, 3, np.uint8))
-        self._movie_keys = id_keys(movies["movie_id"])
-        self._movie_of_action = np.zeros(code_count, np.int32)
-        self._movie_of_action[to_numpy(movies["action"])] = np.arange(1, len(movies) + 1)
-        self._movie_of_action[0] = 0
+        self._users = episodes.user_features
+        self._movies = episodes.movie_features
+        self.genres = self._movies.labels
+        self._movie_of_action = np.append(0, self._movies.rows(self.encoders.movie_encoder.movie_ids)).astype(
+            np.int32
+        )
 
     @cached_property
     def offered(self) -> Array:
@@ -114,12 +108,12 @@ class SnapshotFits:
 
     def profiles_of(self, user_ids: pa.ChunkedArray) -> Array:
         """Return a row of codes for each user. A user whom the users file doesn't list gets zeros."""
-        profiles: Array = self._profiles[_rows_among(self._user_keys, user_ids)]
+        profiles: Array = self._users.codes[self._users.rows(user_ids)]
         return profiles
 
     def movie_rows_of(self, movie_ids: pa.ChunkedArray) -> Array:
         """Return each movie's row of `genres`."""
-        return _rows_among(self._movie_keys, movie_ids)
+        return self._movies.rows(movie_ids)
 
     def history(self, actions: ArrayLike, ratings: ArrayLike, new_visit: Array, tied: Array) -> History:
         """Encode steps that the log doesn't hold, such as simulated ones."""
@@ -137,16 +131,3 @@ class SnapshotFits:
             new_visit=new_visit,
             tied=tied,
         )
-
-
-def _with_row_for_unknown(matrix: Array) -> Array:
-    """Put a row of zeros in front."""
-    return np.pad(matrix, [(1, 0), (0, 0)])
-
-
-def _rows_among(keys: Array, ids: pa.ChunkedArray) -> Array:
-    """Find each id's position among the sorted keys, counted from 1. An id that isn't there gets 0."""
-    coded = one_array(ids).dictionary_encode()
-    positions, is_listed = find_sorted(keys, id_keys(coded.dictionary))
-    row_of_distinct = np.where(is_listed, positions + 1, 0).astype(np.int32)
-    return row_of_distinct.take(to_numpy(coded.indices))

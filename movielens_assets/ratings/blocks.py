@@ -11,7 +11,7 @@ from movielens_assets.common.arrays import Array, spans, table_of, to_arrow, to_
 from movielens_assets.common.ids import IdTexts, id_column, id_keys
 from movielens_assets.common.sorting import find_sorted, group_starts
 from movielens_assets.ratings.bucket import Coded, coded_ratings
-from movielens_assets.sources import Ratings
+from movielens_assets.sources import CONTEXT, Ratings
 
 UserRange = tuple[int, int]  # the keys of the first user and the last
 # A range of users, or the sorted keys of some users.
@@ -33,7 +33,8 @@ def encode_block(rows: Ratings) -> pa.Buffer:
     columns["rating"] = _dictionary(coded_ratings(rows.rating))
     if "movie_id" in rows.texts:
         columns["movie_id"] = _dictionary(Coded.of(rows.movie_id), rows.texts["movie_id"])
-    for name in ("profile", "event", "file"):
+    categories = [name for name in rows.texts if name.startswith(CONTEXT)]
+    for name in ("profile", "event", "file", *categories):
         if name in columns:
             columns[name] = _dictionary(Coded.of(columns[name]), rows.texts.get(name))
     if "user_id" in rows.texts:
@@ -91,7 +92,7 @@ def decode_block(data: pa.Buffer, wanted: WantedUsers, file: int | None) -> Rati
             columns[name] = to_numpy(column.dictionary).take(to_numpy(column.indices)[rows])
     if file is not None:
         columns["file"] = np.full(len(columns["user_id"]), file, np.int32)
-    return Ratings(**columns, texts=texts)
+    return Ratings.of(columns, texts)
 
 
 def _stored_columns(data: pa.Buffer) -> dict[str, pa.Array]:

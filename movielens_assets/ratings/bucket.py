@@ -1,6 +1,7 @@
 """A bucket holds the whole histories of a range of users. It is small enough for a core's cache."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,11 +10,16 @@ import numpy as np
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.ids import IdTexts
 from movielens_assets.common.sorting import distinct_and_index, group_starts
-from movielens_assets.sources import Ratings
+from movielens_assets.sources import CONTEXT, Ratings
 
 NANO = np.int64(10**9)  # typed, so that a product with uint32 seconds can't overflow
 _ALL = slice(None)
 _LARGEST_TABLED = 1 << 22  # up to here, a table over all values beats a sort
+
+
+def minutes_as_nanoseconds(minutes: float) -> int:
+    """Convert a duration. It is rounded to microseconds, since 4.1 times 60 falls just short of 246."""
+    return round(minutes * 60e6) * 1000
 
 
 def _rows_of(column: Array, rows: Array) -> Array:
@@ -82,6 +88,11 @@ class Bucket:
         propensities: Each rating's propensity, or None if the log has none.
         user_texts: The users' ids, or None if they are whole numbers.
         movie_texts: The movies' ids, or None if they are whole numbers.
+        requests: A hash of each rating's request, which is 0 if it has none. None if no rating has one.
+        is_offer: Whether each row is an offer, if the others are feedback that is yet to be credited.
+        categories: For each category of the context, the key of each rating's label.
+        category_texts: The labels of those keys.
+        numbers: For each number of the context, each rating's value.
     """
 
     user_ids: Array
@@ -93,6 +104,11 @@ class Bucket:
     propensities: Array | None = None
     user_texts: IdTexts | None = None
     movie_texts: IdTexts | None = None
+    requests: Array | None = None
+    is_offer: Array | None = None
+    categories: Mapping[str, Coded] = field(default_factory=dict)
+    category_texts: Mapping[str, IdTexts] = field(default_factory=dict)
+    numbers: Mapping[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.timestamps)
@@ -119,6 +135,25 @@ class Bucket:
         tied[self.starts[1:] - 1] = False
         return tied
 
+    def pair_numbers(self) -> Array:
+        """Number each row's user and movie as a cell of a users-by-movies grid."""
+        movie_count = len(self.movies.values)
+        first_cells = np.arange(len(self.lengths)) * movie_count
+        pairs = self.per_rating(first_cells.astype(np.min_scalar_type(first_cells[-1] + movie_count)))
+        pairs += self.movies.index
+        return pairs
+
+    def tie_breakers(self) -> list[Array]:
+        """List the columns that can tell apart rows of one user, movie and time. The last one counts most."""
+        context = {name: column.decode() for name, column in self.categories.items()} | dict(self.numbers)
+        columns = [
+            *(context[name] for name in sorted(context)),
+            self.requests,
+            self.is_offer,
+            self.propensities,
+        ]
+        return [*(column for column in columns if column is not None), self.ratings.decode()]
+
     def where(self, keep: Array) -> "Bucket":
         """Keep the ratings that a mask selects, and drop the users and movies that have none left."""
         if keep.all():
@@ -131,6 +166,7 @@ class Bucket:
             lengths=lengths[lengths > 0],
             movies=kept.movies.compacted(),
             ratings=kept.ratings.compacted(),
+            categories={name: column.compacted() for name, column in kept.categories.items()},
         )
 
     def take(self, rows: Array) -> "Bucket":
@@ -142,12 +178,17 @@ class Bucket:
             timestamps=_rows_of(self.timestamps, rows),
             nanoseconds=None if self.nanoseconds is None else _rows_of(self.nanoseconds, rows),
             propensities=None if self.propensities is None else _rows_of(self.propensities, rows),
+            requests=None if self.requests is None else _rows_of(self.requests, rows),
+            is_offer=None if self.is_offer is None else _rows_of(self.is_offer, rows),
+            categories={name: column.take(rows) for name, column in self.categories.items()},
+            numbers={name: _rows_of(column, rows) for name, column in self.numbers.items()},
         )
 
     @classmethod
     def of(cls, rows: Ratings) -> Self:
         """Make a bucket of all these rows. They must be sorted by user and time."""
         starts = group_starts(rows.user_id)
+        texts = {name: rows.texts[CONTEXT + name] for name in rows.context if CONTEXT + name in rows.texts}
         return cls(
             rows.user_id[starts].astype(np.int64),
             np.diff(starts, append=len(rows)),
@@ -158,6 +199,11 @@ class Bucket:
             rows.propensity,
             rows.texts.get("user_id"),
             rows.texts.get("movie_id"),
+            rows.request,
+            rows.is_offer,
+            categories={name: Coded.of(rows.context[name]) for name in texts},
+            category_texts=texts,
+            numbers={name: column for name, column in rows.context.items() if name not in texts},
         )
 
 

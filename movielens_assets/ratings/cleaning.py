@@ -95,7 +95,7 @@ def clean_bucket(rows: Ratings, rules: CleaningRules) -> CleanedBucket:
     is_kept[dropped] = False
     kept = bucket.where(is_kept)
 
-    repeats = shared.rows[1:][shared.pairs[1:] == shared.pairs[:-1]]
+    repeats = _repeats(bucket, shared)
     simultaneous = simultaneous[is_kept[simultaneous]]
     return CleanedBucket(
         bucket=kept,
@@ -109,15 +109,21 @@ def clean_bucket(rows: Ratings, rules: CleaningRules) -> CleanedBucket:
 
 
 def _shared_pairs(bucket: Bucket) -> SharedPairs:
-    """Number each row's user and movie as a cell of a users-by-movies grid, and sort by that number."""
-    movie_count = len(bucket.movies.values)
-    first_cells = np.arange(len(bucket.lengths)) * movie_count
-    pairs = bucket.per_rating(first_cells.astype(np.min_scalar_type(first_cells[-1] + movie_count)))
-    pairs += bucket.movies.index
+    pairs = bucket.pair_numbers()
     order = stable_order(pairs)
     pairs = pairs.take(order)
     shared = np.flatnonzero(equals_a_neighbour(pairs[1:] == pairs[:-1]))
     return SharedPairs(order[shared], pairs[shared])
+
+
+def _repeats(bucket: Bucket, shared: SharedPairs) -> Array:
+    """Find the rows whose user had the movie before. Feedback on an offer doesn't count."""
+    rows, pairs = shared
+    if bucket.is_offer is not None:
+        pairs = pairs[bucket.is_offer[rows]]
+        rows = rows[bucket.is_offer[rows]]
+    repeats: Array = rows[1:][pairs[1:] == pairs[:-1]]
+    return repeats
 
 
 def _simultaneous(bucket: Bucket, shared: SharedPairs) -> tuple[Array, Array]:
@@ -152,7 +158,7 @@ def _one_user_per_row(bucket: Bucket, rows: Ratings, shared: SharedPairs) -> Cle
     The reader gave each row its second as its user. The new id is that second times 10**9, plus the row's
     place in that second. Places go by the rows' values, so they don't depend on the source's order.
     """
-    keys = [rows.profile, rows.propensity, rows.rating, rows.movie_id, bucket.times()]
+    keys = [rows.profile, *bucket.tie_breakers(), rows.movie_id, bucket.times()]
     order = np.lexsort([key for key in keys if key is not None])
     places = np.arange(len(bucket)) - bucket.per_rating(bucket.starts)
     apart = replace(bucket.take(order), user_ids=rows.timestamp * NANO + places, lengths=np.ones_like(places))

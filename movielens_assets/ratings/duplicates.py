@@ -36,10 +36,14 @@ def find_duplicates(rows: Ratings, candidates: Array, moments: Array, tables: Ar
     """
     # These are all the columns with a role, except for the rating.
     roles = [moments, *(column[candidates] for column in (rows.event, rows.propensity) if column is not None)]
-    if rows.details is None:  # there is no other column, so both rules say the same
+    # The request and the context count as other columns, so that naming them merges and splits no rows. A
+    # number is compared by its bits, because NaN differs from itself.
+    context = [column.view(f"i{column.itemsize}") for column in rows.context.values()]
+    others = [column[candidates] for column in (rows.details, rows.request, *context) if column is not None]
+    if not others:  # both rules then say the same
         return candidates[_repeats_an_equal_row(rows, candidates, roles)]
 
-    is_duplicate = _repeats_an_equal_row(rows, candidates, [*roles, tables, rows.details[candidates]])
+    is_duplicate = _repeats_an_equal_row(rows, candidates, [*roles, tables, *others])
     if tables.min() != tables.max():
         left = np.flatnonzero(~is_duplicate)
         groups = group_numbers(*(column[left] for column in roles))

@@ -10,12 +10,12 @@ import pyarrow as pa
 from movielens_assets.common.arrays import Array, one_array, table_of, to_numpy
 from movielens_assets.common.ids import IdTexts, id_column, keys_and_texts
 from movielens_assets.common.sorting import group_starts
-from movielens_assets.ratings.bucket import NANO, Bucket
+from movielens_assets.ratings.bucket import NANO, Bucket, Coded
 
 
 @dataclass(frozen=True)
 class FirstSeen:
-    """Holds users or movies, each with the time of its first rating.
+    """Holds users, movies or a category's labels, each with the time of its first rating.
 
     Attributes:
         ids: The keys of their ids, sorted.
@@ -35,12 +35,17 @@ class FirstSeen:
     @classmethod
     def movies_of(cls, bucket: Bucket) -> Self:
         """Find the first rating of each movie in a bucket."""
+        return cls.values_of(bucket, bucket.movies, bucket.movie_texts)
+
+    @classmethod
+    def values_of(cls, bucket: Bucket, column: Coded, texts: IdTexts | None) -> Self:
+        """Find the first rating with each value of one of a bucket's columns."""
         # Whole seconds are quicker, if they are all that there is.
         in_seconds = bucket.nanoseconds is None
         times = bucket.timestamps if in_seconds else bucket.times()
-        first = np.full(len(bucket.movies.values), np.iinfo(times.dtype).max, times.dtype)
-        np.minimum.at(first, bucket.movies.index, times)
-        return cls(bucket.movies.values, first * NANO if in_seconds else first, bucket.movie_texts)
+        first = np.full(len(column.values), np.iinfo(times.dtype).max, times.dtype)
+        np.minimum.at(first, column.index, times)
+        return cls(column.values, first * NANO if in_seconds else first, texts)
 
     @classmethod
     def merged(cls, parts: Sequence[Self]) -> Self:

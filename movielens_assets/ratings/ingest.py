@@ -22,7 +22,7 @@ from movielens_assets.ratings.bucket import NANO
 from movielens_assets.ratings.cleaning import CleaningRules
 from movielens_assets.ratings.collecting import StatisticsCollector
 from movielens_assets.ratings.first_seen import FirstSeen
-from movielens_assets.ratings.raw import ASSET, BucketRange, RawManifest, RawRatings, raw_version
+from movielens_assets.ratings.raw import ASSET, BucketRange, RawManifest, RawRatings, labels_file, raw_version
 from movielens_assets.ratings.sorted_runs import ASSET as SORTED_RUNS_ASSET
 from movielens_assets.ratings.sorted_runs import SortedRun, locate_ranges, user_ranges
 from movielens_assets.ratings.statistics import LogStatistics
@@ -34,6 +34,7 @@ from movielens_assets.ratings.writing import (
     SortedRunWriter,
 )
 from movielens_assets.sources import LogSchema, Piece, PieceRead, RatingLog, Source, read_ratings
+from movielens_assets.sources.context import refuse_too_many_labels
 from movielens_assets.store import Store
 from movielens_assets.store.artifacts import arrow_file
 
@@ -89,7 +90,7 @@ def ingest_ratings(
             table_numbers=source.table_numbers,
         )
         manifest = commit_raw_ratings(collector, described, log, ranges, statistics)
-    if not allow_strays and not schema.events:
+    if not allow_strays and not schema.events and not schema.offer_events:
         _refuse_strays(parsed, dict(manifest.rating_counts))
     return RawRatings(store, manifest)
 
@@ -155,6 +156,9 @@ def commit_raw_ratings(
     store, version = collector.store, described.version
     users = FirstSeen.from_table(statistics.users)
     tables = {"users.arrow": statistics.users, "movies.arrow": statistics.movies.to_table("movie_id")}
+    for number, (name, labels) in enumerate(statistics.labels.items()):
+        refuse_too_many_labels(name, len(labels.ids))
+        tables[labels_file(number)] = labels.to_table("label")
     files = [store.put_file(ASSET, version, name, arrow_file(table)) for name, table in tables.items()]
 
     # In a log without users, the sorted runs have each row's second where its user would be.

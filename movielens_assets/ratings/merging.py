@@ -21,7 +21,7 @@ def sort_by_user(rows: Ratings) -> Ratings:
     for role in ("user_id", "movie_id"):
         if columns[role].max() < 2**31:
             columns[role] = columns[role].astype(np.int32)
-    rows = Ratings(**columns, texts=rows.texts)
+    rows = Ratings.of(columns, rows.texts)
     if (rows.user_id[1:] < rows.user_id[:-1]).any():
         return rows.take(stable_order(rows.user_id))
     return rows

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.periods import PeriodUnit, unit_of
+from movielens_assets.config.feature_columns import category_names
 from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.ratings.blocks import UserRange
 from movielens_assets.ratings.bucket import Bucket
@@ -59,7 +60,7 @@ class Overlap(Record):
 
 
 class RawManifest(Manifest):
-    """Describes one version of the raw ratings. Its own files are the tables of users and movies.
+    """Describes one version of the raw ratings. Its own files are the tables of users, movies and labels.
 
     Attributes:
         periods: The totals of each period that has ratings.
@@ -89,6 +90,11 @@ class RawManifest(Manifest):
     overlaps: tuple[Overlap, ...] = ()
     overlapping: int = 0
     rating_counts: tuple[tuple[float, int], ...] = ()
+
+
+def labels_file(number: int) -> str:
+    """Name the table of one category's labels, by its position among the context's categories."""
+    return f"labels-{number}.arrow"
 
 
 def raw_version(
@@ -171,6 +177,14 @@ class RawRatings(Committed[RawManifest]):
     def movies(self) -> FirstSeen:
         """Return every rated movie, with the time of its first rating."""
         return FirstSeen.from_table(self._table("movies.arrow"))
+
+    @cached_property
+    def labels(self) -> dict[str, FirstSeen]:
+        """Return the labels of each category of the context, with the time at which each first appears."""
+        names = category_names(self.manifest.read_with.get("context_columns", []))
+        return {
+            name: FirstSeen.from_table(self._table(labels_file(number))) for number, name in enumerate(names)
+        }
 
     def _table(self, name: str) -> pa.Table:
         return read_arrow_file(self.store.read_file(self.manifest.file(name)))

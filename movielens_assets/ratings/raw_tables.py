@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from movielens_assets.common.errors import DamagedFileError, StoreError
+from movielens_assets.config.log_schema import READING_KEYS
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.loss import Loss
 from movielens_assets.ratings.raw import RawRatings
@@ -62,8 +63,8 @@ class LastReading(Record):
 
 def reading_keys(recipe: Recipe) -> dict[str, Any]:
     """Return the recipe's keys that decide how the source is read."""
-    schema = vars(recipe.log_schema())
-    return {key: value for key, value in recipe.to_dict().items() if key in schema}
+    schema = recipe.log_schema()
+    return {key: getattr(schema, key) for key in READING_KEYS}
 
 
 def last_reading(store: Store) -> LastReading | None:

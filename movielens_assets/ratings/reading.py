@@ -12,10 +12,11 @@ from movielens_assets.common.arrays import one_array, strings, table_of, to_arro
 from movielens_assets.common.errors import DamagedFileError, SourceError, StoreError
 from movielens_assets.common.ids import id_keys
 from movielens_assets.common.periods import PeriodUnit, unit_of
-from movielens_assets.config.log_schema import LogSchema
+from movielens_assets.config.log_schema import NONE, UPDATED_AT, VALID_FROM, LogSchema
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.description import describe_reading
 from movielens_assets.ratings.ingest import BUCKET_ROWS, ingest_ratings
+from movielens_assets.ratings.latest_rows import refuse_later_updates
 from movielens_assets.ratings.loss import Loss, loss_between
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.raw_tables import (
@@ -25,7 +26,9 @@ from movielens_assets.ratings.raw_tables import (
     last_reading,
     reading_keys,
 )
+from movielens_assets.ratings.recipe_checks import check_reading_keys
 from movielens_assets.sources import Source, logged_users, open_source, read_movies, read_users
+from movielens_assets.sources.columns import header_key
 from movielens_assets.sources.locations import is_handed_in
 from movielens_assets.store import BuildLog, Pointer, Store, TableArtifact
 from movielens_assets.store.choice import check_source
@@ -67,6 +70,7 @@ class SourceReader:
         if not has_moved:
             check_source(store, source if isinstance(source, str) else source.location)
 
+        check_reading_keys(recipe)
         self.source = open_source(source) if isinstance(source, str) else source
         self.signature = self.source.signature()
         self._schema = recipe.log_schema()
@@ -89,6 +93,7 @@ class SourceReader:
             loss=self._tolerated_loss(source_shrank),
             description=describe_reading(self.source, self.ratings, self._schema),
         )
+        self._refuse_unused_date_column()
         if not self._has_moved:
             check_source(self._store, self.source.location)  # another source's build may have ended meanwhile
         # A store that has episodes follows a source to a new place only once the whole run has succeeded.
@@ -107,14 +112,22 @@ class SourceReader:
         """Read the users. The table has no rows if the source says nothing about them."""
         if self._schema.profile_columns:
             return TableArtifact(logged_users(self.source, self._schema, self.ratings.user_table))
-        return self._table(read_users, table_of(user_id=np.empty(0, np.int64)))
+        users = self._table(read_users, table_of(user_id=np.empty(0, np.int64)))
+        if UPDATED_AT in users.column_names:
+            refuse_later_updates(self.source.users, users, self.ratings.users)
+            users = users.drop_columns(UPDATED_AT)
+        return TableArtifact(users)
 
     @cached_property
     def movies(self) -> TableArtifact:
         """Read the movies. The table has no rows if the source has no such file."""
         genres = pa.nulls(0, pa.list_(pa.string()))
         no_movies = table_of(movie_id=np.empty(0, np.int64), title=strings([]), genres=genres)
-        return self._table(read_movies, no_movies)
+        movies = self._table(read_movies, no_movies)
+        if UPDATED_AT in movies.column_names:
+            refuse_later_updates(self.source.movies, movies, self.ratings.movies)
+            movies = movies.drop_columns(UPDATED_AT)
+        return TableArtifact(movies)
 
     @cached_property
     def ratings(self) -> RawRatings:
@@ -131,18 +144,28 @@ class SourceReader:
                 bucket_rows=self._bucket_rows,
             )
 
-    def _table(self, read: Callable[[Source, LogSchema], pa.Table | None], absent: pa.Table) -> TableArtifact:
+    def _table(self, read: Callable[[Source, LogSchema], pa.Table | None], absent: pa.Table) -> pa.Table:
         """Read the users or the movies, with ids of the same type as the ratings have."""
         with self._unchanged():
             table = read(self.source, replace(self._schema, ids="text"))
             if table is None:
-                return TableArtifact(absent)
+                return absent
             numbers = to_arrow(id_keys(table.column(0)))
             if numbers.cast(pa.string()).equals(one_array(table.column(0))):
-                return TableArtifact(table.set_column(0, table.column_names[0], numbers))
+                return table.set_column(0, table.column_names[0], numbers)
             # Only the ratings can tell whether an id such as `0132` is a number or text.
             schema = replace(self._schema, text_ids=self.ratings.manifest.text_ids)
-            return TableArtifact(read(self.source, schema))
+            return read(self.source, schema)
+
+    def _refuse_unused_date_column(self) -> None:
+        """Refuse a `columns.valid_from` that dates neither table, since they would then leak unnoticed."""
+        given = self._schema.columns.get(VALID_FROM, NONE)
+        if given == NONE or header_key(given) == header_key(UPDATED_AT):
+            return
+        if VALID_FROM not in (*self.users.table.column_names, *self.movies.table.column_names):
+            raise SourceError(
+                f"columns.valid_from names {given!r}, but no users or movies table has that column."
+            )
 
     def _tolerated_loss(self, is_meant: bool) -> Loss | None:
         """Count the built ratings that are gone. Refuse a large loss, unless it is or was accepted."""

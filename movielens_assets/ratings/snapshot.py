@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 from movielens_assets.common.errors import StoreError
 from movielens_assets.common.periods import parse_period, period_end
 from movielens_assets.common.threads import map_in_threads
-from movielens_assets.ratings.bucket import Bucket
+from movielens_assets.ratings.bucket import NANO, Bucket
 from movielens_assets.ratings.first_seen import FirstSeen
 from movielens_assets.ratings.raw import BucketPlace, RawRatings
 from movielens_assets.ratings.raw_tables import last_read_tables
@@ -63,6 +63,24 @@ class Snapshot:
         return period_end(self.period)
 
     @property
+    def end_of_ratings(self) -> int:
+        """Return the first nanosecond after the last period that has ratings.
+
+        Unlike `end`, this is the same for all snapshots that have one version.
+        """
+        return period_end(max(self.periods)) * int(NANO)
+
+    @property
+    def last_time(self) -> int:
+        """Return the time of the last rating, in nanoseconds since 1970."""
+        return max((totals.last_time for totals in self.periods.values()), default=0)
+
+    @property
+    def has_requests(self) -> bool:
+        """Tell whether any rating names the request that it was shown in."""
+        return any(totals.requested for totals in self.periods.values())
+
+    @property
     def count(self) -> int:
         """Count the ratings, without duplicates."""
         return sum(totals.ratings for totals in self.periods.values())
@@ -92,6 +110,11 @@ class Snapshot:
     def movies(self) -> FirstSeen:
         """Return the snapshot's rated movies, with the time of their first rating."""
         return self.raw.movies.before(self.end)
+
+    @property
+    def labels(self) -> dict[str, FirstSeen]:
+        """Return the snapshot's labels of each category of the context."""
+        return {name: labels.before(self.end) for name, labels in self.raw.labels.items()}
 
     @property
     def buckets(self) -> list[BucketPlace]:

@@ -30,6 +30,7 @@ class LogStatistics:
     Attributes:
         users: A table as `FirstSeen` makes it, with `has_duplicates`, and `profile` if the rows have any.
         movies: The time of each movie's first rating.
+        labels: For each category of the context, the time at which each label first appears.
         totals: The totals of each period.
         overlap: The rows whose user and movie an earlier file has too, by that file and their own.
         rating_counts: The rows with each rating, or None if there are more values than a scale can have.
@@ -37,6 +38,7 @@ class LogStatistics:
 
     users: pa.Table
     movies: FirstSeen
+    labels: dict[str, FirstSeen]
     totals: TotalsByPeriod
     overlap: Counter[tuple[int, int]]
     rating_counts: Counter[float] | None
@@ -58,6 +60,10 @@ class LogStatistics:
         return cls(
             users=users,
             movies=FirstSeen.movies_of(cleaned.bucket),
+            labels={
+                name: FirstSeen.values_of(cleaned.bucket, column, cleaned.bucket.category_texts[name])
+                for name, column in cleaned.bucket.categories.items()
+            },
             totals=TotalsByPeriod.of(cleaned, unit),
             overlap=Counter() if rows.file is None else cleaned.shared_pairs.count_overlap(rows.file),
             rating_counts=rating_counts,
@@ -72,6 +78,7 @@ class LogStatistics:
         return cls(
             users=raw.user_table,
             movies=raw.movies,
+            labels=raw.labels,
             totals=TotalsByPeriod.from_records(manifest.periods),
             overlap=overlap,
             rating_counts=Counter(dict(manifest.rating_counts)) if manifest.rating_counts else None,
@@ -92,6 +99,9 @@ class LogStatistics:
         return cls(
             users=users.take(to_arrow(order[group_starts(keys[order])])),
             movies=FirstSeen.merged([part.movies for part in parts]),
+            labels={
+                name: FirstSeen.merged([part.labels[name] for part in parts]) for name in parts[0].labels
+            },
             totals=TotalsByPeriod.merged([part.totals for part in parts]),
             overlap=overlap,
             rating_counts=rating_counts if is_scale else None,

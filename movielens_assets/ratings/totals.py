@@ -11,16 +11,16 @@ from typing import Self
 import numpy as np
 
 from movielens_assets.common.arrays import Array
-from movielens_assets.common.ids import mix
+from movielens_assets.common.ids import id_keys, mix
 from movielens_assets.common.periods import PeriodUnit, period_name, period_numbers
 from movielens_assets.common.sorting import group_starts, occurrence_numbers, stable_order
-from movielens_assets.ratings.bucket import Bucket
+from movielens_assets.ratings.bucket import NANO, Bucket
 from movielens_assets.ratings.cleaning import CleanedBucket
 from movielens_assets.store import Record
 
 _SALT = np.uint64(0x9E3779B97F4A7C15)
 # The columns of `TotalsByPeriod.sums`.
-_SUM_COLUMNS = _RATINGS, _DUPLICATES, _REPEATS, _CONTENT, _TIE_ORDER = range(5)
+_SUM_COLUMNS = _RATINGS, _DUPLICATES, _REPEATS, _CONTENT, _TIE_ORDER, _REQUESTED = range(6)
 
 
 class PeriodTotals(Record):
@@ -33,6 +33,8 @@ class PeriodTotals(Record):
     tie_order: str  # a hash of the source's order among a user's ratings of one time
     lowest: float
     highest: float
+    requested: int = 0  # ratings that name a request
+    last_time: int = 0  # of any rating, in nanoseconds since 1970
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,14 @@ class TotalsByPeriod:
         sums: A uint64 row for each period, with the totals that add up.
         lowest: Each period's lowest rating.
         highest: Each period's highest rating.
+        last_times: The time of each period's last rating.
     """
 
     numbers: Array
     sums: Array
     lowest: Array
     highest: Array
+    last_times: Array
 
     @classmethod
     def of(cls, cleaned: CleanedBucket, unit: PeriodUnit) -> Self:
@@ -66,11 +70,15 @@ class TotalsByPeriod:
         equal = cleaned.simultaneous
         hashes[equal] += mix(occurrence_numbers(hashes[equal]).astype(np.uint64))
         sums[:, _TIE_ORDER] = np.add.reduceat(_succession_hashes(bucket, hashes), starts)
+        if bucket.requests is not None:
+            sums[:, _REQUESTED] = np.add.reduceat(bucket.requests != 0, starts, dtype=np.uint64)
         ratings = bucket.ratings.decode()
         lowest = np.minimum.reduceat(ratings, starts)
         highest = np.maximum.reduceat(ratings, starts)
+        times = bucket.timestamps if bucket.nanoseconds is None else bucket.times()
+        last_times = np.maximum.reduceat(times, starts) * (NANO if bucket.nanoseconds is None else 1)
 
-        totals = cls.merged([cls(periods[starts], sums, lowest, highest)])
+        totals = cls.merged([cls(periods[starts], sums, lowest, highest, last_times)])
         for column, times in ((_DUPLICATES, cleaned.duplicate_times), (_REPEATS, cleaned.repeat_times)):
             counts = np.bincount(period_numbers(times, unit), minlength=totals.numbers[-1] + 1)
             totals.sums[:, column] = counts[totals.numbers]
@@ -87,6 +95,7 @@ class TotalsByPeriod:
             np.add.reduceat(np.concatenate([part.sums for part in parts])[order], starts),
             np.minimum.reduceat(np.concatenate([part.lowest for part in parts])[order], starts),
             np.maximum.reduceat(np.concatenate([part.highest for part in parts])[order], starts),
+            np.maximum.reduceat(np.concatenate([part.last_times for part in parts])[order], starts),
         )
 
     def negated(self) -> Self:
@@ -105,6 +114,8 @@ class TotalsByPeriod:
                 tie_order=f"{sums[_TIE_ORDER]:016x}",
                 lowest=float(self.lowest[row]),
                 highest=float(self.highest[row]),
+                requested=sums[_REQUESTED],
+                last_time=int(self.last_times[row]),
             )
         return records
 
@@ -112,7 +123,14 @@ class TotalsByPeriod:
     def from_records(cls, records: dict[str, PeriodTotals]) -> Self:
         """Read what `to_records` gave."""
         sums = [
-            (each.ratings, each.duplicates, each.repeats, int(each.content, 16), int(each.tie_order, 16))
+            (
+                each.ratings,
+                each.duplicates,
+                each.repeats,
+                int(each.content, 16),
+                int(each.tie_order, 16),
+                each.requested,
+            )
             for each in records.values()
         ]
         return cls(
@@ -120,11 +138,12 @@ class TotalsByPeriod:
             np.array(sums, np.uint64),
             np.array([each.lowest for each in records.values()], np.float32),
             np.array([each.highest for each in records.values()], np.float32),
+            np.array([each.last_time for each in records.values()], np.int64),
         )
 
 
 def _rating_hashes(bucket: Bucket) -> Array:
-    """Hash each rating's user, movie, value, time and propensity.
+    """Hash each rating's user, movie, value and time, and all else that the log says of it.
 
     A fraction of 0 adds nothing, so a rating keeps its hash when later rows bring fractions of a second.
     """
@@ -137,7 +156,20 @@ def _rating_hashes(bucket: Bucket) -> Array:
         hashes += bucket.nanoseconds.astype(np.uint64) << np.uint64(32)
     if bucket.propensities is not None:
         hashes ^= mix(bucket.propensities.view(np.uint64))
+    if bucket.requests is not None:
+        hashes += bucket.requests.view(np.uint64)
+    if bucket.is_offer is not None:
+        hashes += bucket.is_offer * _SALT
+    for name, labels in bucket.categories.items():
+        hashes += _salted(name, labels.values).take(labels.index)
+    for name, numbers in bucket.numbers.items():
+        hashes += _salted(name, numbers.view(np.uint32))
     return mix(hashes)
+
+
+def _salted(name: str, values: Array) -> Array:
+    """Hash the values of one column of the context, so that they differ from those of another."""
+    return mix(values.astype(np.uint64) + mix(id_keys([name]).view(np.uint64) + _SALT))
 
 
 def _succession_hashes(bucket: Bucket, hashes: Array) -> Array:

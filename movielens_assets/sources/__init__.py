@@ -17,11 +17,12 @@ from movielens_assets.sources.locations import known_first_month, source_locatio
 from movielens_assets.sources.log import FileColumns, PieceRead, RatingLog, read_piece, read_ratings
 from movielens_assets.sources.movies import ignored_movie_columns, read_movies
 from movielens_assets.sources.pieces import Piece
-from movielens_assets.sources.rating_arrays import Ratings
+from movielens_assets.sources.rating_arrays import CONTEXT, Ratings
 from movielens_assets.sources.source import Source, open_source
 from movielens_assets.sources.users import ignored_user_columns, logged_users, read_users
 
 __all__ = [
+    "CONTEXT",
     "FileColumns",
     "LogSchema",
     "Piece",

@@ -75,8 +75,11 @@ class TableKind:
         added = {name: (header_key(name),) for name in further if header_key(name) not in own_keys}
         taken = {header_key(name) for name in added}
         names = {key: tuple(name for name in usual if name not in taken) for key, usual in self.names.items()}
-        required = [own_keys.get(header_key(name), name) for name in further]
-        return replace(self, names=names | added, required=(*self.required, *required))
+        return replace(self, names=names | added, required=(*self.required, *map(self.key_of, further)))
+
+    def key_of(self, name: str) -> str:
+        """Return the key of a column that the recipe names. `Age` has the key `age`, if that is one."""
+        return next((key for key in self.names if header_key(key) == header_key(name)), name)
 
     def known(self, header: Sequence[str]) -> set[str]:
         """Return the keys of the columns that these cells name. A number may be data, so it names none."""

@@ -1,7 +1,8 @@
 """Validates the columns of a log, and converts them to ratings. Every format goes through this."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 
 import numpy as np
@@ -12,21 +13,21 @@ from movielens_assets.common.arrays import Array, to_arrow, to_numpy
 from movielens_assets.common.hints import set_keys
 from movielens_assets.common.ids import IdTexts, id_keys
 from movielens_assets.common.text import quoted
+from movielens_assets.config.feature_columns import column_names, number_names
 from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import id_columns, numbers, times, values
 from movielens_assets.sources.columns import header_key
+from movielens_assets.sources.context import ColumnReader, ContextReader
 from movielens_assets.sources.details import DETAIL, hash_rows
 from movielens_assets.sources.id_columns import ID_ROLES
 from movielens_assets.sources.labels import joined_labels, label_key
 from movielens_assets.sources.rating_arrays import Ratings
 from movielens_assets.sources.roles import GIVE_POSITIONS, PROFILE
 from movielens_assets.sources.values import SpellingError, as_text, is_missing, or_empty
-from movielens_assets.tabular.delimited import BadValueError, Columns, Convert
+from movielens_assets.tabular.delimited import BadValueError, Columns
 
 # Ratings to refuse wherever they occur, and the end of the sentence "rating 'x' ...".
 Refused = tuple[Sequence[float], str]
-# Reads a whole table again, and yields the column that a function picks from each batch.
-ColumnReader = Callable[[Convert[pa.Array]], Iterable[pa.Array]]
 
 _DROP_INCOMPLETE = set_keys("Drop and count such rows", "incomplete_rows=drop")
 
@@ -61,7 +62,13 @@ class RatingsConverter:
         self.uses_date = "date" in opening and times.is_time_of_day(opening["timestamp"])
         self._time_reader = times.TimeReader(self._times(opening), lambda: whole_column(self._times))
         first_ratings = opening.get("rating", pa.nulls(0, pa.string()))
-        self._rating_reader = numbers.RatingReader(first_ratings, lambda: whole_column(itemgetter("rating")))
+        all_ratings = partial(whole_column, itemgetter("rating"))
+        self._rating_reader = numbers.NumberReader("rating", first_ratings, all_ratings)
+        self._context_reader = ContextReader(schema, opening, whole_column)
+        self._profile_numbers = {}
+        for name in number_names(schema.profile_columns):
+            whole = partial(whole_column, itemgetter(PROFILE + name))
+            self._profile_numbers[name] = numbers.NumberReader(name, opening[PROFILE + name], whole)
         self._event_ratings = {label_key(label): rating for label, rating in (schema.events or {}).items()}
 
     def convert(self, columns: Columns, refused: Refused | None = None) -> Converted:
@@ -96,7 +103,7 @@ class RatingsConverter:
 
     def _essential(self, columns: Columns) -> list[str]:
         """List the roles without which a row can't be a step."""
-        rated_by = "event" if self._event_ratings else "rating"
+        rated_by = "event" if self._event_ratings or self._schema.offer_events else "rating"
         return [role for role in (*ID_ROLES, "timestamp", rated_by) if role in columns]
 
     def _lacks(self, column: pa.Array, role: str) -> Array:
@@ -130,18 +137,22 @@ class RatingsConverter:
             else:
                 keys[role] = _unpadded_numbers(columns[role], role)
         if self._schema.profile_columns:
-            labels = [columns[PROFILE + name] for name in self._schema.profile_columns]
+            labels = [
+                self._profile_column(columns, name) for name in column_names(self._schema.profile_columns)
+            ]
             profiles = joined_labels(labels).dictionary_encode()
             keys["profile"], texts["profile"] = _keys_and_texts(
                 profiles.dictionary, to_numpy(profiles.indices)
             )
 
-        rating = self._rating(columns)
+        is_offer = self._is_offer(columns)
+        rating = self._rating(columns, is_offer)
         if refused:
             refused_ratings, cause = refused
             is_refused = np.isin(rating, np.array(refused_ratings, np.float32))
             values.refuse(is_refused, columns["rating"], "rating", cause)
         seconds, nanoseconds = self._time_reader.read(columns["timestamp"])
+        context, context_texts = self._context_reader.read(columns, seconds)
         return Ratings(
             user_id=keys.get("user_id", seconds),
             movie_id=keys["movie_id"],
@@ -152,8 +163,27 @@ class RatingsConverter:
             event=_event_keys(columns["event"]) if "event" in columns else None,
             profile=keys.get("profile"),
             details=self._details(columns),
-            texts=texts,
+            request=_request_hashes(columns["request"]) if "request" in columns else None,
+            is_offer=is_offer,
+            context=context,
+            texts=texts | context_texts,
         )
+
+    def _profile_column(self, columns: Columns, name: str) -> pa.Array:
+        """Return one of the user's columns. A number is validated here, where its line is known."""
+        column = columns[PROFILE + name]
+        return (
+            to_arrow(self._profile_numbers[name].read_or_nan(column))
+            if name in self._profile_numbers
+            else column
+        )
+
+    def _is_offer(self, columns: Columns) -> Array | None:
+        if not self._schema.offer_events:
+            return None
+        offers = {label_key(label) for label in self._schema.offer_events}
+        labels = or_empty(as_text(columns["event"]))
+        return values.parse_distinct(labels, "event", lambda label: label_key(label) in offers, bool)
 
     def _refuse_text_in_assumed_order(self, column: pa.Array, role: str) -> None:
         """Refuse text ids in a file without a header. Such logs often have the item before the user."""
@@ -172,12 +202,16 @@ class RatingsConverter:
             )
             raise BadValueError(error.row, cause, hints=(GIVE_POSITIONS,)) from None
 
-    def _rating(self, columns: Columns) -> Array:
+    def _rating(self, columns: Columns, is_offer: Array | None) -> Array:
+        if "rating" in columns and is_offer is not None:  # an offer, or a click, often has no amount
+            return np.nan_to_num(self._rating_reader.read_or_nan(columns["rating"]))
         if "rating" in columns:
             return self._rating_reader.read(columns["rating"])
         if self._event_ratings:
             labels = or_empty(as_text(columns["event"]))
             return values.parse_distinct(labels, "event", self._rating_of_event, np.float32)
+        if is_offer is not None:
+            return (~is_offer).astype(np.float32)
         return np.ones(len(columns["movie_id"]), np.float32)
 
     def _rating_of_event(self, label: str) -> float:
@@ -191,7 +225,7 @@ class RatingsConverter:
         if not self._schema.drops_duplicates:
             return None
         details = {key: column for key, column in columns.items() if key.startswith(DETAIL)}
-        for name in self._schema.profile_columns:
+        for name in column_names(self._schema.profile_columns):
             details[DETAIL + header_key(name)] = columns[PROFILE + name]
         if "date" in columns and not self.uses_date:
             details[DETAIL + "date"] = columns["date"]
@@ -208,6 +242,11 @@ def _keys_and_texts(distinct: pa.Array, indices: Array) -> tuple[Array, IdTexts]
     """Give each row the key of its text, and keep the texts by key."""
     keys = id_keys(distinct)
     return keys.take(indices), IdTexts.united([IdTexts(keys, distinct)])
+
+
+def _request_hashes(column: pa.Array) -> Array:
+    hashes: Array = hash_rows({"request": column}) * ~is_missing(column, "request")
+    return hashes
 
 
 def _event_keys(column: pa.Array) -> Array:

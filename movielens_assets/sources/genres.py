@@ -6,13 +6,19 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.common.arrays import lists_of, strings, to_numpy
+from movielens_assets.common.arrays import Array, lists_of, strings, to_numpy
 from movielens_assets.common.errors import SourceError
 from movielens_assets.common.text import quoted
 from movielens_assets.sources import limits
 from movielens_assets.sources.columns import OTHER
 from movielens_assets.sources.files import SourceFile
-from movielens_assets.sources.labels import MISSING, label_key, usual_spellings
+from movielens_assets.sources.labels import (
+    MISSING,
+    earliest_spellings,
+    first_times,
+    label_key,
+    usual_spellings,
+)
 from movielens_assets.sources.values import as_text, matches, or_empty, refuse
 from movielens_assets.tabular.delimited import BadValueError, Columns
 
@@ -58,8 +64,11 @@ def flag_columns(columns: Columns) -> dict[str, pa.Array]:
     return {key: column for key, column in texts.items() if matches(column, _FLAG).all()}
 
 
-def genre_lists(file: SourceFile, texts: pa.Array) -> pa.Array:
-    """Split each movie's text into a list of genres, each in its usual spelling."""
+def genre_lists(file: SourceFile, texts: pa.Array, times: Array | None = None) -> pa.Array:
+    """Split each movie's text into a list of genres, each in its usual spelling.
+
+    If the rows have `times`, the earliest spelling wins instead, so that no later row changes an earlier one.
+    """
     encoded = texts.dictionary_encode()
     distinct: list[str] = encoded.dictionary.to_pylist()
     has_bars = any("|" in text for text in distinct)
@@ -72,9 +81,13 @@ def genre_lists(file: SourceFile, texts: pa.Array) -> pa.Array:
             counts[label] += count
         if len(counts) > _MOST_SPELLINGS:
             break  # it is refused below
-    usual = {
-        label: each for label, each in usual_spellings(counts).items() if label_key(label) not in _NO_GENRE
-    }
+    if times is None:
+        chosen = usual_spellings(counts)
+    else:
+        earliest = first_times(to_numpy(encoded.indices), times, len(distinct))[: len(combinations)]
+        spellings = [label for labels in combinations for label in labels]
+        chosen = earliest_spellings(spellings, np.repeat(earliest, [len(labels) for labels in combinations]))
+    usual = {label: each for label, each in chosen.items() if label_key(label) not in _NO_GENRE}
     _refuse_other_values(file, sorted(set(usual.values())), len(counts))
 
     lists = [

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from movielens_assets.common.arrays import Array, strings, to_numpy
 from movielens_assets.common.errors import SourceError
+from movielens_assets.config.feature_columns import mark_as_number
 from movielens_assets.sources import limits
 from movielens_assets.sources.files import SourceFile
 from movielens_assets.sources.values import SPREADSHEET_ERRORS, as_text
@@ -26,9 +27,29 @@ def label_key(label: str) -> str:
     return " ".join(words).removesuffix(".")
 
 
+def category_key(label: str) -> str:
+    """Return the `label_key` of a category's value, which is also the same for `25` and `25.0`."""
+    return label_key(_without_decimals(label))
+
+
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     """Map each spelling to the commonest spelling of its label, given how often each one occurs."""
     return _preferred_spellings({spelling: -count for spelling, count in counts.items()})
+
+
+def earliest_spellings(spellings: list[str], times: Array) -> dict[str, str]:
+    """Map each spelling to the spelling of its label that is used first. Each entry has a time."""
+    ranks: dict[str, int] = {}
+    for spelling, time in zip(spellings, times.tolist(), strict=True):
+        ranks[spelling] = min(time, ranks.get(spelling, time))
+    return _preferred_spellings(ranks)
+
+
+def first_times(indices: Array, times: Array, count: int) -> Array:
+    """Return the earliest time of the rows that have each of `count` indices."""
+    earliest = np.full(count, np.iinfo(np.int64).max)
+    np.minimum.at(earliest, indices, times)
+    return earliest
 
 
 def _preferred_spellings(ranks: Mapping[str, int]) -> dict[str, str]:
@@ -46,12 +67,15 @@ def _preferred_spellings(ranks: Mapping[str, int]) -> dict[str, str]:
     return {spelling: preferred[label_key(spelling)] for spelling in ranks}
 
 
-def categories(file: SourceFile, texts: pa.Array, name: str, times: Array | None = None) -> pa.Array:
+def categories(
+    file: SourceFile, texts: pa.Array, key: str, name: str, times: Array | None = None
+) -> pa.Array:
     """Give each label of a column one spelling.
 
     Args:
         file: The file that errors name.
         texts: The column. Nulls stay null.
+        key: The recipe key that can list the column, for errors.
         name: The column's name, for errors.
         times: The time of each row, if the rows are dated. The earliest spelling then wins, so that no later
             row changes an earlier one. Otherwise the commonest wins.
@@ -59,14 +83,16 @@ def categories(file: SourceFile, texts: pa.Array, name: str, times: Array | None
     encoded = texts.dictionary_encode()
     if len(encoded.dictionary) > limits.CATEGORIES:
         raise SourceError(
-            f"{file} has more than the limit of {limits.CATEGORIES:,} different values of {name}."
+            f"{file} has more than the limit of {limits.CATEGORIES:,} different values of {name}.",
+            mark_as_number(key, name),
         )
     spellings = [_without_decimals(text) for text in encoded.dictionary.to_pylist()]
     indices = to_numpy(encoded.indices.drop_null())
     if times is None:
         chosen = usual_spellings(_count_spellings(spellings, indices))
     else:
-        chosen = _preferred_spellings(_first_times(spellings, indices, times[to_numpy(texts.is_valid())]))
+        earliest = first_times(indices, times[to_numpy(texts.is_valid())], len(spellings))
+        chosen = earliest_spellings(spellings, earliest)
     return strings([chosen[spelling] for spelling in spellings]).take(encoded.indices)
 
 
@@ -75,15 +101,6 @@ def _count_spellings(spellings: list[str], indices: Array) -> Counter[str]:
     for spelling, count in zip(spellings, np.bincount(indices).tolist(), strict=True):
         counts[spelling] += count
     return counts
-
-
-def _first_times(spellings: list[str], indices: Array, times: Array) -> dict[str, int]:
-    earliest = np.full(len(spellings), np.iinfo(np.int64).max)
-    np.minimum.at(earliest, indices, times)
-    first_times: dict[str, int] = {}
-    for spelling, time in zip(spellings, earliest.tolist(), strict=True):
-        first_times[spelling] = min(time, first_times.get(spelling, time))
-    return first_times
 
 
 def label_text(column: pa.Array) -> pa.Array:

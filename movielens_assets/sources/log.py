@@ -9,13 +9,17 @@ from movielens_assets.common import progress
 from movielens_assets.common.errors import SourceError
 from movielens_assets.common.hints import set_keys
 from movielens_assets.common.ids import IdTexts
+from movielens_assets.common.text import quoted, some
+from movielens_assets.config.feature_columns import column_names
 from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits
+from movielens_assets.sources.columns import header_key
+from movielens_assets.sources.context import CLOCK_LABELS
 from movielens_assets.sources.conversion import Converted, Refused
 from movielens_assets.sources.files import CellError, SourceFile, SourceFiles, UnsplittableError
 from movielens_assets.sources.id_columns import ID_ROLES, are_numbers_with_strays
 from movielens_assets.sources.pieces import Piece, pieces_of
-from movielens_assets.sources.rating_arrays import Ratings
+from movielens_assets.sources.rating_arrays import CONTEXT, Ratings
 from movielens_assets.sources.ratings import Parser, RatingsFile
 
 # Whatever the caller makes of a piece's ratings, such as stored sorted runs.
@@ -122,6 +126,7 @@ def read_ratings(source: SourceFiles, schema: LogSchema, read: Reader[Kept]) -> 
     all_reads = _read_all(pieces, schema, read)
     files = _columns_by_file(len(source.ratings), all_reads)
     _check_files_agree(source.ratings, files)
+    _check_context_is_found(schema, files)
 
     reads = [(piece, result) for piece, result in all_reads if result.columns.rows]
     first_with_text: dict[str, Piece] = {}
@@ -216,6 +221,17 @@ def _columns_by_file(file_count: int, reads: list[tuple[Piece, PieceRead[Kept]]]
             incomplete=earlier.incomplete + result.columns.incomplete,
         )
     return files
+
+
+def _check_context_is_found(schema: LogSchema, held: list[FileColumns]) -> None:
+    """Refuse a column of the context that no file has, unless it follows from the time."""
+    for name in column_names(schema.context_columns):
+        if header_key(name) not in CLOCK_LABELS and not any(CONTEXT + name in file.roles for file in held):
+            others = list(dict.fromkeys(column for file in held for column in file.ignored))
+            raise SourceError(
+                f"context_columns names {quoted(name)}, but the log has no such column. "
+                f"Its columns without a role are: {some(others) or 'none'}."
+            )
 
 
 def _check_files_agree(files: Sequence[SourceFile], held: list[FileColumns]) -> None:

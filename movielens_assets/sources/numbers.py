@@ -31,33 +31,39 @@ _BOOLEANS = {"true": 1.0, "t": 1.0, "false": 0.0, "f": 0.0}
 
 
 @dataclass
-class RatingReader:
-    """Reads the ratings of one file, which share a decimal mark.
+class NumberReader:
+    """Reads one column of a file, whose numbers share a decimal mark.
 
     Attributes:
-        opening: The file's first ratings.
-        whole_column: Reads all of the file's ratings. It is called only if a rating such as `1,200` comes up,
+        name: `rating`, or the name of a feature.
+        opening: The file's first numbers.
+        whole_column: Reads all of the file's numbers. It is called only if a number such as `1,200` comes up,
             and nothing near it shows what its mark means.
     """
 
+    name: str
     opening: pa.Array
     whole_column: Callable[[], Iterable[pa.Array]]
 
     def read(self, column: pa.Array) -> Array:
         """Convert a column of numbers, Booleans or text to finite float32 values."""
-        refuse_nulls(column, "rating")
+        refuse_nulls(column, self.name)
         kind = column.type
         if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-            ratings = to_numpy(column)
+            numbers = to_numpy(column)
         elif pa.types.is_decimal(kind):
-            ratings = to_numpy(column.cast(pa.float64()))
+            numbers = to_numpy(column.cast(pa.float64()))
         else:
-            ratings = self._read_text(column)
+            numbers = self._read_text(column)
         with np.errstate(over="ignore"):
-            ratings = ratings.astype(np.float32, copy=False)
-        if not np.isfinite(ratings).all():
-            refuse(~np.isfinite(ratings), column, "rating", "is not a finite number")
-        return ratings
+            numbers = numbers.astype(np.float32, copy=False)
+        if not np.isfinite(numbers).all():
+            refuse(~np.isfinite(numbers), column, self.name, "is not a finite number")
+        return numbers
+
+    def read_or_nan(self, column: pa.Array) -> Array:
+        """Convert a column in which values may be missing. Those become NaN."""
+        return values.read_present(column, values.is_missing(column, self.name), self.read, np.float32("nan"))
 
     def _read_text(self, column: pa.Array) -> Array:
         encoded = column if pa.types.is_dictionary(column.type) else as_text(column).dictionary_encode()
@@ -66,10 +72,12 @@ class RatingReader:
         if mark == ".":
             with suppress(pa.ArrowInvalid):
                 return to_numpy(distinct.cast(pa.float64()).take(encoded.indices))
-        return values.parse_distinct(as_text(column), "rating", partial(_parse_rating, mark), np.float64)
+        return values.parse_distinct(
+            as_text(column), self.name, partial(_parse_number, self.name, mark), np.float64
+        )
 
     def _decimal_mark(self, distinct: pa.Array) -> str | None:
-        """Find the decimal mark by which to read ratings such as `1,200`. It is None if nothing tells."""
+        """Find the decimal mark by which to read numbers such as `1,200`. It is None if nothing tells."""
         if not matches(distinct, AMBIGUOUS_NUMBER).any():
             return "."
         nearby = pa.concat_arrays([_magnitudes(self.opening), distinct])
@@ -153,11 +161,11 @@ def _parse_propensity(text: str) -> float:
     return float(text.replace(",", "."))
 
 
-def _parse_rating(decimal_mark: str | None, text: str) -> float:
+def _parse_number(name: str, decimal_mark: str | None, text: str) -> float:
     if text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
     if negative := _ACCOUNTING_NEGATIVE.fullmatch(text):
-        return -_parse_rating(decimal_mark, negative[1] or negative[2])
+        return -_parse_number(name, decimal_mark, negative[1] or negative[2])
     if not re.match(AMBIGUOUS_NUMBER, text):
         plain = plain_number(text)
     elif decimal_mark:
@@ -168,6 +176,8 @@ def _parse_rating(decimal_mark: str | None, text: str) -> float:
             "marks, and with a decimal point"
         )
     if not DECIMAL.fullmatch(plain):
+        if name != "rating":
+            raise SpellingError("is not a finite number. If the column holds labels, leave out its :number")
         hint = set_keys("If the column holds labels, give each a rating", "events={LABEL=RATING,...}")
         raise SpellingError("is not a finite number", hint)
     return float(plain)

@@ -9,6 +9,9 @@ import numpy as np
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.ids import IdTexts
 
+# Among a row's other columns, the name of each column of its context starts with this.
+CONTEXT = "context."
+
 
 @dataclass(frozen=True)
 class Ratings:
@@ -27,8 +30,12 @@ class Ratings:
         profile: The key of the row's `profile_columns`, joined into one text.
         details: A non-negative hash of the row's columns that have no role. None if there are no such
             columns, or if duplicates are kept.
+        request: A hash of the request that the row was shown in, or 0 if it names none.
+        is_offer: Whether the row's event is an offer, if the other events are feedback.
         file: The position of the row's file in the source, once the rows of several files are mixed.
-        texts: The text of each key, for those of `user_id`, `movie_id` and `profile` that are text.
+        context: Each of `context_columns` by name. A category has the key of its label, and a number is
+            float32. Unknown values are the empty label and NaN.
+        texts: The text of each key, for the columns that are text, under the names that `columns` gives.
     """
 
     user_id: Array
@@ -40,7 +47,10 @@ class Ratings:
     event: Array | None = None
     profile: Array | None = None
     details: Array | None = None
+    request: Array | None = None
+    is_offer: Array | None = None
     file: Array | None = None
+    context: Mapping[str, Array] = field(default_factory=dict)
     texts: Mapping[str, IdTexts] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -49,7 +59,15 @@ class Ratings:
     def columns(self) -> dict[str, Array]:
         """Return the arrays that are present, by name."""
         attributes = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {name: value for name, value in attributes.items() if isinstance(value, np.ndarray)}
+        arrays = {name: value for name, value in attributes.items() if isinstance(value, np.ndarray)}
+        return arrays | {CONTEXT + name: column for name, column in self.context.items()}
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Array], texts: Mapping[str, IdTexts]) -> Self:
+        """Put together ratings from arrays that are named as `columns` names them."""
+        own = {name: column for name, column in columns.items() if not name.startswith(CONTEXT)}
+        context = {name.removeprefix(CONTEXT): columns[name] for name in columns if name not in own}
+        return cls(**own, context=context, texts=texts)
 
     def take(self, rows: Array | slice) -> Self:
         """Select rows by their positions."""
@@ -57,7 +75,7 @@ class Ratings:
             taken = {name: column[rows] for name, column in self.columns().items()}
         else:
             taken = {name: column.take(rows) for name, column in self.columns().items()}
-        return type(self)(**taken, texts=self.texts)
+        return self.of(taken, self.texts)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -71,4 +89,4 @@ class Ratings:
             ]
             columns[name] = np.concatenate(arrays)
         texts = {role: IdTexts.united([part.texts[role] for part in parts]) for role in parts[0].texts}
-        return cls(**columns, texts=texts)
+        return cls.of(columns, texts)

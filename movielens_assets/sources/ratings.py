@@ -10,6 +10,7 @@ import pyarrow as pa
 from movielens_assets.common.errors import SourceError
 from movielens_assets.common.hints import set_keys
 from movielens_assets.config.assignments import toml_key
+from movielens_assets.config.feature_columns import category_names, number_names
 from movielens_assets.config.log_schema import LogSchema
 from movielens_assets.sources import limits, numbers
 from movielens_assets.sources.blocks import Block, unusable_column_error
@@ -22,6 +23,7 @@ from movielens_assets.sources.formats import is_json_lines, is_parquet
 from movielens_assets.sources.id_columns import ID_ROLES
 from movielens_assets.sources.json_lines import json_blocks
 from movielens_assets.sources.parquet import parquet_blocks
+from movielens_assets.sources.rating_arrays import CONTEXT
 from movielens_assets.sources.roles import EVERY_ROW_WORTH_ONE, VAGUE_RATING_NAMES, LogKind
 from movielens_assets.sources.streams import SpooledTable
 from movielens_assets.sources.text_blocks import TextBlock, text_blocks
@@ -144,7 +146,8 @@ class RatingsFile:
         if not isinstance(block, TextBlock):
             return block.convert(convert)
         has_text_ids = any(map(self.schema.is_text, ID_ROLES))
-        if has_text_ids or self.schema.profile_columns or "event" in block.header.positions:
+        has_labels = self.schema.profile_columns or category_names(self.schema.context_columns)
+        if has_text_ids or has_labels or not {"event", "request"}.isdisjoint(block.header.positions):
             block = replace(block, chunk=block.chunk.as_utf8())
         types = _likely_types(block, self.schema)
         batches = replace(block, types=types, tentative=self._tentative).convert(convert)
@@ -184,18 +187,21 @@ def _likely_types(block: TextBlock, schema: LogSchema) -> dict[str, pa.DataType]
     """Guess from the first rows which columns Arrow can convert as it splits the lines."""
     opening = block.opening
     integer_roles = ["timestamp", *(role for role in ID_ROLES if not schema.is_text(role))]
+    number_keys = ["rating", *(CONTEXT + name for name in number_names(schema.context_columns))]
     types = {}
     for key in block.layout.columns:
         if key.startswith(DETAIL):
             types[key] = pa.binary()  # it is only hashed, so its encoding doesn't matter
-        elif key == "rating":
-            types[key] = _likely_rating_type(opening[key], block.chunk.data)
+        elif key in number_keys:
+            types[key] = _likely_number_type(opening[key], block.chunk.data)
+        elif key.startswith(CONTEXT):
+            types[key] = pa.dictionary(pa.int32(), pa.string())
         elif key in integer_roles and matches(opening[key], r"^\d*$").all():
             types[key] = pa.int64()
     return types
 
 
-def _likely_rating_type(opening: pa.Array, data: bytes) -> pa.DataType:
+def _likely_number_type(opening: pa.Array, data: bytes) -> pa.DataType:
     """Choose a type that can't hide a thousands mark, as a float would in `1.200`."""
     if matches(opening, r"^[-0-9.]*$").all():
         if b"." not in data:

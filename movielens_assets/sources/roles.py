@@ -1,4 +1,4 @@
-"""Finds the column of a log that plays each role: user, movie, time, rating, propensity and event."""
+"""Finds the log's column for each role: user, movie, time, rating, propensity, request and event."""
 
 import re
 from collections import Counter
@@ -8,6 +8,7 @@ from typing import Self
 
 from movielens_assets.common.hints import Hint, set_keys
 from movielens_assets.common.text import quoted
+from movielens_assets.config.feature_columns import column_names
 from movielens_assets.config.log_schema import NONE, RECIPE_KEYS, LogSchema
 from movielens_assets.sources.columns import (
     MOVIE_ID_NAMES,
@@ -18,6 +19,7 @@ from movielens_assets.sources.columns import (
     header_key,
 )
 from movielens_assets.sources.details import detail_positions, is_index
+from movielens_assets.sources.rating_arrays import CONTEXT
 
 # The key of each of the schema's `profile_columns` starts with this.
 PROFILE = "user."
@@ -52,6 +54,7 @@ _USUAL_NAMES = {
         *("propensity", "propensityscore", "pscore", "actionprob", "actionprobability"),
         *("loggingprob", "loggingprobability"),
     ),
+    "request": ("requestid", "slateid", "impressionid"),
     "event": ("event", "eventtype", "eventname", "action", "behavior", "behaviortype", "interactiontype"),
     # This is used only if the time column holds just the time of day.
     "date": ("date", "eventdate", "ratingdate", "day"),
@@ -78,9 +81,13 @@ class LogKind(TableKind):
         names |= {role: usual for role, usual in _USUAL_NAMES.items() if role not in given}
         if schema.events and "rating" in given:
             del names["event"]  # the given column holds the events
-        profile = {PROFILE + name: (header_key(name),) for name in schema.profile_columns}
+        profile = {PROFILE + name: (header_key(name),) for name in column_names(schema.profile_columns)}
         names |= profile
         required = [key for key in dict.fromkeys([*REQUIRED_ROLES, *given, *profile]) if key in names]
+        # A file may lack a column of the context. Such a column is never taken for the date.
+        context = {CONTEXT + name: (header_key(name),) for name in column_names(schema.context_columns)}
+        names["date"] = tuple(name for name in names["date"] if (name,) not in context.values())
+        names |= context
         return cls(names, tuple(required), _MOVIELENS_ORDER, schema=schema)
 
     @property
@@ -146,9 +153,31 @@ class LogKind(TableKind):
             found = _with_events_as_ratings(found)
         elif not self.schema.given("rating"):
             found = _with_sure_rating(found, header, own_count)
+        found |= self._context_set_free(found, header, own_count)
+        if self.schema.offer_events and "event" not in found:
+            raise BadHeaderError("the recipe has offer_events, but no column is called event.")
         if self.schema.drops_duplicates:
             found |= detail_positions(header, set(found.values()))
         return found
+
+    def _context_set_free(
+        self, found: dict[str, int], header: Sequence[str], own_count: int
+    ) -> dict[str, int]:
+        """Find the context's columns that only seemed to have a role. Refuse any that really has one."""
+        role_at = {position: key for key, position in found.items()}
+        freed = {}
+        for name in column_names(self.schema.context_columns):
+            position = self.find(CONTEXT + name, header, own_count, set())
+            if position is None or CONTEXT + name in found:
+                continue
+            if position in role_at:
+                role = RECIPE_KEYS.get(role_at[position], role_at[position])
+                raise BadHeaderError(
+                    f"context_columns names {quoted(name)}, but that column has another role: {role}. "
+                    "Leave it out."
+                )
+            freed[CONTEXT + name] = position
+        return freed
 
     def missing_error(self, keys: list[str], header: Sequence[str]) -> BadHeaderError:
         """Make the error for a header that lacks these roles, with the recipe keys that would give them."""

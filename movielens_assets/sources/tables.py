@@ -1,6 +1,6 @@
-"""Reads a whole users or movies table, of any format, with one row for each id."""
+"""Reads a whole users or movies table, of any format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.common.arrays import to_arrow
+from movielens_assets.common.arrays import to_arrow, to_numpy
 from movielens_assets.common.errors import SourceError
+from movielens_assets.common.hints import set_keys
 from movielens_assets.common.ids import id_keys
 from movielens_assets.common.text import some
-from movielens_assets.config.log_schema import LogSchema
+from movielens_assets.config.log_schema import VALID_FROM, LogSchema
 from movielens_assets.sources import id_columns, limits
 from movielens_assets.sources.blocks import Block
 from movielens_assets.sources.chunks import CHUNK_BYTES, whole_text
@@ -24,7 +25,7 @@ from movielens_assets.sources.parquet import parquet_blocks
 from movielens_assets.sources.streams import SpooledTable
 from movielens_assets.sources.text_blocks import text_blocks
 from movielens_assets.sources.values import as_text, matches, or_empty
-from movielens_assets.tabular.delimited import Columns, Convert
+from movielens_assets.tabular.delimited import Columns
 
 
 def id_values(columns: Columns, role: str, schema: LogSchema) -> pa.Array:
@@ -54,11 +55,13 @@ def table_blocks(file: SourceFile, kind: TableKind, schema: LogSchema) -> Iterat
         yield from (block for block, _ in blocks)
 
 
-def read_table(file: SourceFile, kind: TableKind, schema: LogSchema, convert: Convert[pa.Table]) -> pa.Table:
+def read_table(
+    file: SourceFile, kind: TableKind, schema: LogSchema, convert: Callable[[Header, Columns], pa.Table]
+) -> pa.Table:
     """Read a table, of which `convert` validates each batch. A table without rows is refused."""
 
     def convert_batch(header: Header, columns: Columns) -> pa.Table:
-        return convert(_with_split_tokens(header, columns))
+        return convert(header, _with_split_tokens(header, columns))
 
     batches: list[pa.Table] = []
     for block in table_blocks(file, kind, schema):
@@ -72,25 +75,35 @@ def read_table(file: SourceFile, kind: TableKind, schema: LogSchema, convert: Co
     return pa.concat_tables(batches, promote_options="default").combine_chunks()
 
 
-def one_row_per_id(file: SourceFile, table: pa.Table) -> pa.Table:
-    """Sort by the first column's keys, drop exact repeats, and refuse an id whose rows differ."""
-    keys = id_keys(table.column(0))
-    if np.all(keys[1:] > keys[:-1]):
-        return table
-    order = np.argsort(keys, kind="stable")
-    is_repeat = np.diff(keys[order], prepend=-1) == 0
+def without_repeats(file: SourceFile, table: pa.Table) -> pa.Table:
+    """Drop exact repeats, and refuse rows that differ for one id or, if they are dated, one id and time.
+
+    The rows must be in order of id and then time.
+    """
+    is_dated = VALID_FROM in table.column_names
+    is_repeat = np.diff(id_keys(table.column(0)), prepend=-1) == 0
+    if is_dated:
+        is_repeat &= np.diff(to_numpy(table[VALID_FROM]), prepend=-1) == 0
     repeats = np.flatnonzero(is_repeat)
-    later = table.take(to_arrow(order[repeats]))
-    earlier = table.take(to_arrow(order[repeats - 1]))
-    if not later.equals(earlier):
-        id_name = table.column_names[0]
-        pairs = zip(later.to_pylist(), earlier.to_pylist(), strict=True)
-        clashes = sorted({one[id_name] for one, other in pairs if one != other})
+    if len(repeats) == 0:
+        return table
+    later = table.take(to_arrow(repeats))
+    earlier = table.take(to_arrow(repeats - 1))
+    if later.equals(earlier):
+        return table.filter(to_arrow(~is_repeat))
+
+    id_name = table.column_names[0]
+    pairs = zip(later.to_pylist(), earlier.to_pylist(), strict=True)
+    clashes = some(list(map(str, sorted({one[id_name] for one, other in pairs if one != other}))), 5)
+    if is_dated:
         raise SourceError(
-            f"{file} has rows that differ for one {id_name}: {some(list(map(str, clashes)), 5)}. "
-            "Keep one row for each id."
+            f"{file} has rows that differ for one {id_name} and one time: {clashes}. "
+            "Keep one row for each id and time."
         )
-    return table.take(to_arrow(order[~is_repeat]))
+    raise SourceError(
+        f"{file} has rows that differ for one {id_name}: {clashes}. Keep one row for each id.",
+        set_keys("If they are a history, name the column that dates them", "columns.valid_from=NAME"),
+    )
 
 
 def _with_split_tokens(header: Header, columns: Columns) -> Columns:

@@ -19,6 +19,7 @@ from movielens_assets.tabular.spelling import as_ascii
 Times = tuple[Array, Array | None]
 
 _EARLIEST = 631_152_000  # 1990-01-01
+_FAR_FUTURE = 4_102_444_800  # 2100-01-01
 _CLOCK_SLACK = 2 * 86_400
 _SPREADSHEET_DAYS = range(32_874, 60_000)
 _NANO = 10**9
@@ -33,9 +34,21 @@ class TimeReader:
     Args:
         opening: The file's first times, whose magnitude tells the unit.
         whole_column: Reads all of the file's times. It is called only if a date such as 02/04/2005 comes up.
+        name: What errors call the column.
+        is_of_events: Whether these are times at which something happened, and so lie between 1990 and two
+            days from now. The rows of a table may also be dated 0, by any earlier date, or in the future.
     """
 
-    def __init__(self, opening: pa.Array, whole_column: Callable[[], Iterable[pa.Array]]) -> None:
+    def __init__(
+        self,
+        opening: pa.Array,
+        whole_column: Callable[[], Iterable[pa.Array]],
+        *,
+        name: str = "timestamp",
+        is_of_events: bool = True,
+    ) -> None:
+        self._name = name
+        self._is_of_events = is_of_events
         first = _present_texts(opening)
         self._per_second = _usual_unit(first)
         compact_count = sum(re.match(dates.COMPACT_DATE, text) is not None for text in first)
@@ -43,41 +56,46 @@ class TimeReader:
         self._short_date_orders = dates.ShortDateOrders(whole_column)
 
     def read(self, column: pa.Array) -> Times:
-        """Convert a column of any type. Every time must lie between 1990 and two days from now."""
-        values.refuse_nulls(column, "timestamp")
+        """Convert a column of any type, and refuse a time that is out of range."""
+        values.refuse_nulls(column, self._name)
         if pa.types.is_timestamp(column.type):
-            return _from_timestamps(column)
+            return self._from_timestamps(column)
         if pa.types.is_date(column.type):
-            return _from_timestamps(column.cast(pa.timestamp("ms")))
+            return self._from_timestamps(column.cast(pa.timestamp("ms")))
         if self._numbers_are_dates:
             return self._from_dates(as_text(column))
         if pa.types.is_integer(column.type):
-            return _split(column, to_numpy(column).astype(np.int64, copy=False), self._per_second)
+            return self._split(column, to_numpy(column).astype(np.int64, copy=False), self._per_second)
         if pa.types.is_floating(column.type):
             return self._from_floats(column)
         return self._from_text(as_text(column))
 
+    def read_nanoseconds(self, column: pa.Array) -> Array:
+        """Convert a column of any type to nanoseconds since 1970."""
+        seconds, nanoseconds = self.read(column)
+        return seconds * _NANO if nanoseconds is None else seconds * _NANO + nanoseconds
+
     def _from_floats(self, column: pa.Array) -> Times:
-        whole = numbers.whole_floats(column, "timestamp")
+        whole = numbers.whole_floats(column, self._name)
         # A float holds a time to about a microsecond, and what follows is noise.
         microseconds = np.minimum(np.round((to_numpy(column) - whole) * 1e6 / self._per_second), 999_999)
-        return _split(column, whole, self._per_second, 1000 * microseconds.astype(np.int64))
+        return self._split(column, whole, self._per_second, 1000 * microseconds.astype(np.int64))
 
     def _from_text(self, texts: pa.Array) -> Times:
         ticks = numbers.plain_integers(texts)
         if ticks is not None:
-            return _split(texts, ticks, self._per_second)
+            return self._split(texts, ticks, self._per_second)
         unix_seconds = r"^\d{9,10}(\.\d{1,9})?$"
         may_be_seconds = self._per_second == 1 and re.match(unix_seconds, texts[0].as_py())
         if may_be_seconds and matches(texts, unix_seconds).all():
-            return _from_decimal_seconds(texts)
+            return self._from_decimal_seconds(texts)
         return self._from_dates(texts)
 
     def _from_dates(self, texts: pa.Array) -> Times:
         timestamps = dates.cast_to_timestamps(texts)
         if timestamps is not None:
-            return _from_timestamps(timestamps)
-        return _split(texts, values.parse_distinct(texts, "timestamp", self._parse, np.int64), _NANO)
+            return self._from_timestamps(timestamps)
+        return self._split(texts, values.parse_distinct(texts, self._name, self._parse, np.int64), _NANO)
 
     def _parse(self, text: str) -> int:
         """Parse one time as nanoseconds since 1970."""
@@ -85,6 +103,8 @@ class TimeReader:
         number = None if is_date else numbers.exact_number(text)
         if number is None:
             seconds, nanoseconds = dates.parse_time(text, self._short_date_orders)
+            if not self._is_of_events:
+                return min(max(seconds, _EARLIEST), _FAR_FUTURE) * _NANO + nanoseconds
             if _unit_of(seconds) != 1:
                 raise SpellingError(_why_out_of_range(seconds, 1))
             return seconds * _NANO + nanoseconds
@@ -93,6 +113,46 @@ class TimeReader:
         # With an exponent, it is a float that was printed in full, and is exact to about a microsecond.
         decimals = 6 if "e" in text.lower() else 9
         return int(round(number / self._per_second, decimals) * _NANO)
+
+    def _from_timestamps(self, timestamps: pa.Array) -> Times:
+        ticks = to_numpy(timestamps.view(pa.int64()))
+        per_second = _ARROW_UNITS[timestamps.type.unit]
+        if not self._is_of_events:  # no event lies outside these bounds, so their order stays the same
+            ticks = ticks.clip(_EARLIEST * per_second, _FAR_FUTURE * per_second)
+        return self._split(timestamps, ticks, per_second)
+
+    def _from_decimal_seconds(self, texts: pa.Array) -> Times:
+        """Read Unix seconds with up to nine decimals exactly, which a float can't do."""
+        decimals = texts.cast(pa.decimal128(19, 9))
+        # A decimal is two 64-bit words. In nanoseconds, every time that is in range fits the lower one.
+        lower_words = np.frombuffer(decimals.buffers()[1], np.uint64, 2 * len(texts))[::2]
+        seconds, nanoseconds = np.divmod(lower_words, _NANO)
+        return self._split(texts, seconds.astype(np.int64), 1, nanoseconds.astype(np.int64))
+
+    def _split(
+        self, column: pa.Array, ticks: Array, per_second: int, nanoseconds: Array | None = None
+    ) -> Times:
+        """Split ticks into seconds and nanoseconds, and refuse a time that is out of range.
+
+        Args:
+            column: The times as the file has them, for the message.
+            ticks: The times since 1970, in their unit.
+            per_second: That unit.
+            nanoseconds: What to add to each time, if anything.
+        """
+        seconds = ticks
+        if per_second > 1:
+            seconds, remainder = np.divmod(ticks, per_second)
+            fraction = remainder * (_NANO // per_second)
+            nanoseconds = fraction if nanoseconds is None else fraction + nanoseconds
+        if len(seconds) and (seconds.min() < _EARLIEST or seconds.max() > _latest()):
+            is_bad = (seconds < _EARLIEST) | (seconds > _latest())
+            if not self._is_of_events:
+                is_bad = ((seconds < _EARLIEST) & (seconds != 0)) | (seconds > _FAR_FUTURE)
+            refuse(is_bad, column, self._name, _why_out_of_range(int(ticks[is_bad.argmax()]), per_second))
+        if nanoseconds is None or not nanoseconds.any():
+            return seconds, None
+        return seconds, nanoseconds.astype(np.uint32)
 
 
 def is_time_of_day(opening: pa.Array) -> bool:
@@ -125,41 +185,6 @@ def _usual_unit(texts: list[str]) -> int:
             if unit:
                 units.append(unit)
     return mode(units) if units else 1
-
-
-def _from_timestamps(timestamps: pa.Array) -> Times:
-    return _split(timestamps, to_numpy(timestamps.view(pa.int64())), _ARROW_UNITS[timestamps.type.unit])
-
-
-def _from_decimal_seconds(texts: pa.Array) -> Times:
-    """Read Unix seconds with up to nine decimals exactly, which a float can't do."""
-    decimals = texts.cast(pa.decimal128(19, 9))
-    # A decimal is two 64-bit words. In nanoseconds, every time that is in range fits the lower one.
-    lower_words = np.frombuffer(decimals.buffers()[1], np.uint64, 2 * len(texts))[::2]
-    seconds, nanoseconds = np.divmod(lower_words, _NANO)
-    return _split(texts, seconds.astype(np.int64), 1, nanoseconds.astype(np.int64))
-
-
-def _split(column: pa.Array, ticks: Array, per_second: int, nanoseconds: Array | None = None) -> Times:
-    """Split ticks into seconds and nanoseconds, and refuse a time that is out of range.
-
-    Args:
-        column: The times as the file has them, for the message.
-        ticks: The times since 1970, in their unit.
-        per_second: That unit.
-        nanoseconds: What to add to each time, if anything.
-    """
-    seconds = ticks
-    if per_second > 1:
-        seconds, remainder = np.divmod(ticks, per_second)
-        fraction = remainder * (_NANO // per_second)
-        nanoseconds = fraction if nanoseconds is None else fraction + nanoseconds
-    if len(seconds) and (seconds.min() < _EARLIEST or seconds.max() > _latest()):
-        is_bad = (seconds < _EARLIEST) | (seconds > _latest())
-        refuse(is_bad, column, "timestamp", _why_out_of_range(int(ticks[is_bad][0]), per_second))
-    if nanoseconds is None or not nanoseconds.any():
-        return seconds, None
-    return seconds, nanoseconds.astype(np.uint32)
 
 
 def _latest() -> int:

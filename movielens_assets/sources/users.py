@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from movielens_assets.common.arrays import Array, one_array, table_of, to_numpy
-from movielens_assets.config.log_schema import LogSchema
-from movielens_assets.sources.columns import USER_ID_NAMES, TableKind, header_key
+from movielens_assets.config.feature_columns import column_names, number_names
+from movielens_assets.config.log_schema import VALID_FROM, LogSchema
+from movielens_assets.sources.attributes import AttributeKind, read_attributes, row_times
+from movielens_assets.sources.columns import USER_ID_NAMES, header_key
 from movielens_assets.sources.files import SourceFile, SourceFiles
 from movielens_assets.sources.labels import categories, label_text, split_labels
-from movielens_assets.sources.tables import id_values, one_row_per_id, read_table, table_blocks
+from movielens_assets.sources.tables import id_values, table_blocks, without_repeats
 from movielens_assets.tabular.delimited import Columns
 
 _NAMES = {
@@ -24,18 +26,22 @@ _NAMES = {
 def read_users(source: SourceFiles, schema: LogSchema) -> pa.Table | None:
     """Read the users file, or return None if there is none to use.
 
-    The table is sorted by `user_id`. Its other columns are text: those of gender, age, occupation and
-    zipcode that the file has, and then the recipe's `user_columns`.
+    The table has `user_id`, those of gender, age, occupation and zipcode that the file has, and the recipe's
+    `user_columns`. Categories are text. `read_attributes` describes the order, the numbers and the dates.
     """
     if source.users is None or not schema.has_users:
         return None
+    kind = _kind(schema)
+    numbers = [kind.key_of(name) for name in number_names(schema.user_columns)]
 
     def convert(columns: Columns) -> pa.Table:
-        labels = {name: label_text(column) for name, column in columns.items() if name != "user_id"}
+        labels = {
+            key: label_text(column) for key, column in columns.items() if key not in ("user_id", *numbers)
+        }
         return table_of(user_id=id_values(columns, "user_id", schema), **labels)
 
-    table = read_table(source.users, _kind(schema), schema, convert)
-    return _tidy(source.users, table)
+    table = read_attributes(source.users, kind, schema, numbers, convert)
+    return _tidy(source.users, table, row_times(table))
 
 
 def ignored_user_columns(file: SourceFile, schema: LogSchema) -> list[str]:
@@ -54,30 +60,33 @@ def logged_users(source: SourceFiles, schema: LogSchema, profiles: pa.Table) -> 
             joins the labels of that first row.
     """
     labels = split_labels(one_array(profiles["profile"]), len(schema.profile_columns))
-    columns = dict(zip(schema.profile_columns, labels, strict=True))
+    columns = dict(zip(column_names(schema.profile_columns), labels, strict=True))
+    for name in number_names(schema.profile_columns):
+        columns[name] = columns[name].cast(pa.float32())
     table = table_of(user_id=profiles["user_id"], **columns)
     return _tidy(source.ratings[0], table, to_numpy(profiles["first_time"]))
 
 
-def _kind(schema: LogSchema) -> TableKind:
+def _kind(schema: LogSchema) -> AttributeKind:
     """Describe the table. Its id may also have the name that the recipe gives to the log's."""
     id_names = (header_key(schema.given("user_id") or "userid"), *_NAMES["user_id"])
-    kind = TableKind(
+    kind = AttributeKind(
         _NAMES | {"user_id": id_names},
         required=("user_id",),
         assumed_headers={5: tuple(_NAMES), 2: ("user_id", "")},
         reorder=_order_age_and_gender,
+        roles={VALID_FROM: schema.columns.get(VALID_FROM)},
     )
-    return kind.with_columns(schema.user_columns)
+    return kind.with_columns(column_names(schema.user_columns))
 
 
 def _tidy(file: SourceFile, table: pa.Table, times: Array | None = None) -> pa.Table:
-    """Give each label one spelling, and each user one row. Zip codes are kept exactly."""
+    """Give each label one spelling, and drop repeated rows. Zip codes are kept exactly."""
     columns = {name: one_array(table[name]) for name in table.column_names}
     for name in table.column_names:
-        if name not in ("user_id", "zipcode"):
-            columns[name] = categories(file, columns[name], name, times)
-    return one_row_per_id(file, table_of(**columns))
+        if name not in ("user_id", "zipcode") and pa.types.is_string(columns[name].type):
+            columns[name] = categories(file, columns[name], "user_columns", name, times)
+    return without_repeats(file, table_of(**columns))
 
 
 def _order_age_and_gender(header: Sequence[str], rows: list[list[str]]) -> Sequence[str]:

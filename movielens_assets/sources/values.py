@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from movielens_assets.common.arrays import Array, strings, to_numpy
+from movielens_assets.common.arrays import Array, strings, to_arrow, to_numpy
 from movielens_assets.common.hints import Hint
 from movielens_assets.common.text import quoted
 from movielens_assets.tabular.delimited import BadValueError
@@ -50,8 +50,26 @@ def is_missing(column: pa.Array, role: str) -> Array:
     """Say of each value whether it is null, empty, or a placeholder such as `NA`."""
     if pa.types.is_primitive(column.type):
         return to_numpy(column.is_null(nan_is_null=True))
+    if pa.types.is_dictionary(column.type) and column.null_count == 0:
+        return is_missing(column.dictionary, role).take(to_numpy(column.indices))
     placeholders = (*_PLACEHOLDERS, *_NO_USER) if role == "user_id" else _PLACEHOLDERS
     return to_numpy(pc.is_in(pc.ascii_lower(or_empty(as_text(column))), strings(placeholders)))
+
+
+def read_present(
+    column: pa.Array, is_absent: Array, read: Callable[[pa.Array], Array], absent: np.generic
+) -> Array:
+    """Convert the values that are there with `read`, and give all other rows the value `absent`."""
+    if not is_absent.any():
+        return read(column)
+    converted = np.full(len(column), absent)
+    present = np.flatnonzero(~is_absent)
+    if len(present):
+        try:
+            converted[present] = read(column.take(to_arrow(present)))
+        except BadValueError as error:
+            raise BadValueError(int(present[error.row]), str(error), error.column, error.hints) from None
+    return converted
 
 
 def refuse(is_bad: Array, column: pa.Array, name: str, cause: str, *hints: Hint) -> None:

@@ -22,6 +22,7 @@ CODE_VERSIONS = {
     "ratings_as_of": "1",
     "user_encoder": "2",
     "movie_encoder": "1",
+    "context_encoder": "1",
     "rating_scaler": "2",
     "encoded_users": "1",
     "encoded_movies": "1",

@@ -20,7 +20,7 @@ MONTHS = ["2001-01", "2001-02", "2001-03"]
 REPOSITORY = {"repositoryLocationName": "movielens_assets.definitions", "repositoryName": "__repository__"}
 SNAPSHOT_ASSETS = [
     *("recipe", "raw_users", "raw_movies", "raw_ratings", "ratings_as_of", "user_encoder", "movie_encoder"),
-    *("rating_scaler", "encoded_users", "encoded_movies", "scaled_ratings", "episodes"),
+    *("context_encoder", "rating_scaler", "encoded_users", "encoded_movies", "scaled_ratings", "episodes"),
 ]
 
 

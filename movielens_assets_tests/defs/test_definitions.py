@@ -36,10 +36,11 @@ PARENTS = {
     "user_encoder": "raw_users ratings_as_of recipe",
     "movie_encoder": "raw_movies ratings_as_of recipe",
     "rating_scaler": "ratings_as_of recipe",
+    "context_encoder": "ratings_as_of recipe",
     "encoded_users": "raw_users user_encoder",
     "encoded_movies": "raw_movies movie_encoder",
     "scaled_ratings": "ratings_as_of rating_scaler recipe",
-    "episodes": "encoded_users encoded_movies scaled_ratings recipe",
+    "episodes": "encoded_users encoded_movies context_encoder scaled_ratings recipe",
 }
 
 

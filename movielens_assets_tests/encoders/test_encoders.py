@@ -15,6 +15,9 @@ from movielens_assets.encoders import (
     RatingScaler,
     UserEncoder,
     bundle,
+    context,
+    feature_table,
+    features,
     movies,
     scaler,
     users,
@@ -23,7 +26,7 @@ from movielens_assets_tests.building import as_lists, build_plain
 from movielens_assets_tests.reference import USER_COLUMNS, read_folder
 
 
-@pytest.mark.parametrize("module", [bundle, movies, scaler, users])
+@pytest.mark.parametrize("module", [bundle, context, feature_table, features, movies, scaler, users])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert (failed, attempted > 0) == (0, True)

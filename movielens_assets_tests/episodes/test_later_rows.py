@@ -15,6 +15,7 @@ from movielens_assets.common.errors import SourceError
 from movielens_assets.config.recipe import Recipe
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain
 
+EVENTS = {"view": 0, "cart": 1, "buy": 4, "refund": -4}
 FIRST_VERSION = object()  # stands for the version of a first build in the same store
 # The values that each key is tried with. A test below fails if a key of `Recipe` is missing here.
 VALUES = {
@@ -31,15 +32,25 @@ VALUES = {
     "unknown_ids": ["keep"],
     "extend_encoders": [FIRST_VERSION],
     "repeats": ["allow", "exclude"],
-    "columns": [{"user": "none"}, {"rating": "none"}, {"propensity": "chance"}],
-    "events": [{"view": 0, "cart": 1, "buy": 4, "refund": -4}],
+    "columns": [
+        {"user": "none"},
+        {"rating": "none"},
+        {"propensity": "chance"},
+        {"request": "visit"},
+        {"valid_from": "since"},
+        {"valid_from": "since", "available": "sold"},
+    ],
+    "events": [EVENTS],
     "ids": ["text"],
-    "user_columns": [["age", "gender", "city"]],
-    "movie_columns": [["brand"]],
+    "user_columns": [["age", "gender", "city"], ["age:number", "city"]],
+    "movie_columns": [["brand"], ["brand:number"]],
+    "context_columns": [["device", "total:number", "hour", "weekday"]],
     "encoding": ["cp1251"],
     "duplicates": ["keep"],
     "incomplete_rows": ["drop"],
     "log_kind": ["offers"],
+    "offer_events": [["view"]],
+    "credit_minutes": [0.01, 6],
 }
 EACH_VALUE = [{key: value} for key, values in VALUES.items() for value in values]
 MARCH = JANUARY_2001 + 59 * DAY
@@ -55,6 +66,9 @@ LABELS = {
     "age": (["35", "25", ""], ["7", "25.0", "100"]),
     "gender": (["m", "X"], ["M", "F", "x"]),
     "city": (["paris", "ROME", "NULL"], ["Paris", "Rome", "Bern"]),
+    "device": (["tv", "Phone", ""], ["TV", "phone", "Car"]),
+    "total": (["5", "0.25", "NA"], ["-1", "1e9"]),
+    "visit": (["a", "b", ""], ["a", "c"]),
 }
 
 
@@ -92,13 +106,27 @@ def random_rows(random, ids, recipe, is_later, has_repeats=True):
     return rows.sample(frac=1, random_state=random)
 
 
-def write_tables(log, ids, recipe, has_users_file):
-    """The users and movies files are undated, so they are the same before and after."""
-    log.mkdir(parents=True)
+def write_tables(log, ids, recipe, has_users_file, with_later_rows=False):
+    """Undated files are the same before and after. Dated ones gain rows, from the snapshot's end on."""
+    log.mkdir(parents=True, exist_ok=True)
+
+    def write(name, columns, **later_values):
+        rows = pd.DataFrame(columns)
+        if "valid_from" in recipe.get("columns", {}):
+            later = [rows.assign(since=MARCH, **later_values)] * 3 if with_later_rows else []
+            rows = pd.concat(
+                [
+                    *later,
+                    rows.assign(since=0),
+                    rows[::-1].assign(since=MARCH - 300, **{rows.columns[0]: listed}),
+                ]
+            )
+        rows.to_csv(log / name, index=False)
+
     listed = [*ids[0], *ids[1]][1:] if "unknown_ids" in recipe else [*ids[0], *ids[1]]
     numbers = np.arange(len(listed))
     movies = {"movie_id": listed, "genres": [f"G{n % 3}|H{n // 7}" for n in numbers], "brand": numbers % 4}
-    pd.DataFrame(movies).to_csv(log / "movies.csv", index=False)
+    write("movies.csv", movies | {"sold": numbers % 2}, genres="A|g0|h1", brand=-1, sold=0)
     if has_users_file:
         users = {
             "user_id": listed,
@@ -107,7 +135,7 @@ def write_tables(log, ids, recipe, has_users_file):
             "zipcode": 99 - numbers,
             "city": -numbers,
         }
-        pd.DataFrame(users).to_csv(log / "users.csv", index=False)
+        write("users.csv", users, gender="f", age=1, city="Bern")
 
 
 def add_to_the_same_file(log, earlier, later, random):
@@ -135,12 +163,15 @@ def everything_of(episodes):
 
 def assert_later_rows_change_nothing(folder, recipe, seed):
     random = np.random.default_rng(seed)
+    if "offer_events" in recipe or "credit_minutes" in recipe:
+        recipe = {"offer_events": ["view"], "events": EVENTS} | recipe
     ids = [WHOLE_IDS, TEXT_IDS][random.integers(2)]
     unit = ["month", "day"][random.integers(2)]
     earlier = random_rows(random, ids, recipe, is_later=False, has_repeats=seed % 2 == 0)
     later = random_rows(random, ids, recipe, is_later=True)
     log = Path(folder, "log")
-    write_tables(log, ids, recipe, has_users_file=random.random() < 0.3)
+    has_users_file = random.random() < 0.3 or "valid_from" in recipe.get("columns", {})
+    write_tables(log, ids, recipe, has_users_file)
     (log / "ratings").mkdir()
     earlier.to_csv(log / "ratings" / "part-1.csv", index=False)
 
@@ -155,6 +186,7 @@ def assert_later_rows_change_nothing(folder, recipe, seed):
 
     before = build("before", 1000)
     ADDITIONS[seed % len(ADDITIONS)](log, earlier, later, random)
+    write_tables(log, ids, recipe, has_users_file, with_later_rows=True)
     assert build("after", 64) == before
 
 
@@ -174,7 +206,10 @@ def test_under_several_keys_at_once(tmp_path, seed):
     recipe = {
         key: values[random.integers(len(values))] for key, values in VALUES.items() if random.random() < 0.4
     }
-    if "events" in recipe and recipe.get("columns") == {"rating": "none"}:
+    has_credit = "offer_events" in recipe or "credit_minutes" in recipe
+    if has_credit:  # too few offers are left to meet the minimums
+        recipe = {key: value for key, value in recipe.items() if not key.startswith("min_")}
+    if ("events" in recipe or has_credit) and recipe.get("columns") == {"rating": "none"}:
         del recipe["columns"]
     if recipe.get("columns") == {"user": "none"}:  # each user then has one rating
         recipe.pop("min_user_ratings", None)

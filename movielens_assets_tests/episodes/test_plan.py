@@ -16,7 +16,7 @@ def test_building_the_plan_processes_no_rows(tmp_path):
     made = plan_for(tmp_path, "demo", "2023-12")
     for run in tmp_path.glob("assets/rating_runs/*/run-*"):
         run.unlink()
-    plan = EpisodePlan(made.users, made.movies, made.ratings, made.recipe)
+    plan = EpisodePlan(made.users, made.movies, made.context, made.ratings, made.recipe)
     assert plan.version == made.version
     context, buckets = plan.tasks()
     with pytest.raises(StoreError, match=r"run-00000.* is missing"):

@@ -12,15 +12,16 @@ from movielens_assets.defs.metadata import result, table_metadata
 from movielens_assets.defs.namespace import Graph
 from movielens_assets.defs.previews import encoder_metadata, first_ratings
 from movielens_assets.defs.skipping import skip
-from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
-from movielens_assets.encoders.fitting import fit_movies, fit_scaler, fit_users
+from movielens_assets.encoders import ContextEncoder, MovieEncoder, RatingScaler, UserEncoder
+from movielens_assets.encoders.fitting import fit_context, fit_movies, fit_scaler, fit_users
+from movielens_assets.episodes.schema import CONTEXT_PREFIX
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import TableArtifact
 
 
 def encoder_assets(graph: Graph) -> list[dg.AssetsDefinition]:
-    """Define `ratings_as_of`, `user_encoder`, `movie_encoder` and `rating_scaler`."""
+    """Define `ratings_as_of`, `user_encoder`, `movie_encoder`, `context_encoder` and `rating_scaler`."""
 
     @dg.asset(
         **graph.asset("ratings_as_of", group="snapshot", inputs=["raw_ratings", "recipe"]),
@@ -72,6 +73,20 @@ def encoder_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         metadata = encoder_metadata(encoder, graph.store(context), "movie_encoder", context.partition_key)
         return result(encoder, metadata | graph.lineage(sources))
 
+    @dg.asset(**graph.asset("context_encoder", group="encoders", inputs=["ratings_as_of", "recipe"]))
+    def context_encoder(
+        context: dg.AssetExecutionContext, ratings_as_of: Snapshot, recipe: Recipe
+    ) -> dg.MaterializeResult[ContextEncoder]:
+        """The context encoder gives a code to each value of the log's context, such as the device."""
+        with explained(context):
+            encoder = fit_context(ratings_as_of, recipe)
+        sources = {
+            "value": [f"ratings_as_of.{CONTEXT_PREFIX}{name}" for name in encoder.vocabularies],
+            "code": ["ratings_as_of.timestamp"],
+        }
+        metadata = encoder_metadata(encoder, graph.store(context), "context_encoder", context.partition_key)
+        return result(encoder, metadata | graph.lineage(sources))
+
     @dg.asset(**graph.asset("rating_scaler", group="encoders", inputs=["ratings_as_of", "recipe"]))
     def rating_scaler(ratings_as_of: Snapshot, recipe: Recipe) -> dg.MaterializeResult[RatingScaler]:
         """The rating scaler names the ratings that become the rewards 0 and 1."""
@@ -80,4 +95,4 @@ def encoder_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         lineage = graph.lineage({name: ["ratings_as_of.rating"] for name in table.column_names})
         return result(scaler, table_metadata(table) | scaler.to_dict() | lineage)
 
-    return [ratings_as_of, user_encoder, movie_encoder, rating_scaler]
+    return [ratings_as_of, user_encoder, movie_encoder, context_encoder, rating_scaler]

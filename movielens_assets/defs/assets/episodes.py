@@ -14,7 +14,8 @@ from movielens_assets.defs.previews import first_scaled_ratings
 from movielens_assets.defs.resources import SourceResource
 from movielens_assets.defs.run_owner import is_scheduled, run_start_time
 from movielens_assets.defs.skipping import is_backfill, skip
-from movielens_assets.encoders import MovieEncoder, RatingScaler, UserEncoder
+from movielens_assets.encoders import ContextEncoder, MovieEncoder, RatingScaler, UserEncoder
+from movielens_assets.encoders.features import GENRE_PREFIX
 from movielens_assets.episodes.backfill import latest_pipeline
 from movielens_assets.episodes.inputs import ScaledRatings, encode_movies, encode_users, scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan
@@ -39,26 +40,24 @@ def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
 
     @dg.asset(**graph.asset("encoded_users", group="encoded", inputs=["raw_users", "user_encoder"]))
     def encoded_users(
-        raw_users: TableArtifact, user_encoder: UserEncoder
+        context: dg.AssetExecutionContext, raw_users: TableArtifact, user_encoder: UserEncoder
     ) -> dg.MaterializeResult[TableArtifact]:
-        """This table has each user's codes."""
-        users = encode_users(raw_users, user_encoder)
-        sources = {"user_id": ["raw_users.user_id"]}
-        sources |= {name: [f"raw_users.{name}", "user_encoder.code"] for name in user_encoder.vocabularies}
+        """This table has each user's codes and numbers. No row is dated after the snapshot."""
+        users = encode_users(raw_users, user_encoder, context.partition_key)
+        sources = {name: [f"raw_users.{name}"] for name in users.table.column_names}
+        for name in user_encoder.vocabularies:
+            sources[name].append("user_encoder.code")
         return result(users, table_metadata(users.table) | graph.lineage(sources))
 
     @dg.asset(**graph.asset("encoded_movies", group="encoded", inputs=["raw_movies", "movie_encoder"]))
     def encoded_movies(
-        raw_movies: TableArtifact, movie_encoder: MovieEncoder
+        context: dg.AssetExecutionContext, raw_movies: TableArtifact, movie_encoder: MovieEncoder
     ) -> dg.MaterializeResult[TableArtifact]:
-        """This table has each movie's action and its vector of genres."""
-        movies = encode_movies(raw_movies, movie_encoder)
-        sources = {
-            "movie_id": ["raw_movies.movie_id"],
-            "action": ["movie_encoder.code"],
-            "listed": ["raw_movies.movie_id"],
-        }
-        sources |= {f"genre:{genre}": ["raw_movies.genres"] for genre in movie_encoder.genres}
+        """This table has each movie's action, genres and numbers. No row is dated after the snapshot."""
+        movies = encode_movies(raw_movies, movie_encoder, context.partition_key)
+        sources = {name: [f"raw_movies.{name}"] for name in movies.table.column_names}
+        sources |= {"action": ["movie_encoder.code"], "listed": ["raw_movies.movie_id"]}
+        sources |= {GENRE_PREFIX + genre: ["raw_movies.genres"] for genre in movie_encoder.genres}
         return result(movies, table_metadata(movies.table) | graph.lineage(sources))
 
     @dg.asset(
@@ -71,7 +70,7 @@ def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         rating_scaler: RatingScaler,
         recipe: Recipe,
     ) -> Iterator[dg.MaterializeResult[ScaledRatings]]:
-        """This view has the ratings that meet the minimum counts, with their rewards. It copies no rating."""
+        """This view has the ratings that become steps, with their rewards. It copies no rating."""
         with explained(context):
             try:
                 scaled = scale_ratings(ratings_as_of, rating_scaler, recipe)
@@ -84,6 +83,8 @@ def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         sources = {name: [f"ratings_as_of.{name}"] for name in first.column_names}
         sources["reward"] = ["ratings_as_of.rating", "rating_scaler.lowest", "rating_scaler.highest"]
         dropped = {f"dropped_by_{key}": count for key, count in scaled.selection.dropped.items()}
+        if scaled.selection.credit:
+            dropped |= scaled.selection.credit.model_dump()
         yield result(
             scaled, table_metadata(first, scaled.selection.ratings) | dropped | graph.lineage(sources)
         )
@@ -92,7 +93,7 @@ def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         **graph.asset(
             "episodes",
             group="episodes",
-            inputs=["encoded_users", "encoded_movies", "scaled_ratings", "recipe"],
+            inputs=["encoded_users", "encoded_movies", "context_encoder", "scaled_ratings", "recipe"],
             resources=["source"],
             io_manager="ray_io_manager",
         ),
@@ -103,12 +104,13 @@ def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         config: EpisodesConfig,
         encoded_users: TableArtifact,
         encoded_movies: TableArtifact,
+        context_encoder: ContextEncoder,
         scaled_ratings: ScaledRatings,
         recipe: Recipe,
     ) -> dg.MaterializeResult[Build]:
         """The episodes are each user's ratings in order of time, as observations, actions and rewards."""
         # This is only a plan. The IO manager runs its joins on Ray, and adds the metadata.
-        plan = EpisodePlan(encoded_users, encoded_movies, scaled_ratings, recipe)
+        plan = EpisodePlan(encoded_users, encoded_movies, context_encoder, scaled_ratings, recipe)
         source: SourceResource = graph.resource(context, "source")
         with explained(context):
             if _may_mix_runs(graph.selected(context)):
