@@ -2,11 +2,15 @@
 
 import shutil
 
+import dagster as dg
 import pytest
 
 from movielens_assets import MovieLensError, load_episodes
+from movielens_assets.common.ids import id_keys
+from movielens_assets.definitions import build_definitions
+from movielens_assets.defs.instance import open_instance
 from movielens_assets.store import BuildLog, Store
-from movielens_assets_tests.building import as_lists, build_plain, run_command, write_log
+from movielens_assets_tests.building import QUIET, as_lists, build_plain, run_command, write_log
 from movielens_assets_tests.maintenance.upkeep import (
     MONTHS,
     MOVIES,
@@ -16,8 +20,9 @@ from movielens_assets_tests.maintenance.upkeep import (
     some_ratings,
 )
 
-LEAVER = "leaver-7f3a"
-USERS = [*(f"user-{number}" for number in range(11)), LEAVER]
+USERS = [f"user-7f3a-{letter}" for letter in "abcdefghijkl"]
+LEAVER = min(USERS, key=id_keys)  # whose rows come first, and so are in the UI's previews
+STAYER = max(USERS, key=id_keys)
 RATINGS = some_ratings(USERS)
 OTHERS = [rating for rating in RATINGS if rating[0] != LEAVER]
 DEFAULT_RECIPES = {month: {} for month in MONTHS}
@@ -50,7 +55,9 @@ def test_no_file_of_a_well_used_store_names_a_forgotten_user(tmp_path):
     command("export", "rllib", tmp_path / "rllib", *earlier)
     command("export", "minari", tmp_path / "minari", *earlier)
     command("simulate", tmp_path / "visits", "--episodes", 5, *earlier)
-    command("recommend", "--all", "--out", tmp_path / "lists.csv", *store)
+    with open_instance(Store(store[1])) as instance:
+        job = build_definitions(store=store[1]).resolve_implicit_global_asset_job_def()
+        job.execute_in_process(QUIET, instance, "2001-04", asset_selection=[dg.AssetKey("recommendations")])
     holders = {
         key.split("/")[1 if key.startswith("assets") else 0] for key in files_that_hold(store[1], LEAVER)
     }
@@ -60,8 +67,8 @@ def test_no_file_of_a_well_used_store_names_a_forgotten_user(tmp_path):
     output = command("forget", LEAVER, "--yes", *store)
     assert "bc of 2001-03" in output and "backups" in output
     assert_as_if_never_there(store[1], tmp_path, DEFAULT_RECIPES)
-    assert "Movie" in command("recommend", USERS[0], *store)
-    assert "reused" in command("build", log, *store)
+    assert "Movie" in command("recommend", STAYER, *store)
+    assert "Up to date" in command("build", log, *store)
 
 
 def test_each_snapshot_is_rebuilt_with_its_own_recipe_though_the_source_is_gone(tmp_path):
