@@ -7,7 +7,11 @@ the reward r, the bias model's prediction q for the logged action, and its mean 
     snips = sum(w * r) / sum(w)
     dr    = mean(v + w * (r - q))
     ess   = sum(w) ** 2 / sum(w ** 2)
+
+The return of whole episodes is estimated from the same weights, in `returns.py`.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +22,7 @@ from movielens_assets.common.hints import set_keys
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.acting import offer_probabilities
 from movielens_assets.evaluation.biases import Biases
-from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
+from movielens_assets.evaluation.bootstrap import Bootstrap
 from movielens_assets.evaluation.options import Acting, EvaluationOptions
 from movielens_assets.evaluation.protocols import (
     NamedPolicies,
@@ -29,20 +33,30 @@ from movielens_assets.evaluation.protocols import (
     user_means,
 )
 from movielens_assets.evaluation.ranking import Policy, dense_chunks
-from movielens_assets.evaluation.result import Estimates, Evaluation
+from movielens_assets.evaluation.reliability import COUNT, WEIGHT, effective_size, reason_for_doubt
+from movielens_assets.evaluation.result import WITHHELD, Estimates, Evaluation
+from movielens_assets.evaluation.returns import RETURN, WeightedEpisodes, estimate_return
 from movielens_assets.evaluation.sample import sampled_histories
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps
 
-# An estimate that rests on fewer effective steps, or effective rewarded steps, gets a warning.
-_FEWEST_STEPS = 100
-_FEWEST_REWARDS = 30
-
-# These are the columns of each user's sums. A gain is a weight times a reward.
-_STEPS, _WEIGHT, _WEIGHT_SQUARED, _GAIN, _GAIN_SIZE, _GAIN_SQUARED, _ROBUST = range(7)
+# Each user's sums have the five columns of `reliability`, and then these two.
+_GAIN, _ROBUST = 5, 6
 _METRICS = ("ips", "snips", "dr")
 _NUMERATORS = [_GAIN, _GAIN, _ROBUST]
-_DENOMINATORS = [_STEPS, _WEIGHT, _STEPS]
+_DENOMINATORS = [COUNT, WEIGHT, COUNT]
+
+
+class WeighedSteps(NamedTuple):
+    """This is what one policy makes of some users' held-out steps.
+
+    Attributes:
+        sums: The sums that `reward_estimates` needs, with a row for each user.
+        episodes: The episodes that `estimate_return` needs.
+    """
+
+    sums: Array
+    episodes: WeightedEpisodes
 
 
 def require_propensities(episodes: EpisodeReader) -> None:
@@ -56,18 +70,21 @@ def require_propensities(episodes: EpisodeReader) -> None:
 
 
 def estimate_off_policy(space: StateSpace, policies: NamedPolicies, options: EvaluationOptions) -> Evaluation:
-    """Estimate each policy's reward per step on a holdout that has propensities."""
+    """Estimate each policy's reward per step, and its return, on a holdout that has propensities."""
     holdout = space.episodes
     earlier = sampled_histories(StateSpace(holdout.snapshot))
     biases = Biases.fit(earlier, earlier.rows, space.action_count)
 
-    parts: dict[str, list[Array]] = {name: [] for name in policies}
-    user_parts = []
+    # Each seed of each policy has a list of parts.
+    parts: dict[str, list[list[WeighedSteps]]] = {name: [[] for _ in policies[name]] for name in policies}
+    user_parts: list[Array] = []
     for steps in scored_histories(space):
+        first_user = sum(map(len, user_parts))
         user_parts.append(steps.user_ids[np.unique(steps.user[steps.rows])])
         for name, seeds in policies.items():
             with naming_the_policy(name):
-                parts[name].append(np.array([weighted_sums(s, options, space, steps, biases) for s in seeds]))
+                for seed, of_seed in zip(seeds, parts[name], strict=True):
+                    of_seed.append(weigh_steps(seed, options, space, steps, biases, first_user))
     user_ids = np.concatenate(user_parts)
 
     bootstrap = Bootstrap(len(user_ids))
@@ -75,11 +92,24 @@ def estimate_off_policy(space: StateSpace, policies: NamedPolicies, options: Eva
     facts = {}
     user_tables = []
     for name in policies:
-        sums = np.concatenate(parts[name], axis=1)  # It is indexed by seed, by user and by column.
-        estimates[name] = over_seeds([reward_estimates(of_seed, bootstrap) for of_seed in sums])
-        warnings = filter(None, (_warning(of_seed, bootstrap) for of_seed in sums))
-        facts[name] = {"users": len(user_ids), "steps": holdout.steps, "warning": next(warnings, None)}
-        means = sums.mean(axis=0)
+        sums = [np.concatenate([part.sums for part in of_seed]) for of_seed in parts[name]]
+        episodes = [WeightedEpisodes.joined([part.episodes for part in of_seed]) for of_seed in parts[name]]
+        returns, reasons = zip(
+            *(estimate_return(each, options.gamma, bootstrap) for each in episodes), strict=True
+        )
+        estimates[name] = over_seeds([reward_estimates(each, bootstrap) for each in sums]) | over_seeds(
+            returns
+        )
+        warnings = [reason_for_doubt(each, bootstrap, "steps") for each in sums]
+        episode_count = episodes[0].count
+        facts[name] = {
+            "users": len(user_ids),
+            "steps": holdout.steps,
+            "episodes": episode_count,
+            "warning": next(filter(None, warnings), None),
+            RETURN + WITHHELD: next(filter(None, reasons), None),
+        }
+        means = np.mean(sums, axis=0)
         user_tables.append(
             user_means(name, "all", user_ids, _METRICS, means[:, _NUMERATORS], means[:, _DENOMINATORS])
         )
@@ -87,7 +117,8 @@ def estimate_off_policy(space: StateSpace, policies: NamedPolicies, options: Eva
     description = (
         f"Off-policy estimates of the reward per step, from {holdout.steps:,} held-out steps {holdout.span}, "
         f"by {len(user_ids):,} users. They hold the logged states fixed: what a policy's offers would do to "
-        f"later steps is not counted. A policy {options.describe_acting()}."
+        f"later steps is not counted. The return does count that. It is from the {episode_count:,} episodes "
+        f"that begin in the holdout, with gamma={options.gamma:g}. A policy {options.describe_acting()}."
     )
     return Evaluation(
         protocol=options.protocol,
@@ -97,12 +128,14 @@ def estimate_off_policy(space: StateSpace, policies: NamedPolicies, options: Eva
         estimates=estimates,
         facts=facts,
         user_table=pa.concat_tables(user_tables),
-        settings={name: getattr(options, name) for name in Acting.model_fields},
+        settings={name: getattr(options, name) for name in (*Acting.model_fields, "gamma")},
     )
 
 
-def weighted_sums(policy: Policy, acting: Acting, space: StateSpace, steps: Steps, biases: Biases) -> Array:
-    """Return the sums that `reward_estimates` needs, with a row for each user who has held-out steps."""
+def weigh_steps(
+    policy: Policy, acting: Acting, space: StateSpace, steps: Steps, biases: Biases, first_user: int = 0
+) -> WeighedSteps:
+    """Weigh the held-out steps for one policy. Users who have any are numbered from `first_user`."""
     assert steps.propensities is not None
     rows = steps.rows
     states = space.before(steps, rows)
@@ -124,39 +157,14 @@ def weighted_sums(policy: Policy, acting: Acting, space: StateSpace, steps: Step
     gains = weights * rewards
 
     _, users = np.unique(steps.user[rows], return_inverse=True)
-    columns = (np.ones(len(rows)), weights, weights**2, gains, np.abs(gains), gains**2, robust)
-    return np.column_stack([np.bincount(users, column) for column in columns])
+    columns = (np.ones(len(rows)), weights, weights**2, np.abs(gains), gains**2, gains, robust)
+    sums = np.column_stack([np.bincount(users, column) for column in columns])
+    return WeighedSteps(sums, WeightedEpisodes.of(steps, weights, first_user + users))
 
 
 def reward_estimates(sums: Array, bootstrap: Bootstrap) -> Estimates:
-    """Turn the users' `weighted_sums` into the three estimates and the effective sample size."""
+    """Turn the users' sums into the three estimates and the effective sample size."""
     ratios = bootstrap.ratios(sums[:, _NUMERATORS], sums[:, _DENOMINATORS])
     estimates = {("all", metric): ratio for metric, ratio in zip(_METRICS, ratios, strict=True)}
 
-    # As a product of two ratios, the effective sample size is that of a log with this many steps.
-    evenness, mean_weight = bootstrap.ratios(sums[:, [_WEIGHT, _WEIGHT]], sums[:, [_WEIGHT_SQUARED, _STEPS]])
-    steps = sums[:, _STEPS].sum()
-    size = np.nan_to_num(steps * evenness.value * mean_weight.value)
-    estimates["all", "ess"] = Estimate(float(size), steps * evenness.draws * mean_weight.draws)
-    return estimates
-
-
-def _warning(sums: Array, bootstrap: Bootstrap) -> str | None:
-    """Say why the estimates from these sums can't be trusted, if so."""
-    totals = sums.sum(axis=0)
-    effective_steps = totals[_WEIGHT] ** 2 / (totals[_WEIGHT_SQUARED] or 1)
-    if effective_steps < _FEWEST_STEPS:
-        return f"An effective sample size of {effective_steps:.0f} is too small to conclude anything."
-
-    effective_rewards = totals[_GAIN_SIZE] ** 2 / (totals[_GAIN_SQUARED] or 1)
-    if effective_rewards < _FEWEST_REWARDS:
-        return f"It rests on about {effective_rewards:.0f} rewarded steps: too few to conclude anything."
-
-    mean_weight = totals[_WEIGHT] / totals[_STEPS]
-    weights, steps = bootstrap.resampled_sums(sums[:, [_WEIGHT, _STEPS]])
-    if abs(mean_weight - 1) > max(0.05, 3 * np.std(weights / steps)):
-        return (
-            f"Its weights average {mean_weight:.2f}, and should average 1. It offers movies that the logging "
-            "policy never would, or the propensities are wrong, so its estimates are biased."
-        )
-    return None
+    return estimates | {("all", "ess"): effective_size(sums, bootstrap)}

@@ -128,6 +128,9 @@ class _ScoringOptions(Options):
         description="For leave-last-out: all, or the number of sampled movies to rank against. "
         f"By default it is {_SAMPLED_NEGATIVES}.",
     )
+    gamma: float = Field(
+        default=1.0, ge=0, le=1, description="For off-policy: the discount of an episode's return."
+    )
 
     @field_validator("k", mode="before")
     @classmethod
@@ -165,6 +168,8 @@ class EvaluationOptions(SimulationOptions, _ScoringOptions):
     def _refuse_unused(self) -> Self:
         if self.negatives not in (None, "all") and self.protocol != LEAVE_LAST_OUT:
             raise OptionError(f"Only the protocol {LEAVE_LAST_OUT} samples negatives.")
+        if self.gamma != 1 and self.protocol != OFF_POLICY:
+            raise OptionError(f"Only the protocol {OFF_POLICY} takes gamma.")
         for name, field in SimulationOptions.model_fields.items():
             protocols = (SIMULATOR, OFF_POLICY) if name in Acting.model_fields else (SIMULATOR,)
             if self.protocol not in protocols and getattr(self, name) != field.default:

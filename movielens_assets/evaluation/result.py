@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 ASSET = "evaluation"
 SHOWN_SLICES = ("all", "new_visit")
+# A policy's fact under a metric's name with this ending says why the metric has no value.
+WITHHELD = "_withheld"
 _WIDEST_PROSE = 100
 _STORED_AS_IS = ("protocol", "as_of", "description", "steps", "facts", "unit", "settings")
 
@@ -112,11 +114,12 @@ class Evaluation:
 
     @property
     def metrics(self) -> list[str]:
-        """List the metrics that have a value over all steps. The first is the headline."""
+        """List the metrics that have a value over all steps, or are withheld. The first is the headline."""
         metrics = []
-        for estimates in self.estimates.values():
+        for policy, estimates in self.estimates.items():
             for (slice_name, metric), estimate in estimates.items():
-                if slice_name == "all" and not math.isnan(estimate.value) and metric not in metrics:
+                is_shown = not math.isnan(estimate.value) or self._why_withheld(policy, metric)
+                if slice_name == "all" and is_shown and metric not in metrics:
                     metrics.append(metric)
         return metrics
 
@@ -159,6 +162,10 @@ class Evaluation:
         warnings = [
             f"{name}: {facts['warning']}" for name, facts in self.facts.items() if facts.get("warning")
         ]
+        for metric in self.metrics:
+            for name in self.facts:
+                if reason := self._why_withheld(name, metric):
+                    warnings.append(f"{name}: {metric_title(metric)} is withheld. {reason}")
         if any(self._lacks_interval(name) for name in self._shown(slices)):
             warnings.append(
                 f"A figure without brackets rests on fewer than {FEWEST_USERS} users, who are too few for an "
@@ -175,6 +182,8 @@ class Evaluation:
         for policy, estimates in self.estimates.items():
             seeds = self.facts.get(policy, {}).get("seeds") or "-"
             cells = [estimate_text(estimates.get((name, metric)), metric) for name in shown]
+            if self._why_withheld(policy, metric):
+                cells = ["withheld: see below"] * len(shown)
             rows.append([policy, str(seeds), *cells])
         return rows
 
@@ -195,6 +204,10 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return self.text()
+
+    def _why_withheld(self, policy: str, metric: str) -> str | None:
+        reason: str | None = self.facts.get(policy, {}).get(metric + WITHHELD)
+        return reason
 
     def _shown(self, slices: Sequence[str]) -> list[str]:
         """Keep the slices that this protocol has, or else fall back to all that it has."""

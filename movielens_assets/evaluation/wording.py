@@ -15,8 +15,10 @@ _OTHER_TITLES = {
     "snips": "Self-normalised IPS",
     "dr": "Doubly robust",
     "ess": "Effective sample size",
+    "return_wpdis": "Return of an episode",
+    "return_ess": "Effective episodes",
 }
-_DECIMALS = {"return": 2, "visit_length": 2, "ess": 0, "ips": 6, "snips": 6, "dr": 6}
+_DECIMALS = {"return": 2, "visit_length": 2, "ess": 0, "return_ess": 0, "ips": 6, "snips": 6, "dr": 6}
 _USUAL_DECIMALS = 4
 
 

@@ -14,7 +14,7 @@ from movielens_assets.config.recipe import Recipe
 from movielens_assets.evaluation.acting import draw_columns, offer_probabilities
 from movielens_assets.evaluation.biases import Biases
 from movielens_assets.evaluation.bootstrap import Bootstrap
-from movielens_assets.evaluation.off_policy import reward_estimates, weighted_sums
+from movielens_assets.evaluation.off_policy import reward_estimates, weigh_steps
 from movielens_assets.evaluation.options import Acting, SimulationOptions
 from movielens_assets.evaluation.sample import sampled_histories
 from movielens_assets.exports.simulated_log import log_recipe, write_simulated_log
@@ -127,7 +127,7 @@ def test_the_intervals_cover_the_true_value(trial, log):
 
     space, earlier = log.holdout().state_space, sampled_histories(log.state_space)
     biases = Biases.fit(earlier, earlier.rows, space.action_count)
-    sums = np.vstack([weighted_sums(sequels, acting, space, steps, biases) for steps in space.histories()])
+    sums = np.vstack([weigh_steps(sequels, acting, space, steps, biases).sums for steps in space.histories()])
     logs = [reward_estimates(part, Bootstrap(len(part))) for part in np.array_split(sums, 40)]
     for metric in ("ips", "snips", "dr"):
         low, high = np.transpose([each["all", metric].interval for each in logs])
