@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,8 +40,7 @@ class Scene:
     start: Path | None
     before: dict
     after: dict
-    quiet_seconds: float  # until it first changes the store
-    seconds: float
+    busy_seconds: float  # from its first change of the store to its end
 
 
 def snapshots(store):
@@ -67,13 +67,28 @@ def restore(store, start):
         shutil.copytree(start, store)
 
 
-def rehearse(name, command, store, start):
+def folder_times(store):
+    return {folder: folder.stat().st_mtime_ns for folder in [*store.glob("assets/*"), *store.glob("builds")]}
+
+
+def begin(command, store, start):
+    """Start a command on a copy of a store, and return once it has begun to change that."""
     restore(store, start)
-    before, started = snapshots(store) if start else {}, time.time()
-    seconds, _ = run(command)
-    changes = [path.stat().st_mtime for path in store.glob("assets/**/*")]
-    first_change = min(moment for moment in changes if moment > started)
-    return Scene(name, command, start, before, snapshots(store), first_change - started, seconds)
+    untouched = folder_times(store)
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
+    )
+    while process.poll() is None and folder_times(store) == untouched:
+        time.sleep(0.005)
+    return process
+
+
+def rehearse(name, command, store, start):
+    process, started = begin(command, store, start), time.perf_counter()
+    if process.wait():
+        raise SystemExit(f"{command} failed.")
+    seconds = time.perf_counter() - started
+    return Scene(name, command, start, snapshots(start) if start else {}, snapshots(store), seconds)
 
 
 def scenes(folder, store, size):
@@ -118,21 +133,19 @@ def survives(scene, store):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--ratings", type=int, default=1_000_000)
+    parser.add_argument("--ratings", type=int, default=500_000)
     options, chance = parser.parse_args(), random.Random(0)
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "store")
         rehearsed, damaged, done = scenes(Path(folder), store, options.ratings), 0, 0
         while done < options.kills:
             scene = rehearsed[done % len(rehearsed)]
-            restore(store, scene.start)
-            victim = subprocess.Popen(
-                scene.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
-            )
-            moment = chance.uniform(0.8 * scene.quiet_seconds, scene.seconds)
+            victim = begin(scene.command, store, scene.start)
+            moment = chance.uniform(0, scene.busy_seconds)
             time.sleep(moment)
             # In turn: the driver alone, and the driver with Ray.
-            (os.kill if done % 2 else os.killpg)(victim.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                (os.kill if done % 2 else os.killpg)(victim.pid, signal.SIGKILL)
             if victim.wait() == 0:
                 continue
             done += 1

@@ -24,7 +24,30 @@ RECIPES = {
     "sessions": {"session_gap_minutes": 30, "same_time": "visible"},
     "minimums": {"min_user_ratings": 4},
     "candidates": {"observation": "candidate"},
+    "offers": {
+        "events": {"impression": 0, "click": 1},
+        "context_columns": ["device"],
+        "user_columns": ["plan"],
+    },
 }
+LATE_EVENING = DAY - 600  # so that slates, sessions and feedback reach into the next month
+
+
+def write_offers(folder, rows):
+    """The same rows as slates of impressions, some of them clicked, by users whose plan changes."""
+    ratings = pd.DataFrame(rows, columns=["user_id", "movie_id", "rating", "timestamp"])
+    shown = ratings.assign(event="impression", device=ratings.movie_id % 3)
+    shown["request_id"] = (shown.timestamp - LATE_EVENING) // DAY
+    clicked = shown[shown.rating > 3].assign(event="click", timestamp=lambda rows: rows.timestamp + 300)
+    write_log(folder, None, MOVIES)
+    pd.concat([shown, clicked]).drop(columns="rating").to_csv(folder / "ratings.csv", index=False)
+    plans = [
+        (user, JANUARY_2001 + day * DAY, ["free", "pro"][(user + day) % 2])
+        for user in set(ratings.user_id)
+        for day in range(0, 150, 15)
+    ]
+    pd.DataFrame(plans, columns=["user_id", "valid_from", "plan"]).to_csv(folder / "users.csv", index=False)
+    return folder
 
 
 class Machine:
@@ -39,7 +62,7 @@ class Machine:
     def append(self, days=None):
         for day in range(self.days, self.days + (days or self.random.choice([3, 20]))):
             for user in self.random.sample(self.users, 2):
-                start = JANUARY_2001 + day * DAY
+                start = JANUARY_2001 + day * DAY + LATE_EVENING
                 for movie in self.random.sample(range(60), self.random.choice([1, 2])):
                     self.rows.append(
                         (user, movie, 1 + len(self.rows) % 5, start + self.random.choice([0, 0, 900]))
@@ -52,7 +75,9 @@ class Machine:
         self.rows[place] = user, movie, rating % 5 + 1, time
 
     def log(self, folder="log", rows=None):
-        return write_log(self.folder / folder, pd.DataFrame(rows or self.rows).values, MOVIES)
+        if "events" in self.keys:
+            return write_offers(self.folder / folder, rows or self.rows)
+        return write_log(self.folder / folder, rows or self.rows, MOVIES)
 
     @property
     def periods(self):
