@@ -82,7 +82,7 @@ class JoinedParts:
         schema = pa.schema(self.schema.field(name) for name in columns)
         if batch is None:
             return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
-        return pa.Table.from_arrays([_arrow_column(batch, field) for field in schema], schema=schema)
+        return pa.Table.from_arrays([arrow_column(batch, field) for field in schema], schema=schema)
 
     def that_may_hold(self, user_key: int) -> Sequence[int]:
         """List the bucket whose range of users holds this key."""
@@ -95,7 +95,7 @@ class JoinedParts:
         ]
 
 
-def _arrow_column(batch: EpisodeBatch, field: pa.Field) -> pa.Array:
+def arrow_column(batch: EpisodeBatch, field: pa.Field) -> pa.Array:
     """Turn one column of the joins' result into the Arrow array that its stored file would give."""
     column: Any = batch.column(field.name)
     if field.name == "user_id":
