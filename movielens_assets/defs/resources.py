@@ -15,7 +15,7 @@ from movielens_assets.config.recipe import Recipe
 from movielens_assets.config.settings import Settings
 from movielens_assets.defs.namespace import Namespace
 from movielens_assets.defs.run_history import keep_latest_runs, show_as_removed
-from movielens_assets.defs.run_owner import claim_run, is_scheduled
+from movielens_assets.defs.run_owner import claim_run, is_from_condition, is_scheduled
 from movielens_assets.maintenance.pruning import Pruner, Retention, first_kept_period
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.reading import SourceReader
@@ -50,22 +50,36 @@ class StoreResource(dg.ConfigurableResource[Store]):
         with lease(store):
             BuildLog(store).upgrade()
             yield store
-        is_asked = self.keep_versions or self.keep_periods or self.keep_policies
-        if context.instance and (is_asked or (context.run and is_scheduled(context.run))):
+        if context.instance and (limits := self._limits_to_tidy_by(store, context.run)):
             # If the store is in use, the next run catches up, which beats holding up the queue.
             with suppress(StoreBusyError), lease(store, alone=True, wait=False):
-                self._tidy(store, context.instance)
+                _tidy(store, limits, context.instance, Namespace(tuple(self.key_prefix)))
 
-    def _tidy(self, store: Store, instance: dg.DagsterInstance) -> None:
-        if store.find_info() is None:  # its first build has failed
-            return
-        before = first_kept_period(store, self.keep_periods) if self.keep_periods else None
-        retention = Retention(self.keep_versions, before, keep_policies=self.keep_policies)
-        Pruner(store, retention, scheduled=True).carry_out()
-        names = Namespace(tuple(self.key_prefix))
-        if before:
-            show_as_removed(instance, names, store, before)
-        keep_latest_runs(instance, names, store, Settings.read().keep_runs)
+    def _limits_to_tidy_by(
+        self, store: Store, run: dg.DagsterRun | None
+    ) -> "StoreResource | Settings | None":
+        """Return what says how much to keep, or None if the store is not to be tidied now."""
+        if self.keep_versions or self.keep_periods or self.keep_policies:
+            return self
+        if run and is_from_condition(run):
+            # Each of its steps may have a process of its own, and only the last ones may tidy. It has no
+            # config, so the limits that the schedule would pass come from the settings.
+            latest = next(BuildLog(store).newest_first(), None)
+            return Settings.read() if latest and latest.run_id == run.run_id else None
+        return self if run and is_scheduled(run) else None
+
+
+def _tidy(
+    store: Store, limits: StoreResource | Settings, instance: dg.DagsterInstance, names: Namespace
+) -> None:
+    if store.find_info() is None:  # its first build has failed
+        return
+    before = first_kept_period(store, limits.keep_periods) if limits.keep_periods else None
+    retention = Retention(limits.keep_versions, before, keep_policies=limits.keep_policies)
+    Pruner(store, retention, scheduled=True).carry_out()
+    if before:
+        show_as_removed(instance, names, store, before)
+    keep_latest_runs(instance, names, store, Settings.read().keep_runs)
 
 
 class SourceResource(dg.ConfigurableResource["SourceResource"]):

@@ -17,12 +17,18 @@ from movielens_assets.store import digest
 
 _OWNER_TAG = ".dagster/movielens_owner"  # the UI hides tags with this prefix
 _CLOCK_SLACK_SECONDS = 60
-_AUTOMATION_TAGS = ("dagster/schedule_name", "dagster/sensor_name", "dagster/auto_materialize")
+_CONDITION_TAG = "dagster/auto_materialize"
+_AUTOMATION_TAGS = ("dagster/schedule_name", "dagster/sensor_name", _CONDITION_TAG)
 
 
 def is_scheduled(run: dg.DagsterRun) -> bool:
     """Tell whether a schedule, a sensor or an automation condition asked for a run, and not a person."""
     return any(tag in run.tags for tag in _AUTOMATION_TAGS)
+
+
+def is_from_condition(run: dg.DagsterRun) -> bool:
+    """Tell whether an automation condition asked for a run. Such a run can't be given any config."""
+    return _CONDITION_TAG in run.tags
 
 
 def run_start_time(context: dg.AssetExecutionContext) -> str | None:

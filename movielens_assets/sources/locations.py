@@ -84,7 +84,8 @@ def how_to_hand_in(location: str) -> str:
 
 def source_name(location: str) -> str:
     """Make a short name that is safe for a folder."""
-    location = paths_of(location)["ratings"]
+    asset = _ASSET.fullmatch(location)
+    location = asset[1].replace("/", "-") if asset else paths_of(location)["ratings"]
     name = re.sub(
         r"(?i)(\.(zip|gz|bz2|zst|csv|tsv|txt|dat|data|parquet|pq|jsonl|ndjson))+$", "", Path(location).name
     )

@@ -15,7 +15,8 @@ from movielens_assets.defs.failures import explained
 from movielens_assets.defs.metadata import preview, result, table_metadata
 from movielens_assets.defs.namespace import SNAPSHOT_ASSETS, Graph
 from movielens_assets.defs.previews import first_ratings
-from movielens_assets.defs.run_owner import run_start_time
+from movielens_assets.defs.run_owner import is_from_condition, run_start_time
+from movielens_assets.defs.upstream import DeclaredSource
 from movielens_assets.episodes.publish import publish_recipe
 from movielens_assets.ratings.raw_tables import RAW_ASSETS, LastReading, reading_keys, store_recipe
 from movielens_assets.ratings.reading import SourceReader, claim_store
@@ -37,7 +38,8 @@ class RecipeConfig(dg.Config):
     )
     base: Literal["file", "store", "defaults"] = Field(
         default="file",
-        description="The recipe that `set` changes. `file` is MOVIELENS_RECIPE's, or else the store's.",
+        description="The recipe that `set` changes. `file` is the project's, or MOVIELENS_RECIPE's, "
+        "or else the store's.",
     )
     keep: bool = Field(
         default=True,
@@ -53,15 +55,23 @@ class RatingsConfig(dg.Config):
     )
 
 
-def input_assets(graph: Graph) -> list[dg.AssetsDefinition]:
-    """Define `recipe`, `raw_users`, `raw_movies` and `raw_ratings`."""
+def input_assets(
+    graph: Graph, declared: DeclaredSource, declared_recipe: Recipe | None
+) -> list[dg.AssetsDefinition]:
+    """Define `recipe`, `raw_users`, `raw_movies` and `raw_ratings`, for a project's source and recipe."""
 
-    def source_reader(context: dg.AssetExecutionContext, recipe: Recipe) -> SourceReader:
+    def source_reader(
+        context: dg.AssetExecutionContext, recipe: Recipe, opened: Source | None = None
+    ) -> SourceReader:
         source, ray = graph.resource(context, "source"), graph.resource(context, "ray")
-        reader: SourceReader = source.reader(graph.store(context), recipe, ray)
+        reader: SourceReader = source.reader(graph.store(context), recipe, ray, opened)
         return reader
 
-    @dg.asset(**graph.asset("recipe", group="inputs", resources=["source", "ray"], per_snapshot=False))
+    recipe_arguments = graph.asset("recipe", group="inputs", resources=["source", "ray"], per_snapshot=False)
+    if declared_recipe:  # so that the UI and the automation see when the project changes it
+        recipe_arguments["code_version"] += f"-{declared_recipe.version}"
+
+    @dg.asset(**recipe_arguments)
     def recipe(context: dg.AssetExecutionContext, config: RecipeConfig) -> dg.MaterializeResult[Recipe]:
         """The recipe holds every setting that changes the episodes.
 
@@ -70,7 +80,7 @@ def input_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         with explained(context):
             store = graph.store(context)
             stored = _stored_recipe(store, config)
-            chosen = _base_recipe(stored, config).with_assignments(config.set)
+            chosen = _base_recipe(stored, declared_recipe, config, context.run).with_assignments(config.set)
             # With other assets in the run, the last of them records the recipe.
             if config.keep and graph.selected(context).isdisjoint([*RAW_ASSETS, *SNAPSHOT_ASSETS]):
                 if stored and reading_keys(chosen) != reading_keys(stored):
@@ -91,17 +101,18 @@ def input_assets(graph: Graph) -> list[dg.AssetsDefinition]:
             )
             for name, description in _RAW_DESCRIPTIONS.items()
         },
-        ins={"recipe": dg.AssetIn(graph.key("recipe"))},
+        ins={"recipe": dg.AssetIn(graph.key("recipe")), **declared.asset_ins()},
+        internal_asset_deps={name: _parents(graph, declared, name) for name in _RAW_DESCRIPTIONS},
         group_name="inputs",
         required_resource_keys={graph.resource_key(name) for name in ("store", "source", "ray")},
         can_subset=True,
     )
     def raw_tables(
-        context: dg.AssetExecutionContext, config: RatingsConfig, recipe: Recipe
+        context: dg.AssetExecutionContext, config: RatingsConfig, recipe: Recipe, **upstream: Any
     ) -> Iterator[dg.MaterializeResult[Any]]:
         """Read and validate the source's users, movies and ratings."""
         with explained(context):
-            reader = source_reader(context, recipe)
+            reader = source_reader(context, recipe, declared.open(upstream))
             reading = reader.read(source_shrank=config.source_shrank)
             source = reader.source
             tables = {
@@ -129,6 +140,12 @@ def input_assets(graph: Graph) -> list[dg.AssetsDefinition]:
     return [recipe, raw_tables]
 
 
+def _parents(graph: Graph, declared: DeclaredSource, asset: str) -> set[dg.AssetKey]:
+    """Return what a raw asset is made from: the recipe, and its table's upstream asset if it has one."""
+    upstream = declared.assets.get(asset.removeprefix("raw_"))
+    return {graph.key("recipe"), upstream} if upstream else {graph.key("recipe")}
+
+
 def _stored_recipe(store: Store, config: RecipeConfig) -> Recipe | None:
     try:
         return store_recipe(store)
@@ -141,10 +158,18 @@ def _stored_recipe(store: Store, config: RecipeConfig) -> Recipe | None:
         ) from None
 
 
-def _base_recipe(stored: Recipe | None, config: RecipeConfig) -> Recipe:
+def _base_recipe(
+    stored: Recipe | None, declared: Recipe | None, config: RecipeConfig, run: dg.DagsterRun
+) -> Recipe:
     if config.base == "defaults":
         return Recipe()
-    if config.base == "file" and (file := Settings.read().recipe):
+    if config.base == "store":
+        return stored or declared or Recipe()
+    if declared:
+        return declared
+    file = Settings.read().recipe
+    # An automated run keeps the store's recipe, as the schedule's runs do by their config.
+    if file and not (stored and is_from_condition(run)):
         return Recipe.from_file(file)
     return stored or Recipe()
 
