@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST ?= .lowest
 # Each of the two test processes has a core, and more threads would only wait for each other.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo install quick test lint bench
+.PHONY: demo install quick test lint bench lowest
 
 demo: .venv/core-installed
 	$(BIN)/movielens-assets build demo
@@ -30,7 +31,20 @@ bench: install
 	$(BIN)/python benchmarks/growth.py $(ARGS)
 	$(BIN)/python benchmarks/upkeep.py $(ARGS)
 	$(BIN)/python benchmarks/workflow.py $(ARGS)
+	$(BIN)/python benchmarks/tables.py
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/training.py
+
+# Installs the lowest declared version of each direct dependency into a scratch folder, and builds the demo there.
+# RUN is a command to run that build under.
+lowest:
+	rm -rf $(LOWEST)
+	$(PYTHON) -m venv $(LOWEST)/uv
+	$(LOWEST)/uv/bin/pip install --quiet uv
+	$(PYTHON) -m venv --without-pip $(LOWEST)/venv
+	$(LOWEST)/uv/bin/uv pip install --python $(LOWEST)/venv --resolution lowest-direct --compile-bytecode \
+		--requirements pyproject.toml
+	$(LOWEST)/uv/bin/uv pip install --python $(LOWEST)/venv --no-deps .
+	$(RUN) $(LOWEST)/venv/bin/movielens-assets build demo --store $(LOWEST)/store
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

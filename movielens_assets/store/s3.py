@@ -6,9 +6,11 @@ commit an interrupted write, and leave folder markers.
 
 import io
 import os
+import re
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 from unittest.mock import patch
 
@@ -17,6 +19,9 @@ import pyarrow as pa
 from movielens_assets.common.errors import StoreError
 
 _ATTEMPTS = 8  # with back-off, about half a minute of throttling
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 10
+_AWS_ENDPOINT = re.compile(r"https://s3(\.[a-z0-9-]+)?\.amazonaws\.com")
 _clients: dict[tuple[object, ...], Any] = {}  # each Ray task brings a new copy of its store
 _making_a_client = threading.Lock()
 
@@ -48,6 +53,14 @@ class S3Files:
             "region_name": _setting("REGION", "DEFAULT_REGION"),
             "endpoint_url": _setting("ENDPOINT_URL_S3", "ENDPOINT_URL"),
         }
+        self._profile = (_setting("PROFILE"), _setting("CONFIG_FILE"))  # another one needs another client
+        self._attempts = _setting("MAX_ATTEMPTS") or str(_ATTEMPTS)
+        # Other servers than AWS often lack checksums, and every stored file has one of its own. But a bucket
+        # with Object Lock refuses a write without one.
+        self._checksums = {
+            name: _setting(name.upper()) or "when_required"
+            for name in ("request_checksum_calculation", "response_checksum_validation")
+        }
 
     def read(self, key: str, span: range | None = None, etag: str | None = None) -> bytes | None:
         """Read all of an object, or a span of its bytes. Return None if there is no such object.
@@ -57,12 +70,23 @@ class S3Files:
         options = {"Range": span and f"bytes={span.start}-{span.stop - 1}", "IfMatch": etag}
         given = {name: value for name, value in options.items() if value}
         with self._client("read", key) as client:
-            try:
-                return bytes(
-                    client.get_object(Bucket=self._bucket, Key=self._prefix + key, **given)["Body"].read()
-                )
-            except client.exceptions.NoSuchKey:
-                return None
+            from botocore.exceptions import IncompleteReadError, ReadTimeoutError, ResponseStreamingError
+
+            # botocore retries a request until its headers arrive, but not a connection that drops later.
+            attempt = 1
+            while True:
+                try:
+                    body = client.get_object(Bucket=self._bucket, Key=self._prefix + key, **given)["Body"]
+                except client.exceptions.NoSuchKey:
+                    return None
+                try:
+                    with closing(body):
+                        return bytes(body.read())
+                except (IncompleteReadError, ReadTimeoutError, ResponseStreamingError):
+                    if attempt >= int(self._attempts):
+                        raise
+                time.sleep(min(_FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), _LONGEST_PAUSE_SECONDS))
+                attempt += 1
 
     def write(self, key: str, data: bytes | pa.Buffer) -> None:
         """Write an object, which S3 shows only once it is whole."""
@@ -97,8 +121,17 @@ class S3Files:
         os.environ["AWS_EC2_METADATA_DISABLED"] = _setting("EC2_METADATA_DISABLED") or "true"
         from pyarrow.fs import S3FileSystem
 
-        names = ("access_key", "secret_key", "session_token", "region", "endpoint_override")
-        return S3FileSystem(**dict(zip(names, self._options.values(), strict=True)))
+        # boto3 also finds these in a profile, where Arrow's client doesn't look.
+        with self._client("open", "") as client:
+            region, endpoint = client.meta.region_name, client.meta.endpoint_url
+        return S3FileSystem(
+            access_key=self._options["aws_access_key_id"],
+            secret_key=self._options["aws_secret_access_key"],
+            session_token=self._options["aws_session_token"],
+            region="us-east-1" if region == "aws-global" else region,
+            # Given any endpoint, Arrow puts the bucket into the path, which AWS itself discourages.
+            endpoint_override=None if _AWS_ENDPOINT.fullmatch(endpoint) else endpoint,
+        )
 
     @contextmanager
     def _client(self, action: str, key: str) -> Iterator[Any]:
@@ -107,7 +140,13 @@ class S3Files:
             from botocore.exceptions import BotoCoreError, ClientError
         except ImportError:
             raise StoreError("S3 needs boto3 on every machine.") from None
-        identity = (os.getpid(), *self._options.values())
+        identity = (
+            os.getpid(),
+            self._attempts,
+            *self._options.values(),
+            *self._checksums.values(),
+            *self._profile,
+        )
         try:
             with _making_a_client:
                 if identity not in _clients:
@@ -121,10 +160,7 @@ class S3Files:
         from botocore.config import Config
 
         config = Config(
-            retries={"mode": "standard", "total_max_attempts": int(_setting("MAX_ATTEMPTS") or _ATTEMPTS)},
-            # Other servers than AWS often lack these, and every stored file has a checksum of its own.
-            request_checksum_calculation="when_required",
-            response_checksum_validation="when_required",
+            retries={"mode": "standard", "total_max_attempts": int(self._attempts)}, **self._checksums
         )
         with patch.dict(os.environ):
             for name in [name for name in os.environ if name[:4] == "AWS_" and not _setting(name[4:])]:

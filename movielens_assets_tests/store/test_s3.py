@@ -97,6 +97,52 @@ def test_brief_throttling_is_waited_out(troubles):
     assert (troubles, files.read("key")) == ([], b"value")
 
 
+def hang_up_midway(request):
+    request.send_response_only(200)
+    request.send_header("Content-Length", 5)
+    request.end_headers()
+    request.wfile.write(b"va")
+    request.close_connection = True
+
+
+def test_a_connection_that_drops_within_a_body_is_retried(troubles, monkeypatch):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "3")
+    files = Store("s3://episodes/dropped").files
+    files.write("key", b"value")
+    troubles += [hang_up_midway] * 2
+    assert (files.read("key"), troubles) == (b"value", [])
+    troubles += [hang_up_midway] * 4
+    with pytest.raises(StoreError, match="Can't read s3://episodes/dropped/key"):
+        files.read("key")
+    assert len(troubles) == 1
+
+
+@pytest.mark.parametrize(("setting", "has_checksum"), [("", False), ("when_supported", True)])
+def test_a_write_has_a_checksum_if_asked(troubles, monkeypatch, setting, has_checksum):
+    headers = []
+
+    def record(request):
+        headers.extend(name.lower() for name in request.headers)
+        request.answer(200, b"")
+
+    monkeypatch.setenv("AWS_REQUEST_CHECKSUM_CALCULATION", setting)
+    troubles.append(record)
+    Store("s3://episodes/locked").files.write("key", b"value")
+    assert "authorization" in headers
+    assert any(name.startswith("x-amz-checksum-") for name in headers) == has_checksum
+
+
+def test_to_ray_finds_a_server_that_only_a_profile_names(bucket, s3_server, tmp_path, monkeypatch):
+    (tmp_path / "config").write_text(f"[default]\nregion = eu-west-3\nendpoint_url = {s3_server}\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    monkeypatch.delenv("AWS_REGION")
+    episodes = build_plain(f"{bucket}/profiled", "demo", "2023-02")
+    _, (options,) = episodes.store.files.arrow_filesystem().__reduce__()  # what Ray's workers get
+    assert (options["region"], options["endpoint_override"]) == ("eu-west-3", s3_server)
+    assert len(episodes.to_ray().take_all()) == len(episodes)
+
+
 def test_an_interrupted_write_leaves_the_old_object(bucket):
     files = Store(f"{bucket}/interrupted").files
     files.write("key", b"old")
