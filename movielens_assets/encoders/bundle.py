@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
+from movielens_assets.encoders.columns import ColumnEncoder
 from movielens_assets.encoders.context import ContextEncoder
-from movielens_assets.encoders.features import Feature
+from movielens_assets.encoders.features import Feature, TableName
 from movielens_assets.encoders.movies import MovieEncoder
 from movielens_assets.encoders.scaler import RatingScaler
 from movielens_assets.encoders.users import UserEncoder
@@ -59,6 +60,10 @@ class Encoders:
     def features(self) -> list[Feature]:
         """List the features of the users, the movies and the events, in the order of a stored observation."""
         return self.user_encoder.features + self.movie_encoder.features + self.context_encoder.features
+
+    def of_table(self, table: TableName) -> ColumnEncoder:
+        """Return the encoder of a table's categories. Only `users` and `events` have any."""
+        return {"users": self.user_encoder, "events": self.context_encoder}[table]
 
     def changes_in(self, later: "Encoders") -> list[Change]:
         """List how each vocabulary of later encoders differs from the one here."""

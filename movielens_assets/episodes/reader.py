@@ -122,11 +122,6 @@ class EpisodeReader:
         return self._holdout_plan.span if self._holdout_plan else f"as of {self.as_of}"
 
     @property
-    def first_time(self) -> int:
-        """Return the Unix second at which the window starts. Earlier steps are only history."""
-        return self.window.start // int(NANO)
-
-    @property
     def end_time(self) -> int:
         """Return the nanosecond before which the snapshot's steps lie, and at which its holdout starts."""
         return self.manifest.end_time or period_end(self.as_of) * int(NANO)

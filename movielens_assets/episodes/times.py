@@ -22,14 +22,6 @@ def state_times(episodes: pa.Table) -> Array:
     return step_times(episodes)
 
 
-def pauses(episodes: pa.Table, user_starts: Array) -> Array:
-    """Return each step's seconds since the user's previous one. At a user's first step they are infinite."""
-    seconds: Array = np.diff(list_values(episodes["timestamps"]), prepend=0).astype(np.float64)
-    seconds += np.diff(list_values(episodes["nanoseconds"]), prepend=0) / 1e9
-    seconds[user_starts] = np.inf
-    return seconds
-
-
 def first_of_time(tied: Array) -> Array:
     """Find, for each step, the first one with the same time. `tied` marks those that tie with the last."""
     return np.maximum.accumulate(np.arange(len(tied)) * ~tied)

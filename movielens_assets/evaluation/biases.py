@@ -42,9 +42,9 @@ class Biases:
 
     def user_offsets(self, batch: Batch) -> Array:
         """Estimate each state's user offset from the steps that it knows, so that new users have one too."""
-        residuals = batch.log.rewards - self.movies[batch.log.actions]
-        sums = np.append(0, np.cumsum(residuals, dtype=np.float64))
-        offsets: Array = (sums[batch.stop] - sums[batch.start]) / (batch.stop - batch.start + _USER_PRIOR)
+        usual = np.append(0, np.cumsum(self.movies[batch.log.actions], dtype=np.float64))
+        residuals = batch.reward_sums() - (usual[batch.stop] - usual[batch.start])
+        offsets: Array = residuals / (batch.stop - batch.start + _USER_PRIOR)
         return offsets
 
 

@@ -131,7 +131,9 @@ class Tally:
     def _ranks_among_all(self, steps: Steps, rows: Array, cells: Array) -> Array:
         """Return the true movies' ranks, which are infinite beyond the longest list."""
         # Steps that share a state are ranked in one list.
-        _, first_rows, state_of_row = np.unique(steps.known[rows], return_index=True, return_inverse=True)
+        _, first_rows, state_of_row = np.unique(
+            steps.state_numbers[rows], return_index=True, return_inverse=True
+        )
         states = self._space.before(steps, rows[first_rows])
         row_edges = np.append(first_rows, len(rows))
 

@@ -36,14 +36,14 @@ class FixedOrder:
         order = self.order
 
         # Each state of a very long history would have to skip all that it has seen. So such a user gets a
-        # copy of the order without the actions that are ruled out in all of their states.
-        is_long = batch.stop - batch.start > LONG_HISTORY
+        # copy of the order without the actions that all of their states have seen.
+        is_long = (batch.stop - batch.start > LONG_HISTORY) & (not batch.space.repeats)
         for start in np.unique(batch.start[is_long]):
             rows = np.flatnonzero(is_long & (batch.start == start))
             if len(rows) > 1:
                 earliest = batch[[rows[batch.stop[rows].argmin()]]]
                 firsts[rows] = len(order)
-                order = np.append(order, self.order[earliest.allowed[0, self.order]])
+                order = np.append(order, self.order[~earliest.seen.at(self.order[None])[0]])
                 stops[rows] = len(order)
         return _first_allowed(batch, order, self.scores[order], firsts, stops, count)
 

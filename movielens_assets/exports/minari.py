@@ -68,7 +68,7 @@ def write_minari(reader: TransitionReader, folder: Path, dataset_id: str) -> Non
     action_space: spaces.Space[Any] = spaces.Discrete(reader.space.action_count)
     spec = None
     if reader.layout and reader.space.chooses_movies:  # The simulator gives no other observation.
-        spec = env_spec(episodes, zipcode="zipcode" in reader.layout.code_counts)
+        spec = env_spec(episodes, zipcode=reader.layout.has_zipcode)
     storage = MinariStorage.new(
         folder, observation_space, action_space, spec, data_format="hdf5", jpeg_encoding=False
     )

@@ -47,4 +47,6 @@ def _as_text(values: Array) -> pa.Array:
         return to_arrow(values).cast(pa.string())
     # Few floats are distinct. NumPy writes 1.0 where Arrow writes 1, which RLlib would read as an integer.
     coded = to_arrow(values).dictionary_encode()
-    return strings(to_numpy(coded.dictionary).astype(str).tolist()).take(coded.indices)
+    distinct = to_numpy(coded.dictionary)
+    texts = np.where(np.isnan(distinct), "NaN", distinct.astype(str))  # as Python's `json` reads it
+    return strings(texts.tolist()).take(coded.indices)

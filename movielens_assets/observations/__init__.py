@@ -3,6 +3,7 @@
 | To learn how | Start at |
 |---|---|
 | Episodes become states | `state.py`, which makes the `Batch` of `batch.py` |
+| A state is kept from its future | `feedback.py` for late feedback, and `catalogue.py` for dated movies |
 | A state becomes a structured observation | `Batch.observe`, in the layout of `layout.py` |
 | An observation is flattened | `preprocessor.py`, then `flatteners.py` |
 """

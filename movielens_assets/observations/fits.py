@@ -1,17 +1,20 @@
 """Gathers what all the states of a snapshot share: its encoders, its actions and its layout."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from movielens_assets.common.arrays import Array
-from movielens_assets.common.errors import MovieLensError, StoreError
+from movielens_assets.common.errors import MovieLensError, PolicyError, StoreError
+from movielens_assets.common.text import quoted
+from movielens_assets.encoders.features import TableName
 from movielens_assets.encoders.vectors import MovieVectors
 from movielens_assets.encoders.vocabulary import checked_codes
 from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.observations.catalogue import NOW, Catalogue
 from movielens_assets.observations.history import History
 from movielens_assets.observations.movie_vectors import (
     load_movie_vectors,
@@ -38,8 +41,10 @@ class SnapshotFits:
         repeats: Whether a movie that the user has seen may be recommended again.
         chooses_movies: Whether an action is a movie. In the candidate layout it isn't.
         action_count: The number of actions, including action 0, which stands for an unknown movie.
-        profile_names: The user fields, in the order of the columns of `Batch.profiles`.
-        genres: A multi-hot row for each movie of the catalogue. Row 0 is for a movie outside it.
+        features: The features of the users, the movies and the events.
+        profile_names: The users' features, in the order of the columns of `Batch.profiles`.
+        context_names: The events' features, in the order of the columns of `Batch.context`.
+        catalogue: The movies' features and availability, by action and time.
     """
 
     def __init__(self, episodes: EpisodeReader, movie_vectors: MovieVectors | None = None) -> None:
@@ -55,13 +60,10 @@ class SnapshotFits:
         code_count = len(self.encoders.movie_encoder.movie_ids) + 1
         self.action_count = code_count if self.chooses_movies else 2
 
-        self.profile_names = list(self.encoders.user_encoder.vocabularies)
-        self._users = episodes.user_features
-        self._movies = episodes.movie_features
-        self.genres = self._movies.labels
-        self._movie_of_action = np.append(0, self._movies.rows(self.encoders.movie_encoder.movie_ids)).astype(
-            np.int32
-        )
+        self.features = episodes.features
+        self.profile_names = [feature.name for feature in self.features if feature.table == "users"]
+        self.context_names = [feature.name for feature in self.features if feature.table == "events"]
+        self.catalogue = Catalogue(episodes.movie_features, self.encoders.movie_encoder.movie_ids)
 
     @cached_property
     def offered(self) -> Array:
@@ -106,17 +108,40 @@ class SnapshotFits:
         vectors = {"recent_actions": self.movie_vectors.components} if self.chooses_movies else {}
         return ObservationPreprocessor(layout.observation_space, vectors=vectors)
 
-    def profiles_of(self, user_ids: pa.ChunkedArray) -> Array:
-        """Return a row of codes for each user. A user whom the users file doesn't list gets zeros."""
-        profiles: Array = self._users.codes[self._users.rows(user_ids)]
-        return profiles
+    def profiles_at(self, user_rows: Array) -> Array:
+        """Return the codes and the numbers in these rows of the users table."""
+        users = self.episodes.user_features
+        columns = [users.codes.take(user_rows, axis=0), users.numbers.take(user_rows, axis=0)]
+        return np.concatenate(columns, axis=1, dtype=np.float32)
 
-    def movie_rows_of(self, movie_ids: pa.ChunkedArray) -> Array:
-        """Return each movie's row of `genres`."""
-        return self._movies.rows(movie_ids)
+    def encode_values(self, table: TableName, values: Mapping[str, object]) -> Array:
+        """Encode one profile or one context as a row of `Batch.profiles` or `Batch.context`.
 
-    def history(self, actions: ArrayLike, ratings: ArrayLike, new_visit: Array, tied: Array) -> History:
-        """Encode steps that the log doesn't hold, such as simulated ones."""
+        Args:
+            table: `users` for a profile, or `events` for a context.
+            values: A label or a number for each feature, by name. A feature that is left out, an empty value,
+                and a label that the snapshot doesn't have all count as unknown.
+        """
+        encoder = self.encoders.of_table(table)
+        encoded = {feature.name: feature.unknown for feature in encoder.features}
+        for name, value in values.items():
+            if name not in encoded:
+                whole = "A profile" if table == "users" else "The context"
+                raise PolicyError(
+                    f"{whole} has {', '.join(encoded) or 'no fields'} here, and no {quoted(name)}."
+                )
+            if _is_empty(value):
+                continue
+            if name in encoder.vocabularies:
+                (encoded[name],) = encoder.encode(name, [str(value)])
+            else:
+                encoded[name] = _checked_number(name, value)
+        return np.array(list(encoded.values()), np.float32)
+
+    def history(
+        self, actions: ArrayLike, ratings: ArrayLike, new_visit: Array, tied: Array, times: ArrayLike = NOW
+    ) -> History:
+        """Encode steps that the log doesn't hold, such as simulated ones. Their movies are as of `times`."""
         codes = checked_codes(actions, self.action_count - 1, "Action").astype(np.int32)
         values = np.asarray(ratings, np.float32)
         if not codes.shape == values.shape == new_visit.shape:
@@ -127,7 +152,24 @@ class SnapshotFits:
             actions=codes,
             rewards=self.encoders.rating_scaler.encode(values),
             ratings=values,
-            movies=self._movie_of_action[codes],
+            movies=self.catalogue.rows(codes, np.asarray(times)),
             new_visit=new_visit,
             tied=tied,
         )
+
+
+def _is_empty(value: object) -> bool:
+    """Tell whether a value is None, an empty text, or one of the missing values of NumPy and pandas."""
+    import pandas as pd
+
+    return not str(value).strip() or pd.isna(np.asarray(value, object)).all().item()
+
+
+def _checked_number(name: str, value: object) -> float:
+    try:
+        number = float(str(value))
+    except ValueError:
+        number = np.inf
+    if abs(number) > float(np.finfo(np.float32).max):
+        raise PolicyError(f"{name} must be a finite number, not {quoted(str(value))}.")
+    return number

@@ -11,8 +11,10 @@ from gymnasium import Space, spaces
 
 from movielens_assets.common.arrays import Array
 from movielens_assets.observations.frames import FRAME_SHAPE, FrameOptions, scale_frames
+from movielens_assets.observations.number_scale import SCALED_BOUND, NumberScale
 from movielens_assets.observations.pooling import POOLED_BOUND, POOLS, mean_vectors
 from movielens_assets.observations.spaces import (
+    Numbers,
     SpaceError,
     check_parts,
     child_name,
@@ -92,6 +94,8 @@ class Flattener(ABC):
         inside = (values >= low) & (values <= high)
         if may_be_fractional:
             inside &= values == np.floor(values)
+        if isinstance(self.space, Numbers):
+            inside |= np.isnan(values)
         if not inside.all():
             row, *element = np.argwhere(~inside)[0].tolist()
             raise SpaceError(
@@ -138,6 +142,29 @@ class Unchanged(Flattener):
     def write(self, batch: Any, out: Array) -> None:
         """Copy the values."""
         out[:] = self.values(batch, len(out)).reshape(out.shape)
+
+
+class Scaled(Flattener):
+    """Flattens each raw number into two columns: its scaled value, and a flag that is 1 if it is missing."""
+
+    def __init__(self, space: Numbers, name: str, scale: NumberScale) -> None:
+        self.scale = scale
+        count = math.prod(space.shape)
+        super().__init__(space, name, (2 * count,), [-SCALED_BOUND, 0] * count, [SCALED_BOUND, 1] * count)
+
+    def write(self, batch: Any, out: Array) -> None:
+        """Write the scaled values and their flags. A missing number is written as 0."""
+        numbers = self.checked(batch, self.space.low, self.space.high, len(out))
+        out[:] = self.scale.transform(numbers).reshape(out.shape)
+
+    def feature_names(self, name: str) -> list[str]:
+        """Name the columns of each number, such as `price` and `price.missing`."""
+        shape = () if self.space.shape == (1,) else self.space.shape
+        return [
+            element + suffix
+            for element in _element_names(name or "obs", shape)
+            for suffix in ("", ".missing")
+        ]
 
 
 class Pooled(Flattener):
@@ -282,6 +309,8 @@ def flattener_for(space: Space[Any], name: str, options: FlattenerOptions) -> Fl
     match space:
         case spaces.Discrete() | spaces.MultiDiscrete():
             return OneHot(space, name)
+        case Numbers() if space.scale:
+            return Scaled(space, name, space.scale)
         case spaces.Box() if space.dtype == np.uint8 and space.shape == FRAME_SHAPE:
             return Frames(space, name, options.frames)
         case spaces.Box() if space.dtype == np.uint8 and space.shape == _RAM_SHAPE:

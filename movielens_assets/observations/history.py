@@ -1,12 +1,15 @@
 """Holds users' steps as flat columns, which states point into."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from movielens_assets.common.arrays import Array
+from movielens_assets.observations.feedback import Feedback
+
+_COLUMNS = ("actions", "rewards", "ratings", "movies", "new_visit", "tied")
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,11 +18,12 @@ class History:
 
     Attributes:
         actions: Each step's action. A movie that the snapshot hasn't seen is 0.
-        rewards: Each step's reward.
-        ratings: Each step's rating, as the log gave it.
-        movies: Each step's row of `SnapshotFits.genres`. A movie without an action still has genres.
+        rewards: Each step's reward, with all its feedback. A state may know less: ask its `Batch`.
+        ratings: Each step's rating, likewise.
+        movies: Each step's row of the movies table, as of its time. A movie without an action has one too.
         new_visit: Whether the step starts a visit.
-        tied: Whether the step before has the same time, and was hidden from this one.
+        tied: Whether the step before was hidden from this one, since they share a time or a slate.
+        feedback: When the steps' feedback arrived. It is None if every state knows all of it.
     """
 
     actions: Array
@@ -28,20 +32,19 @@ class History:
     movies: Array
     new_visit: Array
     tied: Array
+    feedback: Feedback | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.actions)
 
     def take(self, rows: Array) -> "History":
-        """Copy the steps at these indices."""
-        return History(*(getattr(self, column.name)[rows] for column in fields(History)))
+        """Copy the steps at these indices, without the times of their feedback."""
+        return History(*(getattr(self, name)[rows] for name in _COLUMNS))
 
     @staticmethod
     def joined(parts: Sequence["History"]) -> "History":
-        """Put histories end to end."""
-        return History(
-            *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(History))
-        )
+        """Put histories end to end, without the times of their feedback."""
+        return History(*(np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS))
 
     def next_step_with(self, actions: Array, start: Array) -> Array:
         """Find the first step from the index `start` on that has each action, by binary search.

@@ -9,26 +9,33 @@ from gymnasium import spaces
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import RecipeError
 from movielens_assets.common.hints import set_keys
-from movielens_assets.encoders import Encoders
+from movielens_assets.encoders import Encoders, Feature
 from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.observations.number_scale import NumberScale
+from movielens_assets.observations.scale_fitting import number_scales
+from movielens_assets.observations.spaces import Numbers
 
 _LONGEST_HISTORY = 1000
-_GENRE_PREFIX = "genre:"
+_ZIP_CODE = Feature("zipcode", "users", "category")
 
 
 @dataclass(frozen=True)
 class Layout:
     """Says which parts a structured observation has, and how large they are.
 
+    It has a part for each feature, and the two parts `recent_actions` and `recent_rewards`.
+
     Attributes:
-        stored_names: The names of the columns of the stored `obs` rows.
-        code_counts: The number of codes of each user field, including code 0 for unknown.
+        features: The features.
+        code_counts: The number of codes of each category, including code 0 for unknown.
+        number_scales: How the preprocessor scales each number.
         action_count: The number of actions, including action 0.
         history_length: How many recent steps an observation lists.
     """
 
-    stored_names: list[str]
+    features: list[Feature]
     code_counts: dict[str, int]
+    number_scales: dict[str, NumberScale]
     action_count: int
     history_length: int
 
@@ -38,7 +45,7 @@ class Layout:
 
         Args:
             episodes: The snapshot.
-            zipcode: Whether to include the zip code, which has thousands of values.
+            zipcode: Whether to include the users' zip code, which has thousands of values.
             shorten: Whether to cut a history that is too long to list. Otherwise it is refused.
         """
         history_length = episodes.recipe.history_length
@@ -48,47 +55,65 @@ class Layout:
                 f"{_LONGEST_HISTORY:,}, not {history_length:,}.",
                 set_keys("Build again", f"history_length={_LONGEST_HISTORY}"),
             )
+        features = [feature for feature in episodes.features if zipcode or feature != _ZIP_CODE]
         is_candidate = episodes.recipe.observation == "candidate"
         return cls(
-            stored_names=episodes.observation_names,
-            code_counts=_code_counts(episodes.encoders, zipcode=zipcode),
+            features=features,
+            code_counts=_code_counts(episodes.encoders, features),
+            number_scales=number_scales(episodes.snapshot),
             action_count=2 if is_candidate else len(episodes.encoders.movie_encoder.movie_ids) + 1,
             history_length=min(history_length, _LONGEST_HISTORY),
         )
 
     @property
-    def genre_columns(self) -> list[int]:
-        """List the columns of the stored `obs` rows that hold genres."""
-        return [column for column, name in enumerate(self.stored_names) if name.startswith(_GENRE_PREFIX)]
+    def has_zipcode(self) -> bool:
+        """Tell whether the users' zip code is one of the parts."""
+        return _ZIP_CODE in self.features
+
+    @property
+    def movie_numbers(self) -> list[Feature]:
+        """List the numbers that describe a movie, such as its price."""
+        return [each for each in self.features if each.table == "movies" and each.kind == "number"]
 
     @property
     def observation_space(self) -> spaces.Dict:
         """Return the Gymnasium space of one observation."""
-        parts: dict[str, spaces.Space[Any]] = {
-            name: spaces.Discrete(count) for name, count in self.code_counts.items()
-        }
+        parts = {feature.name: self._space_of(feature) for feature in self.features}
         parts["recent_actions"] = spaces.Box(0, self.action_count - 1, (self.history_length,), np.int32)
         parts["recent_rewards"] = spaces.Box(-np.inf, np.inf, (self.history_length,))
-        if self.genre_columns:
-            parts["genres"] = spaces.Box(0, 1, (len(self.genre_columns),))
         # Sorted is the one order that Gymnasium, RLlib and Minari all keep.
         return spaces.Dict(sorted(parts.items()))
 
-    def parts_of_stored(self, rows: Array) -> dict[str, Array]:
-        """Return the parts of an observation that rows of the stored `obs` hold."""
-        parts = {name: rows[:, self.stored_names.index(name)].astype(np.int64) for name in self.code_counts}
-        if self.genre_columns:
-            parts["genres"] = rows[:, self.genre_columns]
+    def _space_of(self, feature: Feature) -> spaces.Space[Any]:
+        if feature.kind == "category":
+            return spaces.Discrete(self.code_counts[feature.name])
+        if feature.kind == "number":
+            return Numbers(-np.inf, np.inf, (1,), scale=self.number_scales[feature.name])
+        return spaces.Box(0, 1, (len(feature.labels),))
+
+    def parts_of_stored(self, rows: Array, stored_names: list[str]) -> dict[str, Array]:
+        """Return the part of each feature, given rows of the stored `obs` and the names of their columns."""
+        parts = {}
+        for feature in self.features:
+            values = rows[:, [stored_names.index(name) for name in feature.columns]]
+            parts[feature.name] = values[:, 0].astype(np.int64) if feature.kind == "category" else values
         return parts
 
 
 def stored_space(episodes: EpisodeReader) -> spaces.Box:
-    """Return the space of the stored `obs` rows. A user field goes up to its last code, and a genre to 1."""
-    counts = _code_counts(episodes.encoders, zipcode=True)
-    highest = [counts[name] - 1 if name in counts else 1 for name in episodes.observation_names]
-    return spaces.Box(0, np.array(highest, np.float32))
+    """Return the space of the stored `obs` rows. A category goes up to its last code, and a label to 1."""
+    bounds = dict.fromkeys(episodes.observation_names, (0.0, 1.0))
+    for name, count in _code_counts(episodes.encoders, episodes.features).items():
+        bounds[name] = (0, count - 1)
+    numbers = [feature.name for feature in episodes.features if feature.kind == "number"]
+    bounds |= dict.fromkeys(numbers, (-np.inf, np.inf))
+    low, high = np.array(list(bounds.values()), np.float32).T
+    return Numbers(low, high) if numbers else spaces.Box(low, high)
 
 
-def _code_counts(encoders: Encoders, *, zipcode: bool) -> dict[str, int]:
-    vocabularies = encoders.user_encoder.vocabularies
-    return {name: len(values) + 1 for name, values in vocabularies.items() if zipcode or name != "zipcode"}
+def _code_counts(encoders: Encoders, features: list[Feature]) -> dict[str, int]:
+    return {
+        feature.name: len(encoders.of_table(feature.table).vocabularies[feature.name]) + 1
+        for feature in features
+        if feature.kind == "category"
+    }

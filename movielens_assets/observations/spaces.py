@@ -1,17 +1,49 @@
-"""Writes Gymnasium spaces as JSON, and gathers lists of their values into columns."""
+"""Adds a space for numbers, writes Gymnasium spaces as JSON, and gathers their values into columns."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from gymnasium.vector.utils import batch_space
 
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import MovieLensError
+from movielens_assets.observations.number_scale import NumberScale
 
 
 class SpaceError(MovieLensError, ValueError):
     """A value lies outside its space, or a space can't be flattened."""
+
+
+class Numbers(spaces.Box):
+    """This Box of float32 holds raw numbers, in which NaN stands for unknown.
+
+    Args:
+        low: The lower bounds, as for a Box.
+        high: The upper bounds.
+        shape: The shape, unless the bounds have it.
+        scale: How the preprocessor scales the numbers. Without one, it passes them on as they are.
+    """
+
+    def __init__(
+        self, low: Any, high: Any, shape: Sequence[int] | None = None, scale: NumberScale | None = None
+    ) -> None:
+        super().__init__(low, high, shape)
+        self.scale = scale
+
+    def contains(self, x: Any) -> bool:
+        """Tell whether a value lies in the Box, apart from its unknown numbers."""
+        if isinstance(x, np.ndarray) and x.shape == self.shape and x.dtype.kind == "f":
+            x = np.where(np.isnan(x), self.low, x)
+        return super().contains(x)
+
+
+@batch_space.register(Numbers)
+def _batch_of_numbers(space: Numbers, n: int = 1) -> Numbers:
+    """Let the observations of a vector environment be unknown too."""
+    return Numbers(np.stack([space.low] * n), np.stack([space.high] * n), scale=space.scale)
 
 
 def original(space: Space[Any]) -> Space[Any]:
@@ -70,7 +102,11 @@ def to_state(space: Any) -> dict[str, Any]:
             return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
         case spaces.Box():
             bounds = {"low": _bound_to_state(space.low), "high": _bound_to_state(space.high)}
-            return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
+            box = {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
+            if not isinstance(space, Numbers):
+                return box
+            scale = space.scale and {name: list(values) for name, values in asdict(space.scale).items()}
+            return box | {"type": "Numbers", "scale": scale}
         case spaces.Text():
             lengths = {"min_length": space.min_length, "max_length": space.max_length}
             return {"type": "Text", "characters": "".join(space.character_list), **lengths}
@@ -96,10 +132,13 @@ def from_state(state: Mapping[str, Any]) -> Space[Any]:
             return spaces.MultiDiscrete(state["nvec"], start=state["start"])
         case "MultiBinary":
             return spaces.MultiBinary(state["n"])
-        case "Box":
+        case "Box" | "Numbers":
             low = np.broadcast_to(np.array(state["low"], state["dtype"]), state["shape"])
             high = np.broadcast_to(np.array(state["high"], state["dtype"]), state["shape"])
-            return spaces.Box(low, high, dtype=state["dtype"])
+            if state["type"] == "Box":
+                return spaces.Box(low, high, dtype=state["dtype"])
+            scale = state["scale"] and NumberScale(**{name: tuple(v) for name, v in state["scale"].items()})
+            return Numbers(low, high, scale=scale)
         case "Text":
             return spaces.Text(
                 state["max_length"], min_length=state["min_length"], charset=state["characters"]

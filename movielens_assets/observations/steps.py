@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from movielens_assets.common.arrays import Array
-from movielens_assets.episodes.times import first_of_time
 from movielens_assets.observations.history import History
 
 
@@ -16,32 +15,46 @@ class Steps(History):
 
     Attributes:
         timestamps: Each step's Unix second.
+        times: Each step's time in nanoseconds.
+        state_times: The time of each step's state, which in a slate is that of the slate's first step.
+        known: For each step, the index at which the steps that its state knows end. That is its own index,
+            unless steps just before it are hidden from it.
+        begins_visit: Whether each step is the very first of a visit. `new_visit` marks all the steps that
+            share its time or its slate.
+        user_rows: Each step's row of the users table, as of its state's time.
+        context: Each step's codes and numbers, in the order of `SnapshotFits.context_names`.
         propensities: The chance with which each step's movie was offered, if the log says.
-        user: Each step's row of `user_ids` and `profiles`.
+        user: Each step's position in `user_ids`.
         user_start: For each step, the index of its user's first step.
         episode_start: For each step, the index of its episode's first step.
         user_ids: Each user's id.
-        profiles: Each user's codes.
         rows: The indices of the steps that belong to the episodes. In a holdout those are the later steps,
             and the others are only history. In a snapshot they are all the steps.
     """
 
     timestamps: Array
+    times: Array
+    state_times: Array
+    known: Array
+    begins_visit: Array
+    user_rows: Array
+    context: Array
     propensities: Array | None
     user: Array
     user_start: Array
     episode_start: Array
     user_ids: Array
-    profiles: Array
     rows: Array
 
     @cached_property
-    def known(self) -> Array:
-        """Return, for each step, the index at which the steps that its state knows end.
-
-        That is its own index or, if steps of one time are hidden from each other, that of the first of them.
-        """
-        return first_of_time(self.tied)
+    def state_numbers(self) -> Array:
+        """Number the steps' states in rising order. Adjacent steps with the same state share a number."""
+        # The context is compared as bits, since an unknown number differs from itself.
+        context = self.context.view(np.uint32)
+        is_new = np.diff(self.known, prepend=-1) != 0
+        is_new[1:] |= (context[1:] != context[:-1]).any(axis=1)
+        numbers: Array = np.cumsum(is_new) - 1
+        return numbers
 
     def returns_to_go(self, gamma: float) -> Array:
         """Return each step's discounted return, up to the end of its episode."""

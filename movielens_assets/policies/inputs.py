@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from movielens_assets.common.arrays import Array, spans
-from movielens_assets.encoders import Encoders
+from movielens_assets.encoders import Encoders, Feature
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.batch import Batch
+from movielens_assets.observations.feedback import Unsettled
 from movielens_assets.observations.layout import Layout
 from movielens_assets.policies.translation import Translation
 
@@ -26,9 +27,11 @@ class Inputs:
         start: The index of each row's first step.
         stop: The index after each row's last step.
         step_actions: Each step's action.
-        step_rewards: Each step's reward.
+        settled_rewards: Each step's reward once all its feedback has arrived, which may be after a row's
+            time. What the rows know is in `last_rewards` and `reward_sums`.
         step_times: Numbers that rise with time, and are equal for steps that were hidden from each other.
         step_visits: Numbers that rise with time, and are equal within a visit.
+        unsettled: The steps whose reward a row knows only in part, with the reward that it knows.
     """
 
     obs: Array
@@ -36,15 +39,17 @@ class Inputs:
     start: Array
     stop: Array
     step_actions: Array
-    step_rewards: Array
+    settled_rewards: Array
     step_times: Array
     step_visits: Array
+    unsettled: Unsettled = field(default_factory=Unsettled.none)
 
     def __len__(self) -> int:
         return len(self.obs)
 
     def __getitem__(self, rows: Array) -> Self:
-        return replace(self, **{name: getattr(self, name)[rows] for name in _ROW_FIELDS})
+        columns = {name: getattr(self, name)[rows] for name in _ROW_FIELDS}
+        return replace(self, unsettled=self.unsettled.of_rows(rows), **columns)
 
     def last(self, column: Array, length: int) -> Array:
         """Return a column at each row's last steps, newest last, padded in front with zeros."""
@@ -52,6 +57,16 @@ class Inputs:
         after_a_zero = np.pad(column, (1, 0))
         values: Array = after_a_zero[np.where(index < self.start[:, None], 0, index + 1)]
         return values
+
+    def last_rewards(self, length: int) -> Array:
+        """Return the rewards of each row's last steps as the row knows them, in the form of `last`."""
+        rewards = self.last(self.settled_rewards, length)
+        self.unsettled.correct_recent(rewards, self.start, self.stop)
+        return rewards
+
+    def reward_sums(self) -> Array:
+        """Return the sum of the rewards of all of each row's steps, as the row knows them."""
+        return self.unsettled.sums(self.settled_rewards, self.start, self.stop)
 
     @classmethod
     def of_flat(cls, obs: Array, preprocessor: ObservationPreprocessor, reads_time: bool) -> Self:
@@ -70,7 +85,7 @@ class Inputs:
             start=stop - lengths,
             stop=stop,
             step_actions=actions[is_step],
-            step_rewards=rewards[is_step],
+            settled_rewards=rewards[is_step],
             step_times=np.arange(lengths.sum()),
             step_visits=np.zeros(lengths.sum(), np.int64),
         )
@@ -116,15 +131,21 @@ class StateReader:
             start = np.maximum(start, batch.stop - self.longest_history)
         steps, _, stop = covered(start, batch.stop)
         tied = batch.log.tied[steps]
+
+        scaler = self.encoders.rating_scaler
+        rows, late_steps, ratings = batch.unsettled_ratings
+        is_read = late_steps >= start[rows]
+        positions = late_steps + (stop - batch.stop)[rows]
         return Inputs(
             obs=self.preprocessor.transform_batch(self._observe(batch, translation)),
             new_visit=batch.new_visit & self.reads_time,
             start=stop - (batch.stop - start),
             stop=stop,
             step_actions=translation.actions.take(batch.log.actions[steps]),
-            step_rewards=self.encoders.rating_scaler.encode(batch.log.ratings[steps]),
+            settled_rewards=scaler.encode(batch.log.ratings[steps]),
             step_times=np.cumsum(~(tied & self.reads_time)),
             step_visits=np.cumsum(batch.log.new_visit[steps] & ~tied & self.reads_time),
+            unsettled=Unsettled(rows[is_read], positions[is_read], scaler.encode(ratings[is_read])),
         )
 
     def _observe(self, batch: Batch, translation: Translation) -> dict[str, Array]:
@@ -133,20 +154,24 @@ class StateReader:
             batch = replace(batch, episode_start=batch.start)
         length = self.layout.history_length
         is_step = np.arange(length, 0, -1) <= (batch.stop - batch.episode_start)[:, None]
-        rewards = self.encoders.rating_scaler.encode(batch.recent(batch.log.ratings, length))
+        rewards = self.encoders.rating_scaler.encode(batch.recent_ratings(length))
         parts = {
             "recent_actions": translation.actions[batch.recent(batch.log.actions, length)],
             "recent_rewards": rewards * is_step,
         }
-        if self.layout.genre_columns:
-            parts["genres"] = translation.genres(batch.genre_shares(length))
-        for name in self.layout.code_counts:
-            if name in translation.profile_codes:
-                codes = batch.profiles[:, batch.space.profile_names.index(name)]
-                parts[name] = translation.profile_codes[name][codes]
+        for feature in self.layout.features:
+            if feature in batch.space.features:
+                parts[feature.name] = translation.part(feature, batch.part(feature, length))
             else:
-                parts[name] = np.zeros(len(batch), np.int64)
+                parts[feature.name] = _unknown_part(feature, len(batch))
         return parts
+
+
+def _unknown_part(feature: Feature, rows: int) -> Array:
+    """Make the part of a feature that the episodes lack."""
+    if feature.kind == "category":
+        return np.zeros(rows, np.int64)
+    return np.full((rows, len(feature.columns)), feature.unknown, np.float32)
 
 
 def covered(start: Array, stop: Array) -> tuple[Array, Array, Array]:

@@ -80,7 +80,7 @@ class Recommender(Network):
     def _traits(self, inputs: Inputs, actions: Array) -> Array:
         """Describe each step of the window, in an array of the shape places x rows x traits."""
         length = len(self.by_trait)
-        rewards = inputs.last(inputs.step_rewards, length) - 0.5
+        rewards = inputs.last_rewards(length) - 0.5
         times = inputs.last(inputs.step_times, length)
         visits = inputs.last(inputs.step_visits, length)
         new_visit = inputs.new_visit[:, None]
@@ -119,7 +119,7 @@ class Recommender(Network):
         the difference of two running totals, so a step costs the same however many rows know it.
         """
         cuts, cut_of_bound = np.unique(np.concatenate([inputs.start, inputs.stop]), return_inverse=True)
-        is_high = inputs.step_rewards > _HIGH_REWARD
+        is_high = inputs.settled_rewards > _HIGH_REWARD
         high_before_cut = np.append(0, np.cumsum(is_high))[cuts]
         actions = np.concatenate([inputs.step_actions[is_high], inputs.step_actions[~is_high]])
         offsets = np.concatenate([high_before_cut, is_high.sum() + cuts - high_before_cut])
@@ -128,4 +128,12 @@ class Recommender(Network):
         ).view(2, len(cuts), self.movies.embedding_dim)
         total_before_cut = pieces.cumsum(dim=1, dtype=torch.float64) - pieces
         at_start, at_stop = total_before_cut.index_select(1, self.tensor(cut_of_bound)).tensor_split(2, dim=1)
-        return (at_stop - at_start).float()
+        sums = at_stop - at_start
+
+        # A movie whose feedback was still to come counts on the side of the reward that the row knows.
+        rows, steps, rewards = inputs.unsettled
+        if len(rows):
+            gains = (rewards > _HIGH_REWARD).astype(np.float64) - is_high[steps]
+            moved = self.movies(self.tensor(inputs.step_actions[steps])) * self.tensor(gains[:, None])
+            sums = sums.index_add(1, self.tensor(rows), torch.stack([moved, -moved]))
+        return sums.float()

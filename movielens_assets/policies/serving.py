@@ -18,7 +18,6 @@ from movielens_assets.evaluation.liked import LIKED_REWARD
 from movielens_assets.evaluation.ranking import Shortlist, top_actions
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.observations.steps import last_of_each
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +54,7 @@ class ListMaker:
         tables = []
         steps_done = 0
         for steps in self._space.histories():
-            tables.append(self._table(self._space.after(steps, last_of_each(steps.user_start)), k))
+            tables.append(self._table(self._space.returning(steps), k))
             steps_done += len(steps)
             report("Recommending", steps_done, self._space.episodes.steps)
         return pd.concat(tables, ignore_index=True)

@@ -2,7 +2,8 @@
 
 A code means something only within its own encoders. A back-dated rating, a new age in the users file or a
 retention rule can renumber the next build's codes. So a policy keeps its encoders, and matches movies by
-their ids, and profile values and genres by their text. Whatever it has never seen counts as unknown.
+their ids, features by their names, and labels by their text.
+Whatever it has never seen counts as unknown.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from movielens_assets.common.arrays import Array
-from movielens_assets.encoders import Encoders
+from movielens_assets.encoders import Encoders, Feature
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,26 +22,34 @@ class Translation:
 
     Attributes:
         actions: The policy's action for each of the episodes' actions, or 0 if it doesn't know the movie.
-        profile_codes: For each user field that both have, the policy's code for each of the episodes' codes.
-        genre_columns: The episodes' column for each of the policy's genres, or -1 if they lack the genre.
+        codes: For each category that both have, the policy's code for each of the episodes' codes.
+        label_columns: For each feature of labels that both have, the episodes' column for each of the
+            policy's labels, or -1 if they lack the label.
     """
 
     actions: Array
-    profile_codes: dict[str, Array]
-    genre_columns: Array
+    codes: dict[str, Array]
+    label_columns: dict[str, Array]
 
     @classmethod
     def between(cls, episodes: Encoders, policy: Encoders) -> Self:
         """Work out the translation from the episodes' encoders to the policy's."""
         actions = np.append(0, policy.movie_encoder.encode(episodes.movie_encoder.movie_ids))
-        profile_codes = {
-            name: np.append(0, policy.user_encoder.encode(name, values))
-            for name, values in episodes.user_encoder.vocabularies.items()
-            if name in policy.user_encoder.vocabularies
-        }
-        column_of_genre = {genre: column for column, genre in enumerate(episodes.movie_encoder.genres)}
-        genre_columns = [column_of_genre.get(genre, -1) for genre in policy.movie_encoder.genres]
-        return cls(actions, profile_codes, np.array(genre_columns, np.intp))
+        codes = {}
+        label_columns = {}
+        episodes_features = {feature: feature for feature in episodes.features}
+        for feature in policy.features:
+            if feature not in episodes_features:
+                continue
+            if feature.kind == "category":
+                labels = episodes.of_table(feature.table).vocabularies[feature.name]
+                codes[feature.name] = np.append(
+                    0, policy.of_table(feature.table).encode(feature.name, labels)
+                )
+            elif feature.kind == "labels":
+                column_of = {label: column for column, label in enumerate(episodes_features[feature].labels)}
+                label_columns[feature.name] = np.array([column_of.get(label, -1) for label in feature.labels])
+        return cls(actions, codes, label_columns)
 
     @property
     def keeps_actions(self) -> bool:
@@ -52,7 +61,11 @@ class Translation:
         """List the episodes' actions whose movies the policy doesn't know. Action 0 is no movie."""
         return np.flatnonzero(self.actions[1:] == 0) + 1
 
-    def genres(self, shares: Array) -> Array:
-        """Rearrange a column for each of the episodes' genres into a column for each of the policy's."""
-        with_column_of_zeros = np.pad(shares, [(0, 0), (0, 1)])
-        return with_column_of_zeros[:, self.genre_columns]
+    def part(self, feature: Feature, values: Array) -> Array:
+        """Translate a part of the episodes' structured observations. Both sides must have the feature."""
+        if feature.kind == "category":
+            return self.codes[feature.name].take(values)
+        if feature.kind == "labels":
+            with_column_of_zeros = np.pad(values, [(0, 0), (0, 1)])
+            return with_column_of_zeros[:, self.label_columns[feature.name]]
+        return values

@@ -99,9 +99,7 @@ class LoggedVisits:
         self.movies = movies
         self.movie_of_step = movies.index_of_action[steps.actions]
 
-        # `new_visit` marks every step that has a visit's first time, and only the first of them begins it.
-        begins_user = steps.user_start == np.arange(len(steps))
-        begins_visit = begins_user | (steps.new_visit & (np.diff(steps.timestamps, prepend=0) != 0))
+        begins_visit = steps.begins_visit
         self.firsts = np.flatnonzero(begins_visit)
         self.lengths = np.diff(self.firsts, append=len(steps))
         self.visit_of_step = np.cumsum(begins_visit) - 1

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.ids import id_keys
+from movielens_assets.common.periods import period_end
 from movielens_assets.common.sorting import find_sorted
 from movielens_assets.episodes.times import VISIT_GAP_SECONDS
 from movielens_assets.evaluation.acting import draw_columns
@@ -20,6 +21,7 @@ from movielens_assets.evaluation.ranking import row_slices, rows_of_width
 from movielens_assets.evaluation.sample import sampled_histories
 from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.state import StateSpace
+from movielens_assets.ratings.bucket import NANO
 from movielens_assets.simulator.memory import LoggedVisits, Memory
 from movielens_assets.simulator.model import UserModel
 from movielens_assets.simulator.movies import ModelledMovies
@@ -167,7 +169,16 @@ class Simulator:
 
     def begin(self, users: Array, *, newcomers: bool = False) -> Visits:
         """Start a visit for each user. Newcomers keep their tastes, but their states hold no past."""
-        states = self.space.after(self.logged.steps, self.logged.user_lasts[users])
+        steps = self.logged.steps
+        # The visit is no live request, so today's stock in an undated table doesn't apply to it. It keeps
+        # the context in which the user's last visit began.
+        states = replace(
+            self.space.returning(steps, users),
+            time=np.full(len(users), period_end(self.space.episodes.as_of) * NANO),
+            context=steps.context[
+                self.logged.firsts[self.logged.visit_of_step[self.logged.user_lasts[users]]]
+            ],
+        )
         if newcomers:
             states = replace(states, start=states.end, episode_start=states.end)
         elif self.space.episodes.recipe.session_gap_minutes:
@@ -190,6 +201,9 @@ class Simulator:
         scores[rows, self.movies.index_of_action[seen]] = -np.inf
         np.put_along_axis(scores, self.movies.index_of_action[visits.refused], -np.inf, axis=1)
         scores[:, 0] = -np.inf
+        catalogue = self.space.catalogue
+        if catalogue.has_unavailable:
+            scores[~catalogue.is_available(self.movies.actions[None], visits.states.time[:, None])] = -np.inf
 
     def taking_probabilities(self, visits: Visits, actions: Array, acceptance: float) -> Array:
         """Return the probability that each user would take each of their row of actions.
@@ -270,7 +284,8 @@ class Simulator:
     def _has_no_movie_left(self, visits: Visits) -> Array:
         states = visits.states
         most_ruled_out = visits.offers if self.space.repeats else states.stop - states.start
-        rows = np.flatnonzero(most_ruled_out >= states.action_count - len(self.space.withheld))
+        may_have_none = most_ruled_out >= states.action_count - len(self.space.withheld)
+        rows = np.flatnonzero(may_have_none | self.space.catalogue.has_unavailable)
         has_none_left = np.zeros(len(visits), bool)
         if len(rows):
             has_none_left[rows] = ~visits[rows].allowed.any(axis=1)

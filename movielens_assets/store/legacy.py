@@ -36,6 +36,7 @@ def upgraded_fields(fields: Fields, format_version: int) -> Fields:
         fields = _from_format_1(fields)
     if fields.get("asset") == "policies" and "seed" in fields:
         fields = _missing_fields_of_a_policy(fields) | fields
+        fields["layout"] = _missing_fields_of_a_layout(fields["layout"]) | fields["layout"]
     renamed = _RENAMED_FIELDS | _RENAMED_FIELDS_OF_ASSET.get(fields.get("asset", ""), {})
     return {renamed.get(name, name): value for name, value in fields.items()}
 
@@ -69,6 +70,15 @@ def _missing_fields_of_a_policy(fields: Fields) -> Fields:
         "test": None,
         "until": None,
     }
+
+
+def _missing_fields_of_a_layout(layout: Fields) -> Fields:
+    """List the features that an old policy reads. They are categories of the users, and the genres."""
+    features = [{"name": name, "table": "users", "kind": "category"} for name in layout["code_counts"]]
+    names = layout.get("stored_names", ())
+    if genres := [name.removeprefix("genre:") for name in names if name.startswith("genre:")]:
+        features.append({"name": "genres", "table": "movies", "kind": "labels", "labels": genres})
+    return {"features": features, "number_scales": {}}
 
 
 class OldBuild(NamedTuple):

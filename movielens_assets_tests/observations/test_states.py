@@ -63,7 +63,7 @@ def test_a_batch_holds_what_was_known_before_each_step(episodes):
 def test_a_batch_equals_the_stored_states(episodes):
     batch, stored = all_states(episodes), np.concatenate([episode.obs[:-1] for episode in episodes])
     own = [episodes.observations(episode) for episode in episodes]
-    for name, values in batch.space.layout.parts_of_stored(stored).items():
+    for name, values in batch.space.layout.parts_of_stored(stored, episodes.observation_names).items():
         np.testing.assert_array_equal(batch.observations[name], values)
     for name, values in batch.observations.items():
         np.testing.assert_array_equal(values, np.concatenate([each[name][:-1] for each in own]))

@@ -105,7 +105,7 @@ def test_the_sums_over_histories_that_share_steps():
     network, random = scrambled("bc"), np.random.default_rng(0)
     actions, rewards = random.integers(1, MOVIES, 30), random.choice([0, 0.5, 0.75, 1], 30)
     start, stop = np.array([10, 0, 10, 10, 0, 30]), np.array([30, 10, 10, 17, 4, 30])
-    sums = network._sums(replace(inputs_of(actions, start, stop), step_rewards=rewards))
+    sums = network._sums(replace(inputs_of(actions, start, stop), settled_rewards=rewards))
     for row, known in enumerate(map(slice, start, stop)):
         for side, chosen in enumerate([rewards[known] >= 0.75, rewards[known] < 0.75]):
             torch.testing.assert_close(sums[side, row], network.movies.weight[actions[known][chosen]].sum(0))
