@@ -39,8 +39,10 @@ def refuse_other_kind(store: Store, kind: LogKind, recipe: Recipe) -> None:
     if earlier_recipe.log_kind != "fitted" or earlier_recipe.offer_events != recipe.offer_events:
         return
     with suppress(DamagedFileError):  # this build is how the damage is mended
-        earlier = store.manifest(ASSET, str(record.episodes), EpisodesManifest).log_kind
-        if earlier != kind:
+        manifest = store.manifest(ASSET, str(record.episodes), EpisodesManifest)
+        earlier = manifest.log_kind
+        # Formats 1 and 2, which recorded no `end_time`, fitted no kind that could now be contradicted.
+        if earlier != kind and manifest.end_time is not None:
             raise RecipeError(
                 f"The store's episodes are of a log of {earlier}, but this build finds a log of {kind}.",
                 set_keys("Go on as before", f"log_kind={earlier}"),

@@ -16,6 +16,7 @@ from movielens_assets.store import BuildLog, Store
 from movielens_assets.store.prune import plan_removals, remove
 from movielens_assets.store.records import FORMAT_VERSION
 from movielens_assets_tests.building import as_lists, run_command
+from movielens_assets_tests.maintenance.upkeep import command
 from movielens_assets_tests.reference import assert_matches_reference
 
 CANDIDATE_VERSION = "32618ae5e9f558e7"
@@ -106,3 +107,28 @@ def test_an_upgrade_and_a_prune_change_nothing_that_is_read(tmp_path, archive):
 
 def test_the_buckets_of_format_1_hold_the_later_ratings(released):
     assert len(load_episodes(released[0], "2001-01").holdout().to_pandas()) == 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("archive", "leaver", "stayer"), [("format-1.zip", 2, 1), ("format-2.zip", "A1B2C3", "Zoë")]
+)
+def test_a_user_is_forgotten_and_the_policy_goes_on_serving(tmp_path, archive, leaver, stayer):
+    pytest.importorskip("torch", reason="needs the rllib extra")
+    shutil.unpack_archive(Path(__file__).with_name(archive), tmp_path)
+    store = tmp_path / "store"
+
+    def others():
+        opened = [load_episodes(store, period) for period in BuildLog(Store(store)).periods]
+        return [
+            [(each.user_id, list(each.movie_ids)) for each in episodes if each.user_id != leaver]
+            for episodes in opened
+        ]
+
+    before = others()
+    command("forget", leaver, "--yes", "--store", store)
+    assert others() == before
+    assert leaver not in set(load_episodes(store).to_pandas().user_id)
+    assert "holds nothing" in command("forget", leaver, "--store", store)
+    command("prune", "--before", load_episodes(store).as_of, "--yes", "--store", store)
+    assert load_episodes(store).policy().recommend([stayer], k=1).user_id.tolist() == [stayer]
