@@ -83,13 +83,13 @@ def build(
 
 @dataclass(frozen=True)
 class BuildRequest:
-    """A request says what to build from, and where to.
+    """A request says which source to build from, and which store to build into.
 
     Attributes:
         source: The source's location.
         recipe: The recipe, or None for the store's.
         period_unit: Whether a new store is monthly or daily.
-        instance: Where to record the runs. By default that is in the store.
+        instance: The Dagster instance that records the runs. By default it is the store's own.
         opened: The source itself, if it has tables in memory, and so can't be opened from its location.
     """
 
@@ -131,7 +131,8 @@ def build_snapshot(request: BuildRequest, as_of: str | None) -> "BuildResult":
             )
         built = launcher.build(period, request.recipe, source_shrank=request.source_shrank)
 
-        # A later snapshot holds the same ratings, and other commands take the newest, so it is kept in step.
+        # The store may have a snapshot after the last rating's period. Other commands open the newest one
+        # by default, so it is built again too.
         newest = BuildLog(request.store).periods[-1]
         if not as_of and newest > period:
             launcher.build(newest)
@@ -202,7 +203,7 @@ def _parse_while_loading(
             if start_ray and not (parsing.done() and parsing.exception()):
                 stack.enter_context(ray_session(store, lean=True))
                 warm_up("movielens_assets.episodes.part")
-            parsing.exception()  # which waits for it
+            parsing.exception()  # This waits for the parser, and leaves any error for the caller to raise.
         finally:
             abandoned.set()
     return parsing
@@ -216,7 +217,10 @@ def _recipe_to_keep(store: Store) -> Recipe:
 
 
 def _will_join(store: Store, reader: SourceReader) -> bool:
-    """Guess whether there will be new episodes. If there are after all, the IO manager starts Ray then."""
+    """Guess whether the build will have to join episodes, so that Ray can be started early.
+
+    A wrong guess costs only time, because the IO manager starts Ray when it needs it.
+    """
     reading = last_reading(store)
     if reading and reading.signature != reader.signature:
         return True

@@ -210,7 +210,11 @@ class Recipe(JsonArtifact):
         return sorted(label for label in self.events or () if label.casefold() in _USUAL_OFFER_EVENTS)
 
     def episode_keys(self) -> dict[str, Any]:
-        """Return the keys that the joins read. The others reach the episodes through their inputs."""
+        """Return the keys that the joins read, which are hashed into the version of the episodes.
+
+        The other keys change that version through the joins' inputs. If the joins read a key that is missing
+        here, changing it would reuse the stored episodes.
+        """
         keys = ["observation", "history_length", "ties", "same_time", "session_gap_minutes", "ending"]
         if self.ties == "hash":
             keys.append("seed")

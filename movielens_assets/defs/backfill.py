@@ -1,4 +1,4 @@
-"""The job behind the command's backfill, which builds many snapshots in one run.
+"""Defines the job of the `backfill` command, which builds many snapshots in one run.
 
 Dagster gives all the partitions of one run the same data version. So this job is a plain op, which reports a
 materialization of each asset for each snapshot, with its own version and checks.

@@ -1,4 +1,4 @@
-"""The Dagster instance that keeps a store's runs."""
+"""Creates and opens the Dagster instance that keeps a store's runs."""
 
 import shutil
 import sqlite3
@@ -75,7 +75,10 @@ def _one_event_log(folder: object) -> dict[str, Any]:
 
 
 def _create(home: Path) -> None:
-    """Make the folder aside and rename it, so that neither a kill nor a rival leaves half a database."""
+    """Create the instance's folder under a temporary name, and then rename it.
+
+    That way neither a killed process nor a concurrent one leaves half a database.
+    """
     with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=home.parent) as parent:
         draft = Path(parent, "home")
         draft.mkdir()
@@ -84,5 +87,5 @@ def _create(home: Path) -> None:
             # The file names no path, so that the store can be moved.
             settings.write("\n" + yaml.safe_dump(_one_event_log({"env": "DAGSTER_HOME"})))
         dg.DagsterInstance.local_temp(str(draft), _COMMAND_SETTINGS | _one_event_log(str(draft))).dispose()
-        with suppress(OSError):  # a rival was first
+        with suppress(OSError):  # Another process has created it first.
             draft.rename(home)

@@ -1,4 +1,4 @@
-"""The IO managers, which pass values between assets through the store, by version."""
+"""Defines the IO managers, which pass values between assets through the store, by version."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -58,7 +58,7 @@ _VALUE_CLASSES: dict[str, type[Artifact]] = {
     "evaluation": Evaluation,
     "recommendations": Recommendations,
 }
-# Of an asset that has several files, the one that a person would open.
+# These assets have several files, so the UI shows the path of the one that a person would open.
 _MAIN_FILES = {"training_report": "report.html", "evaluation": "table.csv"}
 
 
@@ -97,7 +97,7 @@ class _VersionedIOManager(dg.ConfigurableIOManager):
         return self._held[asset, partition]
 
     def _version(self, context: dg.InputContext, partition: str | None) -> str | None:
-        """Return the version that this run made or was told to load, or None for the current one."""
+        """Return the version that this run made or was told to load, or None to load the current one."""
         # Under a multiprocess executor, only the run's events tell what its other steps made.
         events = context.instance.get_records_for_run(
             context.step_context.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION
@@ -133,7 +133,8 @@ class StoreIOManager(_VersionedIOManager):
         self._held[asset, partition] = obj
 
     def _open(self, asset: str, partition: str | None, version: str | None) -> Any:
-        # A run that failed may have been the last to make these, so what the store stands by decides.
+        # The pointers of the recipe and the raw tables may come from a failed run. So their versions
+        # are taken from the latest build record and the last reading.
         if version is None and asset == "recipe":
             recipe = store_recipe(self.store)
             if recipe is None:
@@ -145,6 +146,7 @@ class StoreIOManager(_VersionedIOManager):
         return _VALUE_CLASSES[asset].open(self.store, asset, version)
 
     def _path_to_open(self, asset: str, value: Artifact) -> str:
+        """Return the file or folder that the UI shows as a value's path."""
         if folder := getattr(value, "folder", None):
             return str(folder)
         manifest = self.store.manifest(asset, value.version, Manifest)
@@ -185,7 +187,7 @@ class RayIOManager(_VersionedIOManager):
         if _mentions(context.dagster_type.typing_type, EpisodeReader):
             return episodes
         self.ray.start(self.store)
-        return episodes.to_ray(pin=False)  # the run holds the store for as long as its steps read
+        return episodes.to_ray(pin=False)  # The run's lease keeps the files while its steps read them.
 
     def _open(self, asset: str, partition: str | None, version: str | None) -> EpisodeDataset:
         return EpisodeDataset(self.store, find_episodes(self.store, partition, version))

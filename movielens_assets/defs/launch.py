@@ -27,7 +27,7 @@ _Configs = Mapping[str, Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class BuildResult:
-    """A build gives episodes, whose `record` tells the rest, and the findings of their checks that failed."""
+    """Holds the episodes that a build made, and the findings of the checks that failed on them."""
 
     episodes: EpisodeDataset
     warnings: list[Finding]
@@ -92,7 +92,7 @@ class Launcher:
         config: _Configs,
         unpublished: Sequence[str] = (),
     ) -> dict[str, Any]:
-        """Make these assets from these very episodes in one run, and return each one's value.
+        """Materialize these assets in one run, from this exact version of episodes, and return their values.
 
         The caller publishes the values of the `unpublished` assets itself.
         """

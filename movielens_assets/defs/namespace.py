@@ -1,4 +1,4 @@
-"""The names under which one source's definitions stand in a Dagster project."""
+"""Names one source's assets, jobs and resources, so that several sources can share a Dagster project."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -54,7 +54,10 @@ class Namespace:
         return self.name(f"movielens_{name}")
 
     def resource(self, context: StepContext, name: str) -> Any:
-        """Return a running step's resource. Its key has the prefix, so no parameter can be named after it."""
+        """Return a resource of a running Dagster step.
+
+        Dagster can't pass it as a parameter, because its key depends on the prefix.
+        """
         return getattr(context.resources, self.resource_key(name))
 
     def store(self, context: StepContext) -> Store:
@@ -63,7 +66,7 @@ class Namespace:
         return store
 
     def selected(self, context: dg.AssetExecutionContext) -> set[str]:
-        """Name the assets of this namespace that the whole run makes."""
+        """Return the names of this namespace's assets that the whole run materializes."""
         keys = context.job_def.asset_layer.selected_asset_keys
         return {key.path[-1] for key in keys if tuple(key.path[:-1]) == self.prefix}
 

@@ -69,7 +69,10 @@ def fail_abandoned_runs(instance: dg.DagsterInstance, *, is_local: bool = False)
 
 
 def _claim(run: dg.DagsterRun) -> str:
-    """Name this run, this host and its space of process ids. A retry inherits tags, but has its own id."""
+    """Make the owner tag's value from the run's id, this host and its namespace of process ids.
+
+    The run's id is included because a retry inherits the tags of the run that it repeats.
+    """
     space = [str(psutil.boot_time() // _CLOCK_SLACK_SECONDS)]
     with suppress(OSError):  # only Linux has these, and only Linux has containers
         space = [
@@ -85,7 +88,10 @@ def _start_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> dg.EventLogEn
 
 
 def _has_ended(instance: dg.DagsterInstance, run: dg.DagsterRun, is_local: bool) -> bool:
-    """Tell whether the process that started a run is gone. Under any executor it outlives the steps' own."""
+    """Tell whether the process that started a run is gone.
+
+    Under any executor, that process outlives the processes of the run's steps.
+    """
     host, _, space = run.tags.get(_OWNER_TAG, "").partition("-")
     own_host, _, own_space = _claim(run).partition("-")
     start = _start_of(instance, run) if host == own_host else None

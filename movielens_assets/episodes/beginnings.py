@@ -1,4 +1,6 @@
-"""Stores an earlier snapshot as the beginning of a later one, without joining it.
+"""Stores an earlier snapshot as a time window on a later one's files, without joining it.
+
+A *beginning* is a prefix in time: the steps of a version of episodes that lie before some moment.
 
 If both come from the same raw tables and recipe, and the later one's encoders only add codes, then cutting
 its episodes at the earlier one's end gives the earlier one's episodes. One pass over the later episodes
@@ -30,7 +32,8 @@ from movielens_assets.ratings.snapshot import Snapshot
 from movielens_assets.store import Manifest, Record, Store, version_of
 
 COUNTS_ASSET = "episode_counts"
-# A snapshot with a smaller share of the steps keeps its own files, so that opening it doesn't read the log.
+# A snapshot with a smaller fraction of the later one's steps keeps its own files. Otherwise reading its few
+# steps would mean decoding all of the later one's.
 SMALLEST_SHARE = 0.01
 
 
@@ -82,6 +85,7 @@ def shared_manifest(store: Store, earlier: EpisodePlan, later: EpisodePlan) -> E
         return None
     counts["obs_values"] = (counts["steps"] + counts["episodes"]) * len(earlier.observation_names)
     # The plan checks these counts against its own, as it would those of its joins.
+    # `WrittenPart` needs a file, but any will do, because `sharing` drops the manifest's files.
     any_file = SnapshotParts.open(store, later.version).holder.files[0]
     part = WrittenPart(any_file, counts, Counter(dict(beginning.lengths)), Counter(dict(beginning.rewards)))
     return earlier.manifest([part]).sharing(SharedFiles(version=later.version, end=end))
@@ -139,7 +143,7 @@ def _count_part(
     table = parts.read(number, [*columns, "state_times"] if tables.has_requests else columns)
     if len(table) == 0:
         return {}
-    # A step belongs to the beginning of this number, and to all later ones.
+    # For each step, this is the position of the first end that lies after it. It counts from that end on.
     joins_at = np.searchsorted(ends, step_times(table), side="right")
 
     def before_each_end(steps: Array) -> Array:
@@ -164,7 +168,7 @@ def _count_part(
         # An end cuts a slate if it lies between a step that shares an earlier state and the step before that.
         sharing = np.flatnonzero(state_times(table) < step_times(table))
         tallies["cut_slates", 0.0] = before_each_end(sharing - 1) - before_each_end(sharing)
-    # An episode counts under a power of two from its step of that number on, until it is twice as long.
+    # The bar for a power of two counts the episodes that have that many steps, but not yet twice as many.
     for power in 2 ** np.arange(int(lengths.max()).bit_length()):
         reached = before_each_end((firsts + power - 1)[lengths >= power])
         outgrown = before_each_end((firsts + 2 * power - 1)[lengths >= 2 * power])

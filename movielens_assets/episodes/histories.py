@@ -1,4 +1,4 @@
-"""Where a reader's rows come from: stored files, or joins that run when a part is read.
+"""Gives a reader its rows, from stored files or from joins that run when a part is read.
 
 Either way the rows come in parts. A part holds whole histories of a range of users, a row for each episode.
 """

@@ -1,4 +1,4 @@
-"""The holdout: the ratings that came after a snapshot, on which policies are tested.
+"""Plans and stores a holdout: the ratings that came after a snapshot, on which policies are tested.
 
 They are joined in the snapshot's own codes, and ratings of the same time are hidden from each other. Minimum
 counts don't apply, since they would choose test ratings by what happens later.

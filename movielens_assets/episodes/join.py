@@ -68,7 +68,7 @@ class EpisodeBatch:
     state_times: Array | None
     features: StepFeatures
     feedback: Feedback | None
-    # `user_id` and `movie_ids` are keys. Where the ids are text, these give it.
+    # `user_id` and `movie_ids` hold int64 keys. Where the ids are text, these map each key back to its text.
     user_texts: IdTexts | None
     movie_texts: IdTexts | None
 
@@ -123,6 +123,7 @@ def join_bucket(bucket: Bucket, tables: JoinTables, recipe: Recipe) -> EpisodeBa
         actions = Coded(tables.actions[places], bucket.movies.index)
     else:
         obs = candidate_rows(features, lengths)
+        # In the candidate layout the movie is part of the observation, so the action doesn't name it.
         actions = _constant(1, len(bucket))
     nanoseconds = bucket.nanoseconds
     # `mix` leaves 0 at 0, so a user's first episode has the user's own key as its id.
@@ -209,7 +210,7 @@ def _tie_keys(bucket: Bucket, recipe: Recipe) -> Array:
 
 
 def _sessions(bucket: Bucket, gap_minutes: float | None) -> tuple[Array, Array, Array]:
-    """Cut the histories into episodes, at each pause that is longer than the gap.
+    """Cut the histories into episodes, at each pause that is longer than the gap, if there is a gap.
 
     Returns:
         For each episode, its user's position in the bucket, its number among that user's, and its length.

@@ -1,4 +1,4 @@
-"""One Ray task of a build, which reads a bucket, joins it, and writes its episodes as one file.
+"""Defines the task that reads a bucket, joins it, and writes its episodes as one file.
 
 Workers import this module, so it must import neither Dagster nor pandas.
 """

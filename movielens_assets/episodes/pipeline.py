@@ -1,6 +1,6 @@
-"""The steps from the raw tables to a snapshot's plan, in one call.
+"""Goes from the raw tables to a snapshot's plan in one call, without Dagster.
 
-Dagster runs each step as an asset of its own. This is for work that covers many snapshots at once, such as
+Dagster runs each stage as an asset of its own. This is for work that covers many snapshots at once, such as
 the command's backfill, and for checking that inputs from earlier runs are still fresh.
 """
 

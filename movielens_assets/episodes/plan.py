@@ -27,7 +27,7 @@ from movielens_assets.episodes.step_features import NO_ROW_YET, UNKNOWN_VALUE
 from movielens_assets.ratings.raw import BucketPlace
 from movielens_assets.store import TableArtifact, table_digest, version_of
 
-# In a log with more repeats than this, coming back to a movie is no accident.
+# If a larger share of the steps repeat a movie, users return to movies on purpose, so policies may too.
 _SHARE_OF_REPEATS = 0.01
 
 
@@ -51,7 +51,7 @@ class EpisodePlan:
 
     @cached_property
     def _named(self) -> tuple[pa.Table, pa.Table]:
-        """Return the users and movies that the ratings name. Any other row leaves the version alone."""
+        """Return the rows of the users and movies that have ratings. Only they count for the version."""
         snapshot = self.ratings.snapshot
         return rows_of(self.users.table, snapshot.users.ids), rows_of(self.movies.table, snapshot.movies.ids)
 
@@ -85,9 +85,10 @@ class EpisodePlan:
     def version(self) -> str:
         """Return a hash of everything that the episodes depend on."""
         tables = [table_digest(table) for table in self._named]
-        # Repeats change no file, but they change every policy and score that goes by this version.
+        # Repeats and the kind of log change no file. They are hashed because they change the policies and
+        # scores whose own versions are derived from this one.
         keys = self.recipe.episode_keys() | {"repeats": self.allows_repeats}
-        if self.log_kind == "offers":  # and so does the kind of log
+        if self.log_kind == "offers":
             keys["log_kind"] = "offers"
         return version_of(ASSET, self.ratings.version, tables, self.encoder_versions, keys)
 
@@ -107,7 +108,10 @@ class EpisodePlan:
         return self.ratings.end_time
 
     def count_unlisted(self) -> tuple[int, int]:
-        """Count the snapshot's users, and its movies, that their table lacks. A missing table lacks none."""
+        """Count the rated users that the users table lacks, and the rated movies that the movies table lacks.
+
+        The count is 0 if the source has no such table.
+        """
         if self.recipe.unknown_ids == "error":  # the fits have refused any
             return 0, 0
         snapshot = self.ratings.snapshot
@@ -208,7 +212,7 @@ class EpisodePlan:
 
 
 def _refuse_late_tables(steps_before_first_row: dict[str, int], steps: int) -> None:
-    """Refuse a dated table that says nothing at most of the steps. Its dates then mean something else."""
+    """Refuse a dated table if over half of the steps come before their id's first row in it."""
     for table, count in steps_before_first_row.items():
         if 2 * count > steps:
             raise SourceError(

@@ -20,15 +20,15 @@ from movielens_assets.store.builds import SourceCounts, StoreState
 
 @dataclass(frozen=True)
 class RunFacts:
-    """These are what publishing must know of the run that made a plan.
+    """Holds what publishing must know of the run that made a plan.
 
     Attributes:
-        started: When the run began, so that publishing can tell what rival runs have done meanwhile.
+        started: When the run began, so that publishing can tell what concurrent runs have done meanwhile.
         scheduled: Whether a schedule or a sensor asked for it.
         source: The source that it was told to read, if that wasn't simply the store's.
         source_has_moved: Whether that source is meant to replace the store's.
-        store_state: What the store goes on with, if that is not the plan's own recipe and raw tables.
-        unusable: Versions whose files must not be shared any longer.
+        store_state: The recipe and raw tables that later builds start from, if they are not the plan's own.
+        unusable: Versions whose files must not be reused, because they hold users who are being erased.
     """
 
     run_id: str | None = None
@@ -45,8 +45,8 @@ class Build:
     """A build is the plan of one snapshot, ready to be published.
 
     Attributes:
-        shares_with: In a backfill, a later snapshot of the same tables and recipe. If this one is its
-            beginning, that one is joined in its place, and this one shares its files.
+        shares_with: In a backfill, a later snapshot of the same tables and recipe. If cutting it short gives
+            this snapshot, only the later one is joined, and this one shares its files.
         needs_own_files: Whether to write the snapshot's own files even if it shares another's.
     """
 
@@ -77,10 +77,11 @@ def publish_episodes(store: Store, build: Build, run_tasks: TaskRunner) -> Build
 
     raw = raw_versions(plan)
     reading = last_reading(store)
-    if reading and reading.versions != raw:  # a rival has read the source since
+    if reading and reading.versions != raw:  # A concurrent run has read the source since.
         reading = None
     log = BuildLog(store)
     earlier_recipe = _readable_recipe(log)
+    # If someone changed the store's recipe during this run, the record must keep their recipe in force.
     is_overtaken = earlier_recipe not in (None, plan.recipe) and _was_the_stores(
         plan.recipe, log, run.started
     )
@@ -121,7 +122,10 @@ def _joined(plan: EpisodePlan, run_tasks: TaskRunner) -> EpisodesManifest:
 
 
 def _shared(store: Store, build: Build, run_tasks: TaskRunner) -> EpisodesManifest | None:
-    """Describe the build's episodes as the beginning of a later snapshot's, if they are sure to be that."""
+    """Return a manifest that shares a later snapshot's files, or None if this snapshot needs its own.
+
+    The later snapshot is joined and committed first, unless it is stored already.
+    """
     later = build.shares_with
     if later is None or build.needs_own_files:
         return None
@@ -160,9 +164,9 @@ def _readable_recipe(log: BuildLog) -> Recipe | None:
 
 
 def _was_the_stores(recipe: Recipe, log: BuildLog, run_started: str | None) -> bool:
-    """Tell whether a run merely went on with the recipe that the store had when it began.
+    """Tell whether this recipe was the store's own when the run began.
 
-    Such a run, as the schedule makes, must not undo a recipe that someone chose in the meantime.
+    Such a run only kept that recipe, so it must not undo one that someone chose in the meantime.
     """
     if run_started is not None:
         for record in log.newest_first():

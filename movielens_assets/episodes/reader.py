@@ -56,7 +56,8 @@ class EpisodeReader:
         log_kind: "choices" if a step is what the user chose, or "offers" if it is what the system offered.
         allows_repeats: Whether a movie that a user has seen may be recommended again.
         has_propensities: Whether the log says with what probability each movie was offered.
-        window: The span of the histories that is shown. A snapshot's histories already end where it does.
+        window: The span of the histories that is shown. For a snapshot it is unbounded, because
+            `SnapshotParts` has already cut any shared files at the snapshot's end.
         until: A holdout's last period, if it was given one.
     """
 
@@ -74,7 +75,8 @@ class EpisodeReader:
         self._decoded_histories: dict[int, pa.Table] = {}
 
         self._histories: Parts
-        # A window is cut from the histories on each read, unless the store has files of just its rows.
+        # These parts hold just the steps to show, for a snapshot or a stored holdout. Without them, the
+        # window is cut from the histories on each read.
         self._own_files: Parts | None = None
         self._stored_holdout: HoldoutManifest | None = None
         if holdout_plan is None:
@@ -191,6 +193,7 @@ class EpisodeReader:
         return latest_rows(self._up_to_the_end(self._raw.movies.table))
 
     def _up_to_the_end(self, table: pa.Table) -> pa.Table:
+        """Drop the rows of a dated table that are dated after these episodes' last period."""
         return rows_before(
             table, self._holdout_plan.tables_end if self._holdout_plan else period_end(self.as_of)
         )
@@ -339,7 +342,10 @@ class EpisodeReader:
         return self.store.file_url(files[0]).rpartition("/")[0] if files else None
 
     def file_urls(self, *, pin: bool) -> list[str]:
-        """List `files`. Without `pin`, a scheduled run may take them away once no run has the store open."""
+        """List Parquet files that hold just these episodes, after writing them if they don't exist yet.
+
+        Without `pin`, a scheduled run may remove a snapshot's files once no run has the store open.
+        """
         if self.is_holdout:
             self.save(self.store, holdout.ASSET)
             files = self._stored_holdout.step_files if self._stored_holdout else []

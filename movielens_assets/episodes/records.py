@@ -1,4 +1,4 @@
-"""What the store records of episodes, and how to find a published version."""
+"""Defines what the store records of episodes, and finds a published version."""
 
 from typing import Literal, Self
 
@@ -59,7 +59,7 @@ class EpisodesManifest(Manifest):
     is_erased: bool = False  # `forget` has left only its encoders, for a recipe that extends them
 
     def sharing(self, shared: SharedFiles) -> Self:
-        """Describe the same episodes as a window on another version's files."""
+        """Return a copy that has no files of its own, and is a window on another version's files."""
         return self.model_copy(update={"files": (), "shared": shared, "shares": {ASSET: (shared.version,)}})
 
     def erased(self) -> Self:

@@ -17,10 +17,10 @@ from movielens_assets.store import Store
 
 @dataclass(frozen=True)
 class SnapshotParts:
-    """These parts hold exactly one version's episodes.
+    """Reads exactly one version's episodes, a part at a time.
 
-    A version either has files of its own, or is the beginning of a later version's. Each part is then cut at
-    the window's end as it is read, so no caller ever sees a later step.
+    A version either has files of its own, or shares those of a later version. A shared part is cut at the
+    window's end as it is read, so no caller ever sees a later step.
 
     Attributes:
         version: The version that the parts hold.

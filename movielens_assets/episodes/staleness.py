@@ -87,6 +87,8 @@ def _ratings_differ(tables: RawTables, record: BuildRecord) -> bool:
 def _first_with_other_rows(tables: RawTables, table: str, version: str, periods: list[str]) -> int:
     """Find the first of these snapshots that names a user or movie whose row has changed since `version`.
 
+    Return its position in `periods`, or their count if there is none.
+
     A later snapshot names all that an earlier one does, so a binary search finds it. A row that is dated
     after a snapshot doesn't count for it.
     """

@@ -1,4 +1,4 @@
-"""A time window: the span of time that a reader shows of its users' histories."""
+"""Cuts stored episodes to a time window, which is the span of time that a reader shows."""
 
 from dataclasses import dataclass
 
@@ -20,10 +20,10 @@ TIME_COLUMNS = ["timestamps", "nanoseconds"]
 
 @dataclass(frozen=True)
 class FinalState:
-    """This is the rule that makes an episode's final state, where a window cuts the episode short.
+    """Rewrites an episode's final state where a window cuts the episode short, so that nothing later leaks.
 
     The stored state after the last kept step is that of the next step, so it knows that step's user features
-    and context. Only its means over earlier movies can be kept.
+    and context. Those are replaced, and only its means over earlier movies are kept.
 
     Attributes:
         user_columns: How many columns at the start are user features. They are taken from the last step.

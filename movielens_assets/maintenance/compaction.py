@@ -1,6 +1,7 @@
 """Replaces an earlier version's own files with a window on a later version's.
 
 A version's files are given up only after every value in them has been compared with what the window shows.
+The version whose files a window reads is its *holder*.
 """
 
 from collections import defaultdict
@@ -55,6 +56,7 @@ class Compactor:
         return removals
 
     def _spared(self, log: BuildLog) -> set[str]:
+        """Return the versions that keep their own files. Only a scheduled run spares any."""
         if not self._scheduled:
             return set()
         records = [record for record in log.newest_first() if record.episodes]
@@ -75,7 +77,7 @@ class Compactor:
         for done, episodes in enumerate(versions):
             progress.report(_LABEL, done, len(versions))
             manifest, parts = episodes.manifest, SnapshotParts.of(self._store, episodes.manifest)
-            if manifest.files and manifest.shared:  # they were written on request
+            if manifest.files and manifest.shared:  # It shares files, and wrote its own later on request.
                 if episodes.version not in spared:
                     yield self._sharing(episodes, manifest.shared)
             elif manifest.files:
@@ -84,7 +86,8 @@ class Compactor:
                     yield self._sharing(episodes, shared)
                     continue
                 if self._scheduled and holders and episodes.version not in spared:
-                    # What differs from today's episodes will differ from tomorrow's, so it isn't tried again.
+                    # What differs from today's episodes will differ from tomorrow's. So this removal deletes
+                    # nothing, and only pins the version, which stops scheduled runs from comparing it again.
                     yield Removal(
                         f"pin of episodes {episodes.version}", (), writes={pin_key(episodes.version): b""}
                     )
@@ -100,12 +103,16 @@ class Compactor:
         holders: list[EpisodeReader],
         moved_to: dict[str, EpisodeReader],
     ) -> SharedFiles | None:
-        """Find other files for a version that shares some already, if its own holder is far or obsolete."""
+        """Choose a new holder for a version that shares files already, or return None to leave it as it is.
+
+        It moves if its holder is superseded, or is reached through a long chain of other versions.
+        """
         end = int(parts.window.end or 0)
         holder = parts.holder.version
         if holder in moved_to:
             return SharedFiles(version=moved_to[holder].version, end=end)
-        # A correction of late rows supersedes a holder, though earlier snapshots are still its successor's.
+        # Correcting recent rows supersedes a holder. Earlier snapshots may still match the version that
+        # replaced it, and moving them there lets the old holder be pruned.
         if not self._scheduled and holder not in self._current_versions():
             shared = self._find_shared(episodes, [each for each in holders if each.version != holder], end)
             if shared:
@@ -121,6 +128,7 @@ class Compactor:
     def _find_shared(
         self, episodes: EpisodeReader, holders: list[EpisodeReader], end: int | None = None
     ) -> SharedFiles | None:
+        """Return a window on the first holder that gives exactly these episodes, or None if none does."""
         for holder in holders:
             pair = episodes.version, holder.version
             if pair not in self._shared_ends:
@@ -132,6 +140,7 @@ class Compactor:
         return None
 
     def _sharing(self, episodes: EpisodeReader, shared: SharedFiles) -> Removal:
+        """Make the removal that turns a version into this window, and deletes its own files and its pin."""
         files = episodes.manifest.files
         return Removal(
             f"own files of episodes {episodes.version} of {episodes.as_of}, which {shared.version} holds too",
@@ -142,7 +151,11 @@ class Compactor:
 
 
 def _by_recipe(log: BuildLog, leaving: frozenset[str]) -> Iterator[list[EpisodeReader]]:
-    """Group the sound versions by recipe. Within a group, those with the most steps come first."""
+    """Group the sound versions by recipe.
+
+    Within a group the latest snapshot comes first. Within a snapshot the current version comes first, and
+    then those with the most steps.
+    """
     groups: dict[str, list[EpisodeReader]] = defaultdict(list)
     for version, entry in {entry.episodes: entry for entry in log.versions()}.items():
         if version not in leaving:

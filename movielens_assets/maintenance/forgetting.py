@@ -36,7 +36,8 @@ from movielens_assets.store import BuildLog, BuildRecord, Pointer, Store, TableA
 from movielens_assets.store.builds import BuildEntry, StoreState
 from movielens_assets.store.prune import plan_removals, remove
 
-# These name users or hold their rows, and can all be made again on request.
+# These name users or hold their rows, and can all be made again on request. So an erasure removes every
+# version of them, without looking inside.
 DERIVED_ASSETS = (
     "holdout_episodes",
     "movie_vectors",
@@ -70,7 +71,7 @@ class Erasure:
     # Before anything changes
 
     def check_source(self) -> bool:
-        """Refuse if the source still has any of the users, and tell whether it could be read at all."""
+        """Raise an error if the source still has any of the users. Return whether it could be read."""
         recipe = store_recipe(self.store) or Recipe()
         if not recipe.log_schema().has_users:
             raise StoreError(f"The log of {self.store.url} has no user column, so it names nobody.")
@@ -88,7 +89,7 @@ class Erasure:
         return True
 
     def found_users(self) -> list[str]:
-        """List those of the users whom any stored table or sorted run names."""
+        """List those of the users who appear in any stored raw table, sorted run or version of episodes."""
         keys, found = self.keys, [np.zeros(0, np.int64)]
         for version in stored_versions(self.store, "raw_users"):
             with suppress(DamagedFileError):
@@ -174,7 +175,8 @@ class Erasure:
         )
         run = RunFacts(store_state=state, unusable=frozenset(self._episodes_that_hold(self.keys)))
 
-        # The steps on the way to the episodes are stored anew, and only for the snapshots that exist.
+        # A pointer would keep an old version, with the users in it, from being removed. Building again writes
+        # new pointers for the assets upstream of the episodes.
         self._remove_pointers()
         outcomes: list[Outcome] = []
         for tables, recipe, periods in groups:
@@ -208,6 +210,7 @@ class Erasure:
         ]
 
     def _without(self, tables: RawTables) -> RawTables:
+        """Store copies of these raw tables that lack the users, and return them."""
         table = tables.users.table
         users = TableArtifact(table.filter(to_arrow(~np.isin(id_keys(table.column(0)), self.keys))))
         users.save(self.store, "raw_users")
@@ -244,11 +247,13 @@ class Erasure:
         }
         kept = [("raw_ratings", version) for version in raw_ratings_of_snapshots(store)]
         removals = plan_removals(store, superseded=True, keep_versions=None, kept=kept, dropped=dropped)
+        # The raw tables go last, so that an interrupted erasure still finds the users when it is run again.
         removals.sort(key=lambda removal: any(key.startswith(_RAW_FOLDERS) for key in removal.keys))
         remove(store, removals)
         return sum(removal.size for removal in removals)
 
     def _names_them(self, log: BuildLog, entry: BuildEntry) -> bool:
+        """Tell whether a build's users table lists any of the users, or can't be read to tell."""
         try:
             return self._is_listed_in(log.read(entry).raw["raw_users"])
         except DamagedFileError:

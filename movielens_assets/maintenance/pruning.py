@@ -23,7 +23,9 @@ _BUILD_INPUTS = frozenset(
 
 @dataclass(frozen=True)
 class Retention:
-    """This says what to remove, beyond leftovers and copies. The policy that is being served always stays.
+    """Says which versions, snapshots and policies to remove. The policy that is being served always stays.
+
+    With the defaults, pruning removes only what interrupted runs left, and files that a later snapshot holds.
 
     Attributes:
         keep_versions: How many of each snapshot's latest versions to keep. None keeps all.
@@ -54,7 +56,7 @@ class Pruner:
 
     Args:
         store: The store.
-        retention: What to remove beyond leftovers and copies.
+        retention: Which versions, snapshots and policies to remove.
         scheduled: Whether this is a scheduled run's tidying, which leaves alone what people have made.
     """
 
@@ -81,7 +83,11 @@ class Pruner:
         return [*self._policies(), *files, *self._compactor.plan(leaving)]
 
     def carry_out(self, agreed: list[Removal] | None = None) -> list[Removal]:
-        """Remove what is planned now, as far as it was agreed to, and return what was removed."""
+        """Plan again, carry out the removals that are in `agreed`, and return what was removed.
+
+        Without `agreed`, all are carried out. Versions that are unused afterwards are removed too, if the
+        retention removes any versions, snapshots or policies.
+        """
         removals = [removal for removal in self.plan() if agreed is None or removal in agreed]
         if self._retention.before:
             policies.store_training_records(self._store)

@@ -18,7 +18,7 @@ def stored_versions(store: Store, asset: str) -> list[str]:
 
 
 class StoredRows:
-    """This class looks through a store's raw ratings, and opens each version once."""
+    """Finds the stored raw ratings that hold a snapshot's rows. It opens each version only once."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -152,7 +152,10 @@ def commit_raw_ratings(
     ranges: list[UserRange],
     statistics: LogStatistics,
 ) -> RawManifest:
-    """Store the statistics as a version of the raw ratings. `described` says how they were read."""
+    """Store the log's statistics, and commit the manifest that completes a version of the raw ratings.
+
+    `described` is that manifest so far. It has the version and says how the log was read, but has no counts.
+    """
     store, version = collector.store, described.version
     users = FirstSeen.from_table(statistics.users)
     tables = {"users.arrow": statistics.users, "movies.arrow": statistics.movies.to_table("movie_id")}

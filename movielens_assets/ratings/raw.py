@@ -1,4 +1,4 @@
-"""The asset `raw_ratings`: every rating of a source, as it is stored."""
+"""Describes and opens the asset `raw_ratings`, which holds every rating of a source."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Which versions of a source's three tables a store holds, and which of them count.
+"""Tells which stored versions of a source's ratings, users and movies are the ones to use.
 
 A source is read before it is built, and the build may still be refused. So a store knows two sets of raw
 tables. The *built* tables are those of its latest build record, and all that readers see follows from them.
@@ -76,7 +76,7 @@ def last_reading(store: Store) -> LastReading | None:
 
 
 def store_recipe(store: Store) -> Recipe | None:
-    """Return the recipe that builds go on with unless they are given another, if the store has one."""
+    """Return the recipe that builds use unless they are given another, if the store has one."""
     latest = BuildLog(store).latest()
     return Recipe(**latest.store_recipe) if latest else None
 

@@ -1,4 +1,4 @@
-"""The tasks that write sorted runs. Each names its result by content, and reuses a sound copy."""
+"""Defines the tasks that write sorted runs. Each names its result by content, and reuses a sound copy."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""The versioned store: a folder or an s3:// prefix. docs/reference/formats.md gives its layout."""
+"""Keeps versions of assets in a folder or under an s3:// prefix.
+
+Start at `store.py`, which writes and reads versions, and then `builds.py`, which says which episodes are
+current. docs/reference/formats.md gives the layout.
+"""
 
 from movielens_assets.store.artifacts import Artifact, Committed, JsonArtifact, TableArtifact
 from movielens_assets.store.builds import BuildLog, BuildRecord

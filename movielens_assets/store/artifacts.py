@@ -1,4 +1,4 @@
-"""Values that know their version, and how to save and open themselves."""
+"""Defines artifacts: the values of assets, which know their version and can save and open themselves."""
 
 import json
 from dataclasses import dataclass, field, fields

@@ -1,4 +1,4 @@
-"""The log of builds, which says what a store serves.
+"""Keeps the log of builds, which says which episodes and which recipe are a store's current ones.
 
 A build that succeeds writes one record, as its last act. A run that fails or is stopped writes none, so
 whatever it stored on the way changes nothing that is read. A snapshot's current episodes are those of its
@@ -42,7 +42,7 @@ class SourceCounts(Record):
 
 
 class StoreState(Record):
-    """This is the recipe and the raw versions that a store goes on with."""
+    """Holds the recipe and the raw versions that a store's next build starts from."""
 
     recipe: dict[str, Any]
     raw: dict[str, str]
@@ -62,8 +62,8 @@ class BuildRecord(Record):
         reading: What reading the source found, by topic.
         run_id: The Dagster run.
         scheduled: Whether a schedule or a sensor asked for the run.
-        store_state: What the store goes on with, if that is not this build's own recipe and raw versions. A
-            rival may have changed the recipe meanwhile, and `forget` builds snapshots from older rows.
+        store_state: The store's recipe and raw versions after this build, if they are not the build's own. A
+            concurrent run may have changed the recipe, and `forget` builds snapshots from older rows.
     """
 
     period: str | None = None
@@ -82,12 +82,12 @@ class BuildRecord(Record):
 
     @property
     def store_recipe(self) -> dict[str, Any]:
-        """Return the recipe that the store goes on with after this build."""
+        """Return the store's recipe after this build."""
         return self.store_state.recipe if self.store_state else self.recipe
 
     @property
     def store_raw(self) -> dict[str, str]:
-        """Return the raw versions that the store goes on with after this build."""
+        """Return the versions of the store's raw tables after this build."""
         return self.store_state.raw if self.store_state else self.raw
 
 
@@ -139,6 +139,7 @@ class BuildLog:
             self._convert_old_pointers(info)
 
     def _convert_old_pointers(self, info: dict[str, Any]) -> None:
+        """Turn an older format's pointers into build records, in memory. `upgrade` writes them."""
         builds = legacy.old_builds(self.store.fields, self.store.files.sizes, info)
         for number, (period, episodes, fields) in enumerate(builds, 1):
             data = b"damaged" if fields is None else dump_record(BuildRecord.model_validate(fields))

@@ -1,4 +1,4 @@
-"""Bytes under keys, in a folder or an S3 prefix. A write lands whole or not at all."""
+"""Reads and writes files by key, in a folder or an S3 prefix. A write lands whole or not at all."""
 
 import os
 import uuid

@@ -1,4 +1,8 @@
-"""Works out what can be removed from a store. Hold the store's lease alone from planning until removal."""
+"""Works out which files a store no longer needs, and deletes them.
+
+This is the store's garbage collector. `maintenance/` decides what to ask of it. Hold the store's lease alone
+(exclusively) from planning until removal.
+"""
 
 import re
 from collections import defaultdict
@@ -24,7 +28,14 @@ _UNFINISHED_FILE = re.compile(r"(^|/)\.?[0-9a-f]{32}\.tmp$")
 
 @dataclass(frozen=True)
 class Removal:
-    """A removal is a group of files that go together, in order, once their replacements are written."""
+    """A removal writes some files, and then deletes others.
+
+    Attributes:
+        description: What is removed, in words for the user.
+        keys: The files to delete, in order.
+        size: How many bytes that frees.
+        writes: The files to write first, by key, such as a manifest that no longer lists the deleted files.
+    """
 
     description: str
     keys: tuple[str, ...]
@@ -112,7 +123,7 @@ class _Inventory:
     def needed_versions(
         self, keep_versions: int | None, kept: Collection[_Version], only_assets: Collection[str] | None
     ) -> set[_Version]:
-        """Find what the store serves, every policy, and all that those use in turn."""
+        """Find the versions to keep: the current ones, every policy, and all that those use in turn."""
         built = list(self._built(keep_versions))
         # A policy keeps its own record of what it learned from, so it doesn't hold a removed snapshot back.
         old = {
@@ -161,6 +172,7 @@ class _Inventory:
                 yield "episodes", extended
 
     def _pointed_to(self) -> Iterator[_Version]:
+        """Yield the versions that current pointers name or use, except in snapshots that are removed."""
         for asset in self.pointed_assets:
             for partition in self.store.partitions(asset):
                 if self._is_old(asset, partition):
@@ -228,7 +240,8 @@ def _superseded_records(log: BuildLog, needed: set[_Version], before: str) -> It
     """Yield the records of versions that go, and those that a later record repeats."""
     latest_of_periods = {entry.period: entry for entry in log.entries if entry.period}
     of_old_snapshots = [entry for entry in log.entries if entry.period and entry.period < before]
-    standing = {*log.entries[-1:], *latest_of_periods.values(), *of_old_snapshots}  # or removed elsewhere
+    # These are passed over here. The latest records stay, and `old_snapshots` removes those of old snapshots.
+    standing = {*log.entries[-1:], *latest_of_periods.values(), *of_old_snapshots}
     listed = set(log.versions())
 
     repeated = [entry.key for entry in log.entries if entry not in standing and entry not in listed]
@@ -240,7 +253,10 @@ def _superseded_records(log: BuildLog, needed: set[_Version], before: str) -> It
 
 
 def _damaged_pointers(store: Store, assets: list[str], superseded: bool) -> Iterator[Removal]:
-    """Yield damaged pointers. Those that a build or a training restores stay, so that readers name them."""
+    """Yield a removal for each damaged pointer that can go.
+
+    A pointer that building or training again would restore stays, so that readers go on reporting the damage.
+    """
     for asset in assets:
         for key in store.damage(asset):
             if key.startswith("history/"):

@@ -1,4 +1,4 @@
-"""The JSON records of a store. An asset declares its own facts as fields of a subclass."""
+"""Defines the JSON records of a store. An asset declares its own facts as fields of a subclass."""
 
 import json
 from datetime import UTC, datetime
@@ -48,7 +48,7 @@ class Manifest(Record):
 
     Attributes:
         uses: The versions of other assets that this one can't be opened without. `prune` keeps them.
-        shares: The same, for an asset of which this one uses many versions.
+        shares: The versions whose files this one reads, by asset. `prune` keeps them too.
     """
 
     asset: str

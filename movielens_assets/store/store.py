@@ -1,4 +1,4 @@
-"""The store: immutable versions of assets, and the pointers to the current ones.
+"""Writes and reads immutable versions of assets, and the pointers to the current ones.
 
 Files are written first, the manifest next and the pointer last, so a reader sees the old version or the new.
 A file's name holds its checksum, so builds that race can only write the same bytes to the same name.
@@ -234,7 +234,10 @@ class Store:
         return found
 
     def _pointer_keys(self, asset: str, partition: str = "") -> list[str]:
-        """List old and current pointers. A kill can come between a publication and its listing."""
+        """List the keys of the pointers in the history, and of the current ones.
+
+        The history alone is not enough, since a process can be killed between writing the two.
+        """
         current = [current_key(asset, partition)] if partition else self._record_keys(f"current/{asset}")
         return [*self._record_keys(f"history/{asset}/{partition}".rstrip("/")), *current]
 

@@ -1,4 +1,4 @@
-"""Versions: hashes of content, never of times or paths."""
+"""Computes versions and checksums. They hash content or inputs, never times or paths."""
 
 import hashlib
 import json
@@ -13,6 +13,8 @@ from movielens_assets.common.arrays import to_numpy
 VERSION_LENGTH = 16
 
 # Raise an asset's number whenever the same inputs would give it another result.
+# Keep upstream assets first, because `defs/run_history.py` reports stored versions to Dagster in this order.
+# `rating_runs` (the sorted runs) and `episode_counts` are stored like assets, but are not in Dagster's graph.
 CODE_VERSIONS = {
     "recipe": "1",
     "raw_users": "2",
