@@ -66,6 +66,13 @@ def _check_table_file(ctx: click.Context, parameter: click.Parameter, path: Path
     help="A field of their profile.",
 )
 @click.option(
+    "--context",
+    metavar="FIELD=VALUE",
+    multiple=True,
+    callback=_parse_fields,
+    help="A feature of the request's context, such as device=phone.",
+)
+@click.option(
     "--out",
     metavar="FILE",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
@@ -88,6 +95,7 @@ def command(
     history: list[str] | None,
     ratings: list[float] | None,
     profile: dict[str, str],
+    context: dict[str, str],
     out: Path | None,
     as_json: bool,
     store: str | None,
@@ -104,7 +112,9 @@ def command(
     episodes = on_request.open_episodes(store, as_of, version)
     policy = request.load_policy(episodes)
     with progress_bars():
-        lists = policy.recommend(user_ids or None, history, request.k, ratings=ratings, profile=profile)
+        lists = policy.recommend(
+            user_ids or None, history, request.k, ratings=ratings, profile=profile, context=context
+        )
 
     source = f"of {printable(episodes.store.info().label)}, as of {episodes.as_of}, by the {policy.title}"
     if out:
@@ -130,7 +140,7 @@ def _print_lists(lists: "pd.DataFrame", user_ids: tuple[str, ...], source: str, 
 
 def _print_list(rows: "pd.DataFrame", genres: "pd.Series") -> None:
     if rows.empty:
-        click.echo("The user has rated every movie that the policy knows.")
+        click.echo("The user has rated every movie that the policy knows and that is available.")
         return
     table = [["rank", "chance", "movie", "title", "genres"]]
     for row in rows.to_dict("records"):

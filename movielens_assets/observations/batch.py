@@ -265,6 +265,10 @@ class Batch:
         encoded = self.space.encode_values("events", context)
         return replace(self, context=np.broadcast_to(encoded, self.context.shape))
 
+    def without_context(self, hidden: Array) -> Self:
+        """Return the same states with an unknown context, wherever `hidden` is true for a row and feature."""
+        return replace(self, context=np.where(hidden, self.space.encode_values("events", {}), self.context))
+
     def then(
         self, actions: ArrayLike, ratings: ArrayLike, *, taken: ArrayLike = True, same_time: ArrayLike = False
     ) -> Self:

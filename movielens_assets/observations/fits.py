@@ -130,7 +130,7 @@ class SnapshotFits:
                 raise PolicyError(
                     f"{whole} has {', '.join(encoded) or 'no fields'} here, and no {quoted(name)}."
                 )
-            if _is_empty(value):
+            if is_empty(value):
                 continue
             if name in encoder.vocabularies:
                 (encoded[name],) = encoder.encode(name, [str(value)])
@@ -158,7 +158,7 @@ class SnapshotFits:
         )
 
 
-def _is_empty(value: object) -> bool:
+def is_empty(value: object) -> bool:
     """Tell whether a value is None, an empty text, or one of the missing values of NumPy and pandas."""
     import pandas as pd
 

@@ -10,8 +10,10 @@ from movielens_assets.common.arrays import Array, spans
 from movielens_assets.encoders import Encoders, Feature
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.batch import Batch
+from movielens_assets.observations.catalogue import Catalogue
 from movielens_assets.observations.feedback import Unsettled
 from movielens_assets.observations.layout import Layout
+from movielens_assets.policies.movie_numbers import MovieNumbers
 from movielens_assets.policies.translation import Translation
 
 _ROW_FIELDS = ("obs", "new_visit", "start", "stop")
@@ -110,6 +112,7 @@ class StateReader:
     longest_history: int | None = None
     stops_at_episodes: bool = False
     _translations: dict[tuple[str, ...], Translation] = field(default_factory=dict, repr=False)
+    _movie_numbers: dict[Catalogue, MovieNumbers] = field(default_factory=dict, repr=False)
 
     @cached_property
     def preprocessor(self) -> ObservationPreprocessor:
@@ -122,6 +125,12 @@ class StateReader:
         if versions not in self._translations:
             self._translations[versions] = Translation.between(encoders, self.encoders)
         return self._translations[versions]
+
+    def movie_numbers(self, catalogue: Catalogue) -> MovieNumbers:
+        """Return the numbers of some episodes' movies on the network's scales. The layout must have any."""
+        if catalogue not in self._movie_numbers:
+            self._movie_numbers[catalogue] = MovieNumbers(self.layout, catalogue)
+        return self._movie_numbers[catalogue]
 
     def read(self, batch: Batch) -> Inputs:
         """Turn states into inputs. A step that several rows know is read once."""

@@ -22,6 +22,9 @@ from movielens_assets.policies.recommender import Recommender
 from movielens_assets.policies.scorer import Scorer
 from movielens_assets.policies.transformer import Transformer
 
+# A request may lack some context that the log always has, so training hides this share of its values.
+_HIDDEN_CONTEXT = 0.1
+
 # Each algorithm's network, which is made from the preprocessor, the number of actions and the width.
 NETWORKS: dict[str, Callable[[ObservationPreprocessor, int, int], Network]] = {
     "bc": Recommender,
@@ -51,6 +54,7 @@ class Learner:
         self._space = space
         self._steps = steps
         self._options = options
+        self._random = random
         self._updates_done = 0
         self._device = best_device()
         self._in_bfloat16 = _is_fast_in_bfloat16(self._device)
@@ -75,6 +79,10 @@ class Learner:
         )
         make_network = NETWORKS[options.algorithm]
         self.network = make_network(self.reader.preprocessor, space.action_count, options.embedding_width)
+        self._numbers = None
+        if self.reader.layout.movie_numbers:
+            self._numbers = self.reader.movie_numbers(space.catalogue)
+            self.network.add_movie_numbers(self._numbers.latest)
         self.network.return_scale.copy_(torch.tensor([mean_return, variance**0.5]))
         self.network.start_from(counts, _repeat_share(steps, rows, chances) if space.repeats else None)
         self._optimizer = _make_optimizer(self.network.to(self._device), defaults.weight_decay)
@@ -102,8 +110,11 @@ class Learner:
     def _losses(self, rows: Array) -> dict[str, Tensor]:
         network = self.network.train()
         states = self._space.before(self._steps, rows)
+        states = states.without_context(self._random.random(states.context.shape) < _HIDDEN_CONTEXT)
         encoded = network.encode(self.reader.read(states))
-        chosen = self._softmax.log_probabilities(network, encoded, states, self._steps.actions[rows])
+        chosen = self._softmax.log_probabilities(
+            network, encoded, states, self._steps.actions[rows], self._numbers
+        )
         if self._marwil is None:
             return {"loss": -chosen.mean()}
         return self._marwil.losses(chosen, network.values(encoded), network.tensor(self._returns[rows]))

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from movielens_assets.common.arrays import Array
 from movielens_assets.observations.batch import Batch
+from movielens_assets.policies.movie_numbers import MovieNumbers
 from movielens_assets.policies.network import EXCLUDED_LOGIT, Network
 
 NEGATIVES = 511
@@ -43,20 +44,36 @@ class SampledSoftmax:
         marks = self._random.random() + np.arange(self._size)
         return order.take(np.searchsorted(np.cumsum(self._chances[order]), marks), mode="clip")
 
-    def log_probabilities(self, network: Network, encoded: Tensor, states: Batch, actions: Array) -> Tensor:
+    def log_probabilities(
+        self,
+        network: Network,
+        encoded: Tensor,
+        states: Batch,
+        actions: Array,
+        numbers: MovieNumbers | None = None,
+    ) -> Tensor:
         """Return the log-probability of each row's action, among the movies that were open to its user.
 
         Args:
             network: The network that is being trained.
             encoded: Its vector for each state.
             states: The states, which say what each user had seen.
-            actions: The action that was taken in each state.
+            actions: The action that was taken in each state. It counts even if it was unavailable.
+            numbers: The movies' numbers, if the network reads any.
         """
         negatives = self.draw()
         logits = self._logits(network, encoded, negatives, actions)
+        times = states.time[:, None]
+        if numbers is not None:
+            weights = network.number_weights(encoded)[:, None].float()
+            of_negatives = (weights * network.tensor(numbers.at(negatives[None], times))).sum(dim=2)
+            of_true = (weights * network.tensor(numbers.at(actions[:, None], times))).sum(dim=2)
+            logits = logits + torch.cat([of_negatives, of_true], dim=1)
 
         is_seen = states.seen.among(negatives)
         is_excluded = negatives == actions[:, None]
+        if states.space.catalogue.has_unavailable:
+            is_excluded |= ~states.space.catalogue.is_available(negatives[None], times)
         if states.space.repeats:
             is_repeat = states.log.next_step_with(actions, states.start) < states.stop
             seen = network.tensor(np.column_stack([is_seen, is_repeat]))

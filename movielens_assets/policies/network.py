@@ -42,15 +42,21 @@ class Network(nn.Module):
     `seen` is 1 if the movie is in the state's history. Only a log that allows repeats trains that term. The
     same embeddings stand for the movies of a history, and score the next one.
 
+    If the movies have numbers, such as a price, the logit gains `by_number(encode(state)) · numbers[movie]`.
+    So the state decides how much each number counts, and a new price changes the logit without training.
+
     Args:
         action_count: The number of actions, including action 0.
         width: The size of an embedding.
 
     Attributes:
         return_scale: The mean and the standard deviation of the training steps' returns.
+        by_number: The layer that weighs the movies' numbers, or None if the network reads none.
+        last_numbers: The movies' scaled numbers at the end of training, for a state that has no time.
     """
 
     return_scale: Tensor
+    last_numbers: Tensor
 
     def __init__(self, action_count: int, width: int) -> None:
         super().__init__()
@@ -60,14 +66,32 @@ class Network(nn.Module):
         self.repeat_bias = nn.Parameter(torch.zeros(1))
         self.value = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1))
         self.register_buffer("return_scale", torch.tensor([0.0, 1.0]))
+        self.by_number: nn.Linear | None = None
+
+    def add_movie_numbers(self, last_numbers: Array) -> None:
+        """Add the weights for the movies' numbers, given `MovieNumbers.latest`. They start at zero."""
+        self.register_buffer("last_numbers", torch.tensor(last_numbers))
+        self.by_number = nn.Linear(self.movies.embedding_dim, last_numbers.shape[1])
+        nn.init.zeros_(self.by_number.weight)
+        nn.init.zeros_(self.by_number.bias)
+
+    def number_weights(self, encoded: Tensor) -> Tensor:
+        """Return how much each of a movie's scaled numbers adds to its logit, with a row for each state."""
+        if self.by_number is None:
+            return encoded[:, :0]
+        weights: Tensor = self.by_number(encoded)
+        return weights
 
     def encode(self, inputs: Inputs) -> Tensor:
         """Return a vector for each state."""
         raise NotImplementedError
 
     def logits(self, encoded: Tensor) -> Tensor:
-        """Return every action's logit, without the term for seen movies."""
-        return nn.functional.linear(encoded, self.movies.weight, self.movie_bias)
+        """Return every action's logit, with the movies' last numbers and without the term for seen movies."""
+        logits = nn.functional.linear(encoded, self.movies.weight, self.movie_bias)
+        if self.by_number is None:
+            return logits
+        return logits + self.number_weights(encoded) @ self.last_numbers.T
 
     def repeat_logit(self) -> Tensor:
         """Return what is added to the logit of a movie that the user has seen."""
@@ -105,4 +129,6 @@ class Network(nn.Module):
         """Read stored weights. Any that an older format lacks stay zero, at which they change no score."""
         with np.load(io.BytesIO(data), allow_pickle=False) as stored:
             weights = {name: torch.from_numpy(stored[name]) for name in stored}
+        if "last_numbers" in weights:
+            self.add_movie_numbers(weights["last_numbers"].numpy())
         self.load_state_dict(self.state_dict() | weights)

@@ -66,6 +66,9 @@ def recommendations_version(policy: "TrainedPolicy", options: RecommendationOpti
         episodes.as_of,
         episodes.version,
         episodes.recipe.repeats,
+        # Today's stock, and a profile that changed after the user's last step, are in no episode.
+        episodes.record.raw["raw_movies"],
+        episodes.record.raw["raw_users"],
         policy.manifest.version,
         policy.name,
         options.model_dump(),

@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from ray.rllib.core.columns import Columns
@@ -37,6 +38,8 @@ class RecommenderModule(TorchRLModule, ValueFunctionAPI):
         self._preprocessor = ObservationPreprocessor(self.observation_space)
         make_network = NETWORKS[self.model_config["algorithm"]]
         self.network = make_network(self._preprocessor, int(self.action_space.n), self.model_config["width"])
+        if columns := self.model_config.get("number_columns"):
+            self.network.add_movie_numbers(np.zeros((int(self.action_space.n), columns), np.float32))
 
     def _encode(self, batch: dict[str, Any]) -> Tensor:
         obs = batch[Columns.OBS].numpy(force=True)

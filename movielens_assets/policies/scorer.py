@@ -29,6 +29,7 @@ class Scorer:
         self._repeat_logit = network.repeat_logit().item()
         # NumPy multiplies faster than torch does on a CPU. The bias is one more column.
         self._movies = torch.column_stack([network.movies.weight, network.movie_bias]).numpy(force=True)
+        self._reads_numbers = network.by_number is not None
         self._translated_movies: dict[Translation, Array] = {}
 
     def __call__(self, batch: Batch) -> Array:
@@ -38,6 +39,9 @@ class Scorer:
     def score_offers(self, batch: Batch, actions: Array) -> Array:
         """Return the logit of one action in each state. A movie that it doesn't know scores as action 0."""
         movies = self._movies[self._reader.translation(batch.space.encoders).actions[actions]]
+        if self._reads_numbers:
+            numbers = self._reader.movie_numbers(batch.space.catalogue).at(actions, batch.time)
+            movies = np.hstack([movies, numbers])
         logits: Array = np.einsum("ij,ij->i", self._encode(self._reader.read(batch)), movies)
         if self._repeats:
             logits += self._repeat_logit * batch.seen.at(actions[:, None], slice(None))[:, 0]
@@ -45,7 +49,10 @@ class Scorer:
 
     def of_inputs(self, inputs: Inputs) -> Array:
         """Return a logit for each row and each of the network's own actions, with no regard to repeats."""
-        logits: Array = self._encode(inputs) @ self._movies.T
+        movies = self._movies
+        if self._reads_numbers:
+            movies = np.hstack([movies, self._network.last_numbers.numpy(force=True)])
+        logits: Array = self._encode(inputs) @ movies.T
         return logits
 
     def shortlist(self, batch: Batch, count: int, *, as_chances: bool = False) -> Shortlist:
@@ -71,15 +78,19 @@ class Scorer:
         return np.concatenate(all_actions), np.concatenate(all_scores)
 
     def _encode(self, inputs: Inputs) -> Array:
-        """Return a vector for each row, which ends in a 1 that the movies' biases multiply."""
+        """Return each row's vector, then a 1 that the movies' biases multiply, then its number weights."""
         # Torch gets one thread, since several of our own threads may ask at once.
         with torch.no_grad(), torch_threads(1):
-            encoded = self._network.encode(inputs).numpy(force=True)
-        return np.pad(encoded, [(0, 0), (0, 1)], constant_values=1)
+            encoded = self._network.encode(inputs)
+            parts = [encoded, encoded.new_ones(len(encoded), 1), self._network.number_weights(encoded)]
+            return torch.cat(parts, dim=1).numpy(force=True)
 
     def _logits(self, encoded: Array, batch: Batch) -> Array:
         translation = self._reader.translation(batch.space.encoders)
-        logits: Array = encoded @ self._movies_in_order_of(translation).T
+        vectors, number_weights = np.hsplit(encoded, [self._movies.shape[1]])
+        logits: Array = vectors @ self._movies_in_order_of(translation).T
+        if self._reads_numbers:
+            logits += self._reader.movie_numbers(batch.space.catalogue).logits(number_weights, batch.time)
         logits[:, translation.unknown_actions] = -np.inf
         if self._repeats:
             logits[batch.seen.index()] += self._repeat_logit

@@ -1,6 +1,5 @@
 """Makes tables of a trained policy's best movies, for known users and for someone new."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +16,7 @@ from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.liked import LIKED_REWARD
 from movielens_assets.evaluation.ranking import Shortlist, top_actions
 from movielens_assets.observations.batch import Batch
+from movielens_assets.observations.fits import is_empty
 from movielens_assets.observations.state import StateSpace
 
 if TYPE_CHECKING:
@@ -42,19 +42,21 @@ class ListMaker:
         # A fitted rule can flip as the log grows, so the policy's own applies. An explicit ban still holds.
         self._space.repeats = repeats and episodes.recipe.repeats != "exclude"
 
-    def for_users(self, user_ids: Sequence[int | str] | int | str, k: int) -> "pd.DataFrame":
+    def for_users(
+        self, user_ids: Sequence[int | str] | int | str, k: int, context: Mapping[str, object]
+    ) -> "pd.DataFrame":
         """List `k` movies for each of these users."""
         wanted = np.atleast_1d(np.asarray(user_ids, object)).tolist()
-        return self._table(self._space.final_states(list(dict.fromkeys(wanted))), k)
+        return self._table(self._space.final_states(list(dict.fromkeys(wanted))), k, context)
 
-    def for_everyone(self, k: int) -> "pd.DataFrame":
+    def for_everyone(self, k: int, context: Mapping[str, object]) -> "pd.DataFrame":
         """List `k` movies for every user, working through a file of episodes at a time."""
         import pandas as pd
 
         tables = []
         steps_done = 0
         for steps in self._space.histories():
-            tables.append(self._table(self._space.returning(steps), k))
+            tables.append(self._table(self._space.returning(steps), k, context))
             steps_done += len(steps)
             report("Recommending", steps_done, self._space.episodes.steps)
         return pd.concat(tables, ignore_index=True)
@@ -65,13 +67,14 @@ class ListMaker:
         ratings: Sequence[float] | None,
         profile: Mapping[str, object],
         k: int,
+        context: Mapping[str, object],
     ) -> "pd.DataFrame":
         """List `k` movies for someone whom the snapshot doesn't know."""
         actions = self._encode_history(history)
         states = self._space.of_histories(
             [actions], [self._checked_ratings(ratings, len(actions))], self._encode_profile(profile)
         )
-        return self._table(states, k).assign(user_id=None)
+        return self._table(states, k, context).assign(user_id=None)
 
     def _encode_history(self, history: Sequence[int | str]) -> Array:
         if isinstance(history, Mapping):
@@ -106,22 +109,14 @@ class ListMaker:
         return ratings
 
     def _encode_profile(self, profile: Mapping[str, object]) -> Array:
-        """Return a code for each user field. A field that is left out or empty is unknown."""
-        encoder = self._space.encoders.user_encoder
-        names = self._space.profile_names
-        codes = np.zeros(len(names), np.int32)
-        for name, value in profile.items():
-            if name not in names:
-                fields = ", ".join(names) or "no fields"
-                raise PolicyError(f"A profile has {fields} here, and no {quoted(name)}.")
-            if value is None or (isinstance(value, float) and math.isnan(value)):
-                continue
-            (code,) = encoder.encode(name, [str(value)])
-            if code == 0:
-                known = ", ".join(map(quoted, encoder.vocabularies[name][:_MOST_NAMED]))
+        """Return a code or a number for each user field. A field that is left out or empty is unknown."""
+        encoded = self._space.encode_values("users", profile)
+        for name, labels in self._space.encoders.user_encoder.vocabularies.items():
+            value = profile.get(name)
+            if not is_empty(value) and encoded[self._space.profile_names.index(name)] == 0:
+                known = ", ".join(map(quoted, labels[:_MOST_NAMED]))
                 raise PolicyError(f"No user has the {name} {quoted(str(value))}. Some values are {known}.")
-            codes[names.index(name)] = code
-        return codes
+        return encoded
 
     @cached_property
     def _movies(self) -> "pd.DataFrame":
@@ -129,12 +124,14 @@ class ListMaker:
         movies = self._space.episodes.movies.query("action > 0").sort_values("action")
         return movies.set_index(movies["movie_id"].astype(str))
 
-    def _table(self, states: Batch, k: int) -> "pd.DataFrame":
+    def _table(self, states: Batch, k: int, context: Mapping[str, object]) -> "pd.DataFrame":
         import pandas as pd
 
         if not isinstance(k, Integral) or k < 1:
             raise PolicyError(f"k must be a whole number from 1, not {k!r}.")
-        actions, chances = top_actions(self._policy, states, min(k, states.action_count))
+        actions, chances = top_actions(
+            self._policy, states.with_context(context), min(k, states.action_count)
+        )
         rows, places = np.nonzero(actions)  # action 0 pads a list for which too few movies are left
         movie_rows = actions[rows, places] - 1
         return pd.DataFrame(

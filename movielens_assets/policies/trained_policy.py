@@ -175,6 +175,7 @@ class TrainedPolicy:
         *,
         ratings: Sequence[float] | None = None,
         profile: Mapping[str, object] | None = None,
+        context: Mapping[str, object] | None = None,
     ) -> "pd.DataFrame":
         """List the best allowed movies for some users, for all users, or for someone new.
 
@@ -184,6 +185,8 @@ class TrainedPolicy:
             k: How many movies a list has.
             ratings: Someone new's rating of each movie of the history. By default, they liked them all.
             profile: Someone new's fields, such as `{"gender": "F"}`. A field that is left out is unknown.
+            context: What is known of this request, such as `{"device": "phone"}`. A feature that is left out,
+                and a value that the policy doesn't know, count as unknown.
 
         Returns:
             A table with the columns `user_id`, `rank`, `movie_id`, `title` and `score`. The score is the
@@ -198,11 +201,11 @@ class TrainedPolicy:
             if ratings is not None or profile:
                 raise PolicyError("Ratings and a profile describe someone new, so they need a history.")
             if user_ids is None:
-                return self._lists.for_everyone(k)
-            return self._lists.for_users(user_ids, k)
+                return self._lists.for_everyone(k, context or {})
+            return self._lists.for_users(user_ids, k, context or {})
         if user_ids is not None:
             raise PolicyError("Give either users or a history.")
-        return self._lists.for_newcomer(history, ratings, profile or {}, k)
+        return self._lists.for_newcomer(history, ratings, profile or {}, k, context or {})
 
     def score(self, observations: dict[str, Array]) -> Array:
         """Return logits for bare structured observations, whose recent movies stand for the whole history.
@@ -240,6 +243,7 @@ class TrainedPolicy:
                 "width": manifest.options.embedding_width,
                 "reads_time": manifest.reads_time,
                 "repeats": manifest.repeats,
+                "number_columns": self.network.by_number.out_features if self.network.by_number else 0,
             },
         )
         module.network.load_state_dict(self.network.state_dict())

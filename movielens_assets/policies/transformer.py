@@ -67,7 +67,8 @@ class LocalAttention(nn.Module):
 class Transformer(Network):
     """Encodes a state as the Transformer's output at its last known step, as in Kang and McAuley's SASRec.
 
-    The user's profile and `new_visit` are added before the last feed-forward block. Rewards aren't read.
+    The user's profile, the context, the means of the movies' numbers and `new_visit` are added before the
+    last feed-forward block. Rewards and genres aren't read.
 
     Args:
         preprocessor: Says where each part of an observation lies.

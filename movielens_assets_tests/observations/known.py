@@ -3,7 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from movielens_assets_tests.shop import reference_steps, rows_as_of
+from movielens_assets_tests.building import build_plain
+from movielens_assets_tests.shop import FEATURES, TIES, reference_steps, rows_as_of
+
+SNAPSHOT, LAST_DAY = "2001-01-02", "2001-01-03"
+
+
+def build_shop(folder, shop, day=SNAPSHOT, **keys):
+    keys = FEATURES | TIES | {"history_length": 4, "repeats": "allow"} | keys
+    return build_plain(folder / "store", shop.write(folder / "log"), day, 100, "day", **keys)
 
 
 def known_states(shop, episodes, last_day):

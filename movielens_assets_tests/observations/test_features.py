@@ -12,11 +12,16 @@ from movielens_assets.common.errors import PolicyError
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.batch import Batch
 from movielens_assets.policies.inputs import StateReader
-from movielens_assets_tests.building import DAY, build_plain
-from movielens_assets_tests.observations.known import known_states, served_states
-from movielens_assets_tests.shop import EVENTS, FEATURES, SECOND, START, TIES, random_shop
+from movielens_assets_tests.building import DAY
+from movielens_assets_tests.observations.known import (
+    LAST_DAY,
+    SNAPSHOT,
+    build_shop,
+    known_states,
+    served_states,
+)
+from movielens_assets_tests.shop import EVENTS, SECOND, START, random_shop
 
-SNAPSHOT, LAST_DAY = "2001-01-02", "2001-01-03"
 # These round when they are summed in float32, so a state must not just subtract what is still to come.
 ROUNDING_EVENTS = {"impression": 0.1, "click": 0.3, "purchase": 19.99}
 CASES = {
@@ -26,11 +31,6 @@ CASES = {
     "credit": ({"events": True}, {"events": EVENTS, "session_gap_minutes": 20}),
     "credit and slates": ({"events": True, "requests": True}, {"events": EVENTS, "credit_minutes": 45}),
 }
-
-
-def build_shop(folder, shop, day=SNAPSHOT, **keys):
-    keys = FEATURES | TIES | {"history_length": 4, "repeats": "allow"} | keys
-    return build_plain(folder / "store", shop.write(folder / "log"), day, 100, "day", **keys)
 
 
 @pytest.fixture(scope="module", params=[(name, seed) for name in CASES for seed in range(2)], ids=str)

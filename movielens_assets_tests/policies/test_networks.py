@@ -115,7 +115,8 @@ def five_states(repeats=False):
     """Row i has seen the action i + 1."""
     log, start, stop = History(np.arange(1, 6), *[None] * 5), np.arange(5), np.arange(1, 6)
     seen = SeenActions(log, start, stop, MOVIES)
-    return SimpleNamespace(log=log, start=start, stop=stop, seen=seen, space=SimpleNamespace(repeats=repeats))
+    space = SimpleNamespace(repeats=repeats, catalogue=SimpleNamespace(has_unavailable=False))
+    return SimpleNamespace(log=log, start=start, stop=stop, time=stop, seen=seen, space=space)
 
 
 def exact_log_probabilities(network, encoded, actions, repeats=False):
