@@ -78,13 +78,18 @@ class Catalogue:
             return np.ix_(times == NOW, is_unavailable[0])
         return is_unavailable[row_of_time]
 
-    @cached_property
-    def _changes(self) -> tuple[Array, Array, Array]:
-        """List the rows of a dated table that belong to an action, with that action and when they start."""
-        assert self.table.starts is not None
+    def rows_with_actions(self) -> tuple[Array, Array]:
+        """List all the rows of the table whose movie has an action, and the action of each."""
         actions = np.flatnonzero(self.latest_rows)
         lasts = self.latest_rows[actions]
         firsts = self.table.edges[np.searchsorted(self.table.edges, lasts, side="right") - 1]
-        rows = spans(firsts, lasts + 1 - firsts).astype(np.int32)
+        counts = lasts + 1 - firsts
+        return spans(firsts, counts).astype(np.int32), np.repeat(actions, counts)
+
+    @cached_property
+    def _changes(self) -> tuple[Array, Array, Array]:
+        """Return a dated table's `rows_with_actions` in order of time, with the time at which each starts."""
+        assert self.table.starts is not None
+        rows, actions = self.rows_with_actions()
         order = np.argsort(self.table.starts[rows], kind="stable")
-        return rows[order], np.repeat(actions, lasts + 1 - firsts)[order], self.table.starts[rows[order]]
+        return rows[order], actions[order], self.table.starts[rows[order]]

@@ -1,4 +1,4 @@
-"""Fits the scale of each number feature on a snapshot's steps."""
+"""Fits the scale of each number feature on a snapshot."""
 
 from weakref import WeakKeyDictionary
 
@@ -6,8 +6,10 @@ import numpy as np
 
 from movielens_assets.common.arrays import Array, list_lengths, spans, to_numpy
 from movielens_assets.common.ids import mix
+from movielens_assets.encoders import Feature
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.step_features import StepFeatures
+from movielens_assets.observations.catalogue import Catalogue
 from movielens_assets.observations.number_scale import NumberScale
 from movielens_assets.ratings.bucket import Coded
 
@@ -16,17 +18,29 @@ _fitted: WeakKeyDictionary[EpisodeReader, dict[str, NumberScale]] = WeakKeyDicti
 
 
 def number_scales(snapshot: EpisodeReader) -> dict[str, NumberScale]:
-    """Return the scale of each number feature by name. It is fitted once, on the snapshot's steps."""
+    """Return the scale of each number feature by name. It is fitted once for each reader."""
     if snapshot not in _fitted:
         _fitted[snapshot] = _fit_number_scales(snapshot)
     return _fitted[snapshot]
 
 
 def _fit_number_scales(snapshot: EpisodeReader) -> dict[str, NumberScale]:
-    samples: dict[str, list[Array]] = {}
-    features = [feature for feature in snapshot.features if feature.kind == "number"]
+    numbers = [feature for feature in snapshot.features if feature.kind == "number"]
+    values = _values_of_steps(snapshot, [feature for feature in numbers if feature.table != "movies"])
+    # A network compares the movie that was chosen with those that weren't, so all their rows count.
+    for feature in numbers:
+        if feature.table == "movies":
+            catalogue = Catalogue(snapshot.movie_features, snapshot.encoders.movie_encoder.movie_ids)
+            rows, _ = catalogue.rows_with_actions()
+            values[feature.name] = catalogue.table.values(feature.name)[rows]
+    return {name: NumberScale.fit(each) for name, each in values.items()}
+
+
+def _values_of_steps(snapshot: EpisodeReader, features: list[Feature]) -> dict[str, Array]:
+    """Return these features' values at all of a snapshot's steps, or at a sample of about a million."""
     if not features:
         return {}
+    samples: dict[str, list[Array]] = {feature.name: [] for feature in features}
     context = snapshot.encoders.context_encoder.features
     for table in snapshot.history_tables():
         steps = StepFeatures.of_stored(table, snapshot.user_features, snapshot.movie_features, context)
@@ -38,7 +52,5 @@ def _fit_number_scales(snapshot: EpisodeReader) -> dict[str, NumberScale]:
         sampled = np.flatnonzero(hashes % np.uint64(snapshot.steps) < _SAMPLED_STEPS)
         for feature in features:
             values = steps.values(feature).take(sampled)
-            samples.setdefault(feature.name, []).append(
-                values.decode() if isinstance(values, Coded) else values
-            )
-    return {name: NumberScale.fit(np.concatenate(parts)) for name, parts in samples.items()}
+            samples[feature.name].append(values.decode() if isinstance(values, Coded) else values)
+    return {name: np.concatenate(parts) for name, parts in samples.items()}
