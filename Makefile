@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST ?= .lowest
-# Each of the two test processes has a core, and more threads would only wait for each other.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+# Three processes keep two cores busy while a test waits for a daemon. More threads would only wait.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo install quick test lint bench lowest

@@ -23,6 +23,12 @@ with suppress(ImportError):
     absl.logging.get_absl_handler().python_handler.setStream(sys.__stderr__)
 
 
+def pytest_collection_modifyitems(items):
+    """Start with the files that are slow throughout, so that no process is left with one at the end."""
+    has_quick_tests = {item.path for item in items if not item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path in has_quick_tests)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder that holds `movielens/` and `training-logs/`."""
