@@ -26,16 +26,18 @@ def command(user_ids: tuple[str, ...], store: str | None, yes: bool) -> None:
     Remove them from the source first. If this is interrupted, run it again.
     """
     opened = existing_store(store)
+    erasure = Erasure(opened, user_ids)
     with progress_bars(), lease(opened):
-        source_was_read = Erasure(opened, user_ids).check_source()
-        found = Erasure(opened, user_ids).found_users()
+        source_was_read = erasure.check_source()
+        found = erasure.found_users()
     if absent := [user for user in user_ids if user not in found]:
-        click.echo(printable(f"{short_path(opened.url)} holds nothing of the user(s) {some(absent)}."))
-    if not found:
-        return
+        # The rest still runs, because an export or an old run can outlive the rows that it was made from.
+        click.echo(printable(f"{short_path(opened.url)} has no ratings or episodes of {some(absent)}."))
     if not yes:
         click.echo(
-            printable(f"This builds every snapshot of {short_path(opened.url)} again without {some(found)}.")
+            printable(
+                f"This builds every snapshot of {short_path(opened.url)} again without {some(user_ids)}."
+            )
         )
         click.echo(
             "It then removes the old versions that have them, the runs that mention them, and all holdouts,\n"
@@ -43,12 +45,11 @@ def command(user_ids: tuple[str, ...], store: str | None, yes: bool) -> None:
         )
         click.confirm("Go on?", abort=True)
 
-    erasure = Erasure(opened, found)
     with progress_bars(), lease(opened, alone=True):
         trained = erasure.trained_policies()
         outcomes = erasure.rebuild()
         with open_instance(opened) as instance:
-            forget_users(instance, opened, found)
+            forget_users(instance, opened, user_ids)
         freed = erasure.remove_files()
 
     source = opened.info().source
@@ -64,7 +65,7 @@ def command(user_ids: tuple[str, ...], store: str | None, yes: bool) -> None:
         unreachable.insert(0, f"{holder}, from which the next build would bring them back")
     elif not source_was_read:
         unreachable.insert(0, f"the source {source}, which can't be read")
-    click.echo(printable(f"Forgot {len(found):,} user(s), and removed {decimal(freed)}."))
+    click.echo(printable(f"Forgot {len(user_ids):,} user(s), and removed {decimal(freed)}."))
     print_lines(
         {
             "rebuilt": describe_periods([each.period for each in outcomes if each.record]),

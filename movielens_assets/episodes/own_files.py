@@ -40,4 +40,4 @@ def _write_files(store: Store, manifest: EpisodesManifest, columns: list[str]) -
         report("Writing the snapshot's own files", done, len(parts))
         if file:
             files.append(file)
-    return store.commit(manifest.model_copy(update={"files": tuple(files)}))
+    return store.commit(manifest.model_copy(update={"files": tuple(files), "shared": None, "shares": {}}))

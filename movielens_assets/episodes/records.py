@@ -54,8 +54,7 @@ class EpisodesManifest(Manifest):
     rewards_out_of_range: int
     episode_lengths: list[tuple[int, int]]  # episodes, by the power of two at or below their length
     rewards: list[tuple[float, int]]  # steps, by reward to two decimals
-    # A version that shares a later one's files lists files of its own only if someone has asked for them.
-    shared: SharedFiles | None = None
+    shared: SharedFiles | None = None  # in place of `files`
     is_erased: bool = False  # `forget` has left only its encoders, for a recipe that extends them
 
     def sharing(self, shared: SharedFiles) -> Self:

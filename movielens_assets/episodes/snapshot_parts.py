@@ -38,10 +38,10 @@ class SnapshotParts:
         """Find the files that hold a version. The version that it shares may in turn share another's."""
         if manifest.is_erased:
             raise StoreError(f"`forget` has erased the episodes of version {manifest.version}.")
-        if manifest.files or manifest.shared is None:
+        if manifest.shared is None:
             return cls(store, manifest.version, manifest, TimeWindow())
         holder = manifest
-        while not holder.files and holder.shared:
+        while holder.shared:
             holder = store.manifest(ASSET, holder.shared.version, EpisodesManifest)
         return cls(store, manifest.version, holder, window_up_to(manifest.shared.end, manifest))
 

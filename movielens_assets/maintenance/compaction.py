@@ -73,14 +73,11 @@ class Compactor:
         """
         holders: list[EpisodeReader] = []
         # Once a window has moved to other files, every earlier window on the same files can follow it.
-        moved_to: dict[str, EpisodeReader] = {}
+        moved_to: dict[str, SharedFiles] = {}
         for done, episodes in enumerate(versions):
             progress.report(_LABEL, done, len(versions))
             manifest, parts = episodes.manifest, SnapshotParts.of(self._store, episodes.manifest)
-            if manifest.files and manifest.shared:  # It shares files, and wrote its own later on request.
-                if episodes.version not in spared:
-                    yield self._sharing(episodes, manifest.shared)
-            elif manifest.files:
+            if manifest.files:
                 shared = None if episodes.version in spared else self._find_shared(episodes, holders)
                 if shared:
                     yield self._sharing(episodes, shared)
@@ -101,7 +98,7 @@ class Compactor:
         episodes: EpisodeReader,
         parts: SnapshotParts,
         holders: list[EpisodeReader],
-        moved_to: dict[str, EpisodeReader],
+        moved_to: dict[str, SharedFiles],
     ) -> SharedFiles | None:
         """Choose a new holder for a version that shares files already, or return None to leave it as it is.
 
@@ -109,14 +106,14 @@ class Compactor:
         """
         end = int(parts.window.end or 0)
         holder = parts.holder.version
-        if holder in moved_to:
+        if holder in moved_to and end <= moved_to[holder].end:
             return SharedFiles(version=moved_to[holder].version, end=end)
         # Correcting recent rows supersedes a holder. Earlier snapshots may still match the version that
         # replaced it, and moving them there lets the old holder be pruned.
         if not self._scheduled and holder not in self._current_versions():
             shared = self._find_shared(episodes, [each for each in holders if each.version != holder], end)
             if shared:
-                moved_to[holder] = next(each for each in holders if each.version == shared.version)
+                moved_to[holder] = shared
                 return shared
         if _chain_length(self._store, episodes.manifest) > _LONGEST_CHAIN:
             return SharedFiles(version=holder, end=end)
@@ -169,7 +166,7 @@ def _by_recipe(log: BuildLog, leaving: frozenset[str]) -> Iterator[list[EpisodeR
 
 def _chain_length(store: Store, manifest: EpisodesManifest) -> int:
     length = 0
-    while not manifest.files and manifest.shared and length <= _LONGEST_CHAIN:
+    while manifest.shared and length <= _LONGEST_CHAIN:
         manifest = store.manifest(ASSET, manifest.shared.version, EpisodesManifest)
         length += 1
     return length

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -32,24 +33,20 @@ from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.raw_tables import LAST_READING_KEY, RawTables, built_tables, store_recipe
 from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.ratings.writing import SortedRunsManifest
-from movielens_assets.store import BuildLog, BuildRecord, Pointer, Store, TableArtifact
-from movielens_assets.store.builds import BuildEntry, StoreState
+from movielens_assets.store import CODE_VERSIONS, BuildLog, BuildRecord, Pointer, Store, TableArtifact
+from movielens_assets.store.builds import StoreState
 from movielens_assets.store.prune import plan_removals, remove
 
-# These name users or hold their rows, and can all be made again on request. So an erasure removes every
-# version of them, without looking inside.
-DERIVED_ASSETS = (
-    "holdout_episodes",
-    "movie_vectors",
-    "obs_preprocessor",
-    "rllib_transitions",
-    "minari_dataset",
-    "simulator",
-    "evaluation",
-    "recommendations",
-)
 _RAW_FOLDERS = ("assets/raw_", "assets/rating_runs/")
-_ASSETS_THAT_STAY = ("policies", "promoted_policy", "training_report")
+_ASSETS_THAT_STAY = ("policies", "promoted_policy", "training_report")  # they name no user
+_ASSETS_OF_A_BUILD = (
+    *("recipe", "raw_users", "raw_movies", "rating_runs", "raw_ratings", "ratings_as_of", "scaled_ratings"),
+    *("user_encoder", "movie_encoder", "context_encoder", "rating_scaler", "encoded_users", "encoded_movies"),
+    *(EPISODES, "episode_counts"),
+)
+# Any other asset may name users or hold their rows, and can be made again on request. So an erasure removes
+# every version of it, without looking inside.
+DERIVED_ASSETS = [asset for asset in CODE_VERSIONS if asset not in (*_ASSETS_OF_A_BUILD, *_ASSETS_THAT_STAY)]
 
 
 @dataclass(frozen=True)
@@ -166,7 +163,8 @@ class Erasure:
         store, log = self.store, BuildLog(self.store)
         log.upgrade()
         built = built_tables(store)
-        if built is None:
+        if built is None:  # the source may still have been read
+            self._remove_pointers()
             return []
         groups = self._snapshots_by_inputs(built)
         store_training_records(store)
@@ -211,13 +209,16 @@ class Erasure:
 
     def _without(self, tables: RawTables) -> RawTables:
         """Store copies of these raw tables that lack the users, and return them."""
-        table = tables.users.table
+        users = self._users_without(tables.versions["raw_users"])
+        ratings = without_users(tables.ratings, self.keys).version
+        return RawTables(self.store, tables.versions | {"raw_users": users, "raw_ratings": ratings})
+
+    def _users_without(self, version: str) -> str:
+        """Store a copy of a users table that lacks the users, and return its version."""
+        table = TableArtifact.open(self.store, "raw_users", version).table
         users = TableArtifact(table.filter(to_arrow(~np.isin(id_keys(table.column(0)), self.keys))))
         users.save(self.store, "raw_users")
-        ratings = without_users(tables.ratings, self.keys)
-        return RawTables(
-            self.store, tables.versions | {"raw_users": users.version, "raw_ratings": ratings.version}
-        )
+        return users.version
 
     def _remove_pointers(self) -> None:
         self.store.files.delete(LAST_READING_KEY)
@@ -229,10 +230,9 @@ class Erasure:
         """Remove everything that names the users or holds their rows, and return how many bytes that was."""
         store, log = self.store, BuildLog(self.store)
         doomed = self._episodes_that_hold(self.keys)
-        for entry in log.versions():
-            if entry not in log.current.values() and self._names_them(log, entry):
-                doomed.add(str(entry.episodes))
         doomed -= {str(entry.episodes) for entry in log.current.values()}
+        listing_tables = [each for each in stored_versions(store, "raw_users") if self._is_listed_in(each)]
+        self._replace_users_tables(log, listing_tables, doomed)
 
         # A recipe's `extend_encoders` needs only the codes of the version that it names.
         recipes = [log.read(entry).recipe for entry in (*log.current.values(), *log.entries[-1:])]
@@ -242,9 +242,7 @@ class Erasure:
 
         dropped = {(EPISODES, version) for version in doomed}
         dropped |= {(asset, version) for asset in DERIVED_ASSETS for version in stored_versions(store, asset)}
-        dropped |= {
-            ("raw_users", each) for each in stored_versions(store, "raw_users") if self._is_listed_in(each)
-        }
+        dropped |= {("raw_users", version) for version in listing_tables}
         kept = [("raw_ratings", version) for version in raw_ratings_of_snapshots(store)]
         removals = plan_removals(store, superseded=True, keep_versions=None, kept=kept, dropped=dropped)
         # The raw tables go last, so that an interrupted erasure still finds the users when it is run again.
@@ -252,12 +250,15 @@ class Erasure:
         remove(store, removals)
         return sum(removal.size for removal in removals)
 
-    def _names_them(self, log: BuildLog, entry: BuildEntry) -> bool:
-        """Tell whether a build's users table lists any of the users, or can't be read to tell."""
-        try:
-            return self._is_listed_in(log.read(entry).raw["raw_users"])
-        except DamagedFileError:
-            return True
+    def _replace_users_tables(self, log: BuildLog, tables: list[str], doomed: set[str]) -> None:
+        """Give the records of old versions that stay a copy of their users table, if it is one of these."""
+        copy_of = cache(self._users_without)
+        for entry in log.versions():
+            with suppress(DamagedFileError):  # such a version can't be opened as it is
+                record = log.read(entry)
+                if entry.episodes not in doomed and record.raw["raw_users"] in tables:
+                    raw = record.raw | {"raw_users": copy_of(record.raw["raw_users"])}
+                    self.store.put(entry.key, record.model_copy(update={"raw": raw}))
 
     def _is_listed_in(self, users_version: str) -> bool:
         """Tell whether a version of the users table has any of the users, or can't be read to tell."""

@@ -170,6 +170,12 @@ class _Inventory:
             yield from latest.store_raw.items()
             if extended := latest.store_recipe.get("extend_encoders"):
                 yield "episodes", extended
+        # `forget` builds each snapshot again with its own recipe.
+        for period, entry in self.log.current.items():
+            with suppress(DamagedFileError):
+                extended = self.log.read(entry).recipe.get("extend_encoders")
+                if extended and period >= self.before:
+                    yield "episodes", extended
 
     def _pointed_to(self) -> Iterator[_Version]:
         """Yield the versions that current pointers name or use, except in snapshots that are removed."""

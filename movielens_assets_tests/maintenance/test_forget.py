@@ -4,13 +4,24 @@ import shutil
 
 import dagster as dg
 import pytest
+from click.testing import CliRunner
 
 from movielens_assets import MovieLensError, load_episodes
+from movielens_assets.cli.main import main
 from movielens_assets.common.ids import id_keys
 from movielens_assets.definitions import build_definitions
 from movielens_assets.defs.instance import open_instance
-from movielens_assets.store import BuildLog, Store
-from movielens_assets_tests.building import QUIET, as_lists, build_plain, run_command, write_log
+from movielens_assets.store import BuildLog, Pointer, Store
+from movielens_assets_tests.building import (
+    DAY,
+    JANUARY_2001,
+    QUIET,
+    as_lists,
+    build_plain,
+    read_source,
+    run_command,
+    write_log,
+)
 from movielens_assets_tests.maintenance.upkeep import (
     MONTHS,
     MOVIES,
@@ -78,7 +89,9 @@ def test_each_snapshot_is_rebuilt_with_its_own_recipe_though_the_source_is_gone(
     shutil.rmtree(tmp_path / "log")
     assert "which can't be read" in command("forget", LEAVER, "--yes", "--store", tmp_path / "store")
     assert_as_if_never_there(tmp_path / "store", tmp_path, recipes)
-    assert "holds nothing of" in command("forget", LEAVER, "--store", tmp_path / "store")
+    assert "has no ratings or episodes of" in command(
+        "forget", LEAVER, "--yes", "--store", tmp_path / "store"
+    )
 
 
 @pytest.mark.parametrize("still_in", ["ratings", "users"])
@@ -125,11 +138,10 @@ def test_an_erasure_that_is_interrupted_anywhere_can_be_finished(tmp_path, monke
 
         with monkeypatch.context() as patch:
             patch.setattr(files, method, interrupting)
-            try:
-                if "Forgot" in command("forget", LEAVER, "--yes", "--store", tmp_path / "store"):
-                    break
-            except AssertionError as failure:
-                assert "holds nothing" not in str(failure)
+            result = CliRunner().invoke(main, ["forget", LEAVER, "--yes", "--store", str(tmp_path / "store")])
+        if result.exit_code == 0:
+            break
+        assert attempts < 100, result.output
         assert all(as_lists(load_episodes(tmp_path / "store", month)) for month in MONTHS)
     assert attempts > 2
     assert_as_if_never_there(tmp_path / "store", tmp_path, DEFAULT_RECIPES)
@@ -141,3 +153,58 @@ def test_a_user_is_forgotten_on_s3(tmp_path, bucket):
     shop(tmp_path / "log", OTHERS)
     assert "old versions of objects" in command("forget", LEAVER, "--yes", "--store", f"{bucket}/forget")
     assert_as_if_never_there(f"{bucket}/forget", tmp_path, DEFAULT_RECIPES)
+
+
+LATECOMERS = [*OTHERS, (LEAVER, 1, 3, JANUARY_2001 + 100 * DAY)]
+
+
+def test_a_snapshot_that_was_given_files_of_its_own_outlives_the_files_that_it_shared(tmp_path):
+    backfill(tmp_path / "store", shop(tmp_path / "log", LATECOMERS))
+    assert load_episodes(tmp_path / "store", "2001-02").files
+    shop(tmp_path / "log", OTHERS)
+    command("forget", LEAVER, "--yes", "--store", tmp_path / "store")
+    command("prune", "--store", tmp_path / "store")
+    assert_as_if_never_there(tmp_path / "store", tmp_path, DEFAULT_RECIPES)
+
+
+def test_forgetting_a_user_without_ratings_keeps_the_files_that_snapshots_share(tmp_path):
+    backfill(tmp_path / "store", write_log(shop(tmp_path / "log", RATINGS), OTHERS[:-3]))
+    superseded = load_episodes(tmp_path / "store")
+    build_plain(tmp_path / "store", write_log(tmp_path / "log", OTHERS))
+    shop(tmp_path / "log", OTHERS)
+    command("forget", LEAVER, "--yes", "--store", tmp_path / "store")
+    assert_as_if_never_there(tmp_path / "store", tmp_path, DEFAULT_RECIPES)
+    assert len(load_episodes(tmp_path / "store", version=superseded.version).listed_users) == len(USERS) - 1
+
+
+def test_a_source_that_was_only_read_is_forgotten_too(tmp_path):
+    with pytest.raises(MovieLensError, match="leave none"):
+        build_plain(tmp_path / "store", shop(tmp_path / "log", RATINGS), min_user_ratings=999)
+    read_source(tmp_path / "store", tmp_path / "log")
+    assert files_that_hold(tmp_path / "store", LEAVER)
+    shop(tmp_path / "log", OTHERS)
+    command("forget", LEAVER, "--yes", "--store", tmp_path / "store")
+    assert files_that_hold(tmp_path / "store", LEAVER) == []
+
+
+def test_a_holdout_is_removed_though_the_ratings_that_it_was_made_from_are_gone(tmp_path):
+    holdout = build_plain(tmp_path / "store", shop(tmp_path / "log", LATECOMERS), "2001-02").holdout()
+    holdout.save(holdout.store, "holdout_episodes")
+    holdout.store.publish(Pointer(asset="holdout_episodes", partition="2001-02", version=holdout.version))
+    build_plain(tmp_path / "store", shop(tmp_path / "log", OTHERS), "2001-02")
+    command("prune", "--superseded", "--yes", "--store", tmp_path / "store")
+    assert {key.split("/")[1] for key in files_that_hold(tmp_path / "store", LEAVER)} == {"holdout_episodes"}
+    command("forget", LEAVER, "--yes", "--store", tmp_path / "store")
+    assert files_that_hold(tmp_path / "store", LEAVER) == []
+
+
+def test_a_snapshot_that_extends_an_old_versions_codes_can_be_rebuilt_after_a_prune(tmp_path):
+    log, store = shop(tmp_path / "log", RATINGS), tmp_path / "store"
+    old = build_plain(store, log, "2001-02", seed=1)
+    build_plain(store, log, "2001-02", extend_encoders=old.version)
+    build_plain(store, log, "2001-03")
+    command("prune", "--superseded", "--yes", "--store", store)
+    shop(log, OTHERS)
+    command("forget", LEAVER, "--yes", "--store", store)
+    assert files_that_hold(store, LEAVER) == []
+    assert load_episodes(store, "2001-02").encoders.movie_encoder == old.encoders.movie_encoder

@@ -129,6 +129,6 @@ def test_a_user_is_forgotten_and_the_policy_goes_on_serving(tmp_path, archive, l
     command("forget", leaver, "--yes", "--store", store)
     assert others() == before
     assert leaver not in set(load_episodes(store).to_pandas().user_id)
-    assert "holds nothing" in command("forget", leaver, "--store", store)
+    assert "has no ratings" in command("forget", leaver, "--yes", "--store", store)
     command("prune", "--before", load_episodes(store).as_of, "--yes", "--store", store)
     assert load_episodes(store).policy().recommend([stayer], k=1).user_id.tolist() == [stayer]
