@@ -28,6 +28,7 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/build.py $(ARGS)
+	$(BIN)/python benchmarks/features.py $(ARGS)
 	$(BIN)/python benchmarks/growth.py $(ARGS)
 	$(BIN)/python benchmarks/upkeep.py $(ARGS)
 	$(BIN)/python benchmarks/workflow.py $(ARGS)

@@ -2,6 +2,8 @@
 
 `dat` has ML-1M's layout, with a users file. `csv` has ML-25M's, with half stars and no users file.
 `events` is `csv` as a shop would log it: UUIDs for users, times in milliseconds, and rows in time order.
+`features` is `csv` in time order with a device and a cart's value. Its users and movies tables are dated, and
+each has a row for every 25 ratings.
 """
 
 import sys
@@ -14,12 +16,17 @@ import polars as pl
 GENRES = [f"Genre{number:02}" for number in range(18)]
 _RATINGS_PER_USER = 160
 _USERS_PER_CHUNK = 10_000
+_RATINGS_PER_DATED_ROW = 25
 
 
 def generate(folder: Path, ratings: int, layout: str) -> None:
     if layout == "events":
         generate(folder, ratings, "csv")
         _as_events(folder / "ratings.csv")
+        return
+    if layout == "features":
+        generate(folder, ratings, "csv")
+        _add_features(folder)
         return
     random = np.random.default_rng(0)
     folder.mkdir(parents=True, exist_ok=True)
@@ -86,6 +93,32 @@ def _as_events(path):
     with path.open("wb") as file:
         for number, rows in enumerate(frame.iter_slices(1_000_000)):
             _write(rows.with_columns(userId=names.gather(rows["userId"])), file, "csv", is_first=number == 0)
+
+
+def _add_features(folder):
+    random, events = np.random.default_rng(2), pl.read_csv(folder / "ratings.csv").sort("timestamp")
+    size = len(events)
+    carts = pl.Series(random.lognormal(3, 1, size).round(2))
+    events.with_columns(
+        device=pl.Series(["phone", "desktop", "tablet", "tv"]).gather(random.integers(4, size=size)),
+        cart_value=carts.set(pl.Series(random.random(size) < 0.2), None),
+    ).write_csv(folder / "ratings.csv")
+
+    def history(id_name):
+        """Each id's first row is at its first rating, and the others lie anywhere up to its last."""
+        times = pl.col("timestamp")
+        spans = events.group_by(id_name).agg(first=times.min(), last=times.max()).sort(id_name)
+        changes = spans[random.integers(len(spans), size=size // _RATINGS_PER_DATED_ROW - len(spans))]
+        change_times = random.integers(changes["first"].to_numpy(), changes["last"].to_numpy() + 86_400)
+        rows = [spans.select(id_name, valid_from="first"), changes.select(id_name, valid_from=change_times)]
+        return pl.concat(rows).unique(maintain_order=True).sort("valid_from", id_name)
+
+    users = history("userId")
+    plans = pl.Series(["free", "basic", "plus", "family"]).gather(random.integers(4, size=len(users)))
+    users.select("userId", plans.alias("plan"), "valid_from").write_csv(folder / "users.csv")
+    movies = history("movieId").join(pl.read_csv(folder / "movies.csv"), on="movieId", maintain_order="left")
+    prices = pl.Series("price", 1 + random.lognormal(2, 0.7, len(movies))).round(2)
+    movies.select("movieId", "genres", prices, "valid_from").write_csv(folder / "movies.csv")
 
 
 def _write(frame, file, layout, is_first):

@@ -48,8 +48,10 @@ def fingerprints(folder: Path):
         edges = np.concatenate([[0], np.cumsum(table["actions"].chunk(0).value_lengths())])
         obs = table["obs"].chunk(0).flatten().flatten().to_numpy().reshape(edges[-1] + len(table), -1)
         names = ["movie_ids", "actions", "ratings", "rewards", "timestamps"]
+        names += sorted(name for name in table.column_names if name.startswith("context:"))
         steps = np.column_stack([table[name].chunk(0).flatten().to_numpy() for name in names])
-        obs, steps = np.rint(obs * 1e4), np.rint(steps * 1e4)
+        # NaN has many bit patterns, so an unknown number is hashed as infinity.
+        obs, steps = (np.nan_to_num(np.rint(values * 1e4), nan=np.inf) for values in (obs, steps))
         scalars = zip(
             *(table[name].to_pylist() for name in ("episode_id", "user_id", "terminated")), strict=True
         )
