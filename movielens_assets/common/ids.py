@@ -59,10 +59,13 @@ def _text_keys(texts: pa.Array) -> Array:
     starts = edges[:-1]
     lengths = np.diff(edges)
     padded = np.concatenate([np.frombuffer(data or b"", np.uint8, edges[-1]), np.zeros(8, np.uint8)])
-    keys: Array = (_hash_texts(padded, starts, lengths) >> np.uint64(2) | np.uint64(_HASHED)).view(np.int64)
 
     has_no_leading_zero = (padded[starts] != ord("0")) | (lengths == 1)
     is_number = to_numpy(pc.ascii_is_decimal(texts)) & has_no_leading_zero
+    if is_number.all() and lengths.max() < len(_LARGEST):
+        return to_numpy(texts.cast(pa.int64()))
+
+    keys: Array = (_hash_texts(padded, starts, lengths) >> np.uint64(2) | np.uint64(_HASHED)).view(np.int64)
     if is_number.any():
         # Among numbers with as many digits as the largest int64, the order of texts is that of values.
         sorts_before_largest = to_numpy(pc.less_equal(texts, strings([_LARGEST])[0]))

@@ -10,11 +10,12 @@ from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import RecipeError, SourceError, StoreError
 from movielens_assets.common.hints import set_keys
 from movielens_assets.common.ids import id_column, id_keys
+from movielens_assets.common.sorting import find_sorted
 from movielens_assets.config.feature_columns import number_names
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders.bundle import Encoders
 from movielens_assets.encoders.context import ContextEncoder
-from movielens_assets.encoders.dated import is_dated, rows_before
+from movielens_assets.encoders.dated import rows_before
 from movielens_assets.encoders.movies import MovieEncoder
 from movielens_assets.encoders.scaler import RatingScaler
 from movielens_assets.encoders.users import UserEncoder
@@ -110,7 +111,8 @@ def _refuse_unknown(
     """Refuse ratings of users, or of movies, that are not in their table."""
     if len(listed) == 0:  # the source has no such file
         return
-    unknown = np.setdiff1d(rated.ids, id_keys(listed[f"{kind}_id"]), assume_unique=not is_dated(listed))
+    _, is_listed = find_sorted(id_keys(listed[f"{kind}_id"]), rated.ids)
+    unknown = rated.ids[~is_listed]
     if len(unknown) == 0:
         return
     ratings = 0

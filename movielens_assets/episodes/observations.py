@@ -1,8 +1,8 @@
 """Computes the stored observations: the user's features, the means over recent movies, and the context.
 
-A mean of multi-hot vectors over n movies is one of the n + 1 fractions 0/n to n/n. So unless a feature is a
-number, an observation can be a row of small integers that point into a table of fractions and codes. Parquet
-stores the same indices as a dictionary-encoded column, and the floats are never made.
+A mean of multi-hot vectors over n movies is one of the n + 1 fractions 0/n to n/n. So an observation can be a
+row of small integers that point into a table of fractions, codes and numbers. Parquet stores the same indices
+as a dictionary-encoded column, and the floats are never made.
 
 Such a row fits in a few 64-bit words, with one column in each *lane* of 8 or more bits. Adding words adds all
 their lanes at once, which is several times quicker than adding column by column.
@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from movielens_assets.common.arrays import Array
+from movielens_assets.common.sorting import distinct_and_index
 from movielens_assets.episodes.states import States
 from movielens_assets.episodes.step_features import StepFeatures
 from movielens_assets.ratings.bucket import Coded
 
 _LONGEST_CODED_WINDOW = 128  # past this, the fractions outnumber what a dictionary saves
+_MOST_CODED_VALUES = 1 << 16  # past this, an index is nearly as wide as a float
 
 
 @dataclass(frozen=True)
@@ -37,38 +39,37 @@ def history_rows(steps: StepFeatures, states: States) -> Coded | Array:
     """Make the observations of the `history` layout.
 
     Returns:
-        A row for each step, and one more after each episode. The rows are plain floats if a feature is a
-        number or the window is long.
+        A row for each step, and one more after each episode. The rows are plain floats if the window is long
+        or the numbers take very many values.
     """
     blocks = _user_and_context_blocks(steps, states.lengths)
-    if _has_numbers(steps) or states.longest_window > _LONGEST_CODED_WINDOW:
-        return _history_floats(steps, states, blocks)
+    first_number = _first_label(steps) + steps.movies.labels.shape[1]
+    for column, numbers in enumerate(steps.movies.numbers[steps.movie_rows.values].T, first_number):
+        means = states.means(numbers.take(steps.movie_rows.index))
+        blocks.append(_Block(column, means[:, None], states.of_row))
+    if states.longest_window > _LONGEST_CODED_WINDOW:
+        return _filled(_label_means(steps, states), blocks)
 
     # The table lists 0/0, then 0/1 and 1/1, then 0/2 to 2/2, and so on. So k/n is at n(n + 1)/2 + k.
     denominators, numerators = np.tril_indices(states.longest_window + 1)
-    values, blocks = _with_codes((numerators / np.maximum(denominators, 1)).astype(np.float32), blocks)
+    values, indexed = _with_values((numerators / np.maximum(denominators, 1)).astype(np.float32), blocks)
+    if _has_numbers(steps) and len(values) > _MOST_CODED_VALUES:
+        return _filled(_label_means(steps, states), blocks)
     lane = np.min_scalar_type(len(values) - 1)
     sizes = np.arange(states.longest_window + 1)
     first_fractions = np.repeat((sizes * (sizes + 1) // 2)[:, None], steps.movies.labels.shape[1], axis=1)
     width = _width(steps)
     indices = _label_counts(steps, states, lane)
     indices += _words(first_fractions, _first_label(steps), width, lane).take(states.window_sizes, axis=0)
-    indices = indices.take(states.of_row, axis=0)
-    for block in blocks:
-        indices += _words(block.values, block.first_column, width, lane).take(block.index, axis=0)
-    return Coded(values, indices.view(lane)[:, :width])
+    return Coded(values, _filled(indices.take(states.of_row, axis=0).view(lane)[:, :width], indexed))
 
 
-def _history_floats(steps: StepFeatures, states: States, blocks: list[_Block]) -> Array:
+def _label_means(steps: StepFeatures, states: States) -> Array:
+    """Make float rows that have the means of the labels, and 0 in all other columns."""
     lane = np.min_scalar_type(states.longest_window)
     counts = _label_counts(steps, states, lane).take(states.of_row, axis=0)
     rows = counts.view(lane)[:, : _width(steps)].astype(np.float32)
     rows /= np.maximum(states.window_sizes, 1).astype(np.float32).take(states.of_row)[:, None]
-    first_number = _first_label(steps) + steps.movies.labels.shape[1]
-    for position, numbers in enumerate(steps.movies.numbers[steps.movie_rows.values].T):
-        rows[:, first_number + position] = states.means(numbers.take(steps.movie_rows.index))
-    for block in blocks:
-        rows[:, block.columns] = block.values.take(block.index, axis=0)
     return rows
 
 
@@ -107,7 +108,7 @@ def candidate_rows(steps: StepFeatures, lengths: Array) -> Coded | Array:
         )
         rows[finals] = [feature.unknown for feature in steps.features for _ in feature.columns]
         return rows
-    values, blocks = _with_codes(np.array([0, 1], np.float32), blocks)
+    values, blocks = _with_values(np.array([0, 1], np.float32), blocks)
     labels = _Block(_first_label(steps), steps.movies.labels[movie_rows], movie_of_row)
     indices = _filled(np.empty(shape, np.min_scalar_type(len(values) - 1)), [*blocks, labels])
     indices[finals] = 0
@@ -115,8 +116,13 @@ def candidate_rows(steps: StepFeatures, lengths: Array) -> Coded | Array:
 
 
 def _filled(rows: Array, blocks: list[_Block]) -> Array:
+    """Write the blocks into their columns of `rows`, and return those."""
     for block in blocks:
-        rows[:, block.columns] = block.values.astype(rows.dtype, copy=False).take(block.index, axis=0)
+        # Copying a row's values as one item is far quicker than cell by cell.
+        item = f"V{block.values.shape[1] * rows.itemsize}"
+        values = np.ascontiguousarray(block.values, rows.dtype).take(block.index, axis=0)
+        if values.size:
+            rows[:, block.columns].view(item)[:] = values.view(item)
     return rows
 
 
@@ -150,11 +156,19 @@ def _first_label(steps: StepFeatures) -> int:
     return len(steps.users.features)
 
 
-def _with_codes(values: Array, blocks: list[_Block]) -> tuple[Array, list[_Block]]:
-    """Append the blocks' distinct codes to a table of values. Return it, and blocks of indices into it."""
-    codes = np.unique(np.concatenate([values[:0], *(block.values.ravel() for block in blocks)]))
-    indexed = [replace(block, values=np.searchsorted(codes, block.values) + len(values)) for block in blocks]
-    return np.concatenate([values, codes]), indexed
+def _with_values(table: Array, blocks: list[_Block]) -> tuple[Array, list[_Block]]:
+    """Append the blocks' distinct values to a table. Return it, and blocks of indices into it."""
+    if not blocks:
+        return table, []
+    # Floats are compared by their bits, because NaN differs from itself.
+    bits = np.concatenate([block.values.ravel() for block in blocks]).view(np.uint32)
+    distinct, index = distinct_and_index(bits)
+    parts = np.split(index + len(table), np.cumsum([block.values.size for block in blocks[:-1]]))
+    indexed = [
+        replace(block, values=part.reshape(block.values.shape))
+        for block, part in zip(blocks, parts, strict=True)
+    ]
+    return np.concatenate([table, distinct.view(np.float32)]), indexed
 
 
 def _words(columns: Array, first_lane: int, width: int, lane: np.dtype[np.generic]) -> Array:

@@ -62,14 +62,14 @@ class States:
         return np.insert(per_step, np.cumsum(self.lengths) - self.lengths, first)
 
     def means(self, numbers: Array) -> Array:
-        """Average the steps' numbers over each row's window, ignoring NaN. With none known, that is NaN."""
+        """Average the steps' numbers over each distinct state's window, ignoring NaN, or else give NaN."""
         per_row = self.after_each_step(numbers, np.nan)
         is_known = ~np.isnan(per_row)
         running_counts = np.cumsum(is_known, dtype=np.int32)
         counts = running_counts.take(self.rows) - running_counts.take(self.rows - self.window_sizes)
         sums = self._window_sums(np.where(is_known, per_row, 0).astype(np.float64)).take(self.rows)
         means = np.divide(sums, counts, out=np.full(len(sums), np.nan), where=counts > 0)
-        return np.asarray(means.astype(np.float32).take(self.of_row))
+        return np.asarray(means, np.float32)
 
     def _window_sums(self, values: Array) -> Array:
         """Sum each row's value with those before it, as far as the window and the episode reach.

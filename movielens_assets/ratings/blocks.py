@@ -4,10 +4,12 @@ The rows are sorted by user, so the user column is run-end encoded: it holds eac
 distinct values are dictionary-encoded. Text ids are stored as text, and hashed into keys again when read.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.common.arrays import Array, spans, table_of, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, spans, strings, table_of, to_arrow, to_numpy
 from movielens_assets.common.ids import IdTexts, id_column, id_keys
 from movielens_assets.common.sorting import find_sorted, group_starts
 from movielens_assets.ratings.bucket import Coded, coded_ratings
@@ -16,6 +18,7 @@ from movielens_assets.sources import CONTEXT, Ratings
 UserRange = tuple[int, int]  # the keys of the first user and the last
 # A range of users, or the sorted keys of some users.
 WantedUsers = UserRange | Array
+_FEW_LABELS = 64
 
 
 def encode_block(rows: Ratings) -> pa.Buffer:
@@ -83,6 +86,9 @@ def decode_block(data: pa.Buffer, wanted: WantedUsers, file: int | None) -> Rati
     for name, column in stored.items():
         if not pa.types.is_dictionary(column.type):
             columns[name] = to_numpy(column)[rows].copy()
+        elif name.startswith(CONTEXT) and len(column.dictionary) <= _FEW_LABELS:
+            texts[name] = _hashed_labels(tuple(column.dictionary.to_pylist()))
+            columns[name] = texts[name].keys.take(to_numpy(column.indices)[rows])
         elif pa.types.is_string(column.type.value_type):
             used = Coded.of(to_numpy(column.indices)[rows])
             distinct = column.dictionary.take(to_arrow(used.values))
@@ -93,6 +99,13 @@ def decode_block(data: pa.Buffer, wanted: WantedUsers, file: int | None) -> Rati
     if file is not None:
         columns["file"] = np.full(len(columns["user_id"]), file, np.int32)
     return Ratings.of(columns, texts)
+
+
+@lru_cache(maxsize=256)
+def _hashed_labels(labels: tuple[str, ...]) -> IdTexts:
+    """Hash a category's few labels. Nearly all blocks have the same ones, so the result is cached."""
+    texts = strings(labels)
+    return IdTexts(id_keys(texts), texts)
 
 
 def _stored_columns(data: pa.Buffer) -> dict[str, pa.Array]:

@@ -105,6 +105,8 @@ def whole_text(file: SourceFile) -> Chunk:
 
 def count_line_ends(data: bytes) -> int:
     """Count the line ends of any convention."""
+    if b"\r" not in data:  # searching is many times faster than counting
+        return data.count(b"\n")
     return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
 
 

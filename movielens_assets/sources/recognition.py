@@ -12,9 +12,13 @@ from movielens_assets.sources.files import SourceFile
 from movielens_assets.sources.movies import count_movies
 from movielens_assets.sources.ratings import RatingsFile
 
+_LARGEST_CATALOGUE = 16 * limits.MIB  # about four times that of the largest edition
+
 
 def recognise(ratings: SourceFile, movies: SourceFile | None) -> str:
     """Return an edition's title, if the catalogue has its size and the first ratings fall in its years."""
+    if movies and movies.size > _LARGEST_CATALOGUE:  # counting its rows would take a while
+        return "own log"
     # A file that can't be read is reported by whoever reads it for its data.
     with suppress(SourceError):
         movie_count = count_movies(movies) if movies else 0

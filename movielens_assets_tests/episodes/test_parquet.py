@@ -7,9 +7,10 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from movielens_assets.episodes import parquet
+from movielens_assets.episodes import observations, parquet
 from movielens_assets_tests.building import JANUARY_2001, as_lists, build_plain, write_log
 from movielens_assets_tests.reference import assert_matches_reference
+from movielens_assets_tests.shop import EVENTS, FEATURES, random_shop
 
 
 def assert_readers_agree(episodes):
@@ -50,6 +51,29 @@ def test_readers_agree_on_indices_of_32_bits(tmp_path):
     for name in ("movie_ids", "actions", "ratings"):
         read = fastparquet.ParquetFile(episodes.files[0]).to_pandas([name])[name]
         assert [list(row) for row in read] == [getattr(episode, name).tolist() for episode in episodes]
+
+
+@pytest.mark.parametrize("most_coded_values", [0, 1 << 16])
+@pytest.mark.parametrize("credit_minutes", [1e-6, 30])
+def test_readers_agree_on_numbers_slates_and_feedback(
+    tmp_path, monkeypatch, most_coded_values, credit_minutes
+):
+    shop = random_shop(3, requests=True, events=True)
+    if credit_minutes < 1:  # no step has any feedback
+        shop.log.loc[shop.log.event != "impression", "time"] += 10**9 // 2
+    recipe = FEATURES | {"events": EVENTS, "credit_minutes": credit_minutes}
+    usual = as_lists(build_plain(tmp_path / "usual", shop.write(tmp_path / "log"), **recipe))
+    monkeypatch.setattr(parquet, "_PAGE_VALUES", 101)
+    monkeypatch.setattr(observations, "_MOST_CODED_VALUES", most_coded_values)
+    episodes = build_plain(tmp_path / "store", tmp_path / "log", **recipe)
+    assert as_lists(episodes) == usual
+    assert (episodes.manifest.credit.credited_feedback == 0) == (credit_minutes < 1)
+
+    # The rows are compared as text, because NaN differs from itself.
+    expected = str(pq.read_table(episodes.files).to_pylist())
+    assert str(pl.read_parquet(episodes.files).to_dicts()) == expected
+    rows = duckdb.read_parquet(episodes.files).fetchall()
+    assert str([dict(zip(episodes.schema.names, row, strict=True)) for row in rows]) == expected
 
 
 def test_a_query_for_one_user_can_use_the_statistics(tmp_path):
