@@ -12,7 +12,7 @@ from movielens_assets.common.ids import id_keys
 from movielens_assets.common.sorting import find_sorted, group_starts
 from movielens_assets.config.log_schema import AVAILABLE, VALID_FROM
 from movielens_assets.encoders.columns import number_columns
-from movielens_assets.encoders.dated import is_dated
+from movielens_assets.encoders.dated import has_availability, is_dated, rows_where
 from movielens_assets.encoders.features import GENRE_PREFIX, Feature
 from movielens_assets.ratings.bucket import Coded
 
@@ -54,7 +54,7 @@ class FeatureTable:
     def of(cls, encoded: pa.Table) -> Self:
         """Index a table that the user encoder or the movie encoder has transformed."""
         if encoded.column_names[0] == "movie_id" and "listed" in encoded.column_names:
-            encoded = encoded.filter(encoded["listed"]) if _has_unlisted(encoded) else encoded
+            encoded = rows_where(encoded, to_numpy(encoded["listed"]))
         features = features_in(encoded)
 
         def matrix(kind: str, dtype: type[np.generic], unknown: float) -> Array:
@@ -72,13 +72,12 @@ class FeatureTable:
             # time. An id's first row can't be one, since the step needed the id.
             starts = np.append(0, to_numpy(encoded[VALID_FROM]) + 1)
             starts[firsts + 1] -= 1
-        has_availability = encoded.column_names[0] == "movie_id" and AVAILABLE in encoded.column_names
         return cls(
             features=features,
             codes=matrix("category", np.int32, 0),
             labels=matrix("labels", np.uint8, 0),
             numbers=matrix("number", np.float32, np.nan),
-            available=np.append(True, to_numpy(encoded[AVAILABLE])) if has_availability else None,
+            available=np.append(True, to_numpy(encoded[AVAILABLE])) if has_availability(encoded) else None,
             keys=keys[firsts],
             edges=np.append(firsts, len(keys)).astype(np.int32) + 1,
             starts=starts,
@@ -152,10 +151,6 @@ def coded_ids(ids: pa.Array | pa.ChunkedArray) -> Coded:
     """Dictionary-encode a column of ids as their keys, so that each distinct text is hashed once."""
     coded = (one_array(ids) if isinstance(ids, pa.ChunkedArray) else ids).dictionary_encode()
     return Coded(id_keys(coded.dictionary), to_numpy(coded.indices))
-
-
-def _has_unlisted(movies: pa.Table) -> bool:
-    return not to_numpy(movies["listed"]).all()
 
 
 def _last_started(starts: Array, first: Array, last: Array, times: Array, most_rows: int) -> Array:

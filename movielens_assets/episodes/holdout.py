@@ -24,6 +24,7 @@ from movielens_assets.encoders import FeatureTable
 from movielens_assets.encoders.dated import without_undated_availability
 from movielens_assets.episodes.histories import JoinedParts, Parts, store_part
 from movielens_assets.episodes.join import JoinTables
+from movielens_assets.episodes.log_kind import keeping_kind
 from movielens_assets.episodes.records import EpisodeFile
 from movielens_assets.episodes.schema import episode_schema
 from movielens_assets.episodes.staleness import later_ratings
@@ -93,7 +94,8 @@ class HoldoutPlan:
     @cached_property
     def recipe(self) -> Recipe:
         """Return the snapshot's recipe, with ratings of the same time hidden."""
-        return self.snapshot.recipe.updated({"same_time": "hidden"})
+        recipe = keeping_kind(self.snapshot.recipe, self.snapshot.log_kind, self.tables.ratings)
+        return recipe.updated({"same_time": "hidden"})
 
     @cached_property
     def ratings(self) -> Snapshot:

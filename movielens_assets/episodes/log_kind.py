@@ -25,6 +25,15 @@ def fit_log_kind(ratings: RawRatings, recipe: Recipe) -> LogKind:
     return "choices"
 
 
+def keeping_kind(recipe: Recipe, kind: LogKind, ratings: RawRatings) -> Recipe:
+    """Return a recipe under which these ratings are a log of the kind that stored episodes have.
+
+    The episodes' own recipe may fit another kind today: they may be of a format that knew only choices, or
+    the ratings may have lost some users.
+    """
+    return recipe if fit_log_kind(ratings, recipe) == kind else recipe.updated({"log_kind": kind})
+
+
 def refuse_other_kind(store: Store, kind: LogKind, recipe: Recipe) -> None:
     """Refuse a fitted kind that differs from the one that the store's last episodes were fitted to.
 
@@ -35,7 +44,7 @@ def refuse_other_kind(store: Store, kind: LogKind, recipe: Recipe) -> None:
     record = next((each for each in BuildLog(store).newest_first() if each.episodes), None)
     if record is None:
         return
-    earlier_recipe = Recipe(**record.recipe)
+    earlier_recipe = Recipe(**record.store_recipe)
     if earlier_recipe.log_kind != "fitted" or earlier_recipe.offer_events != recipe.offer_events:
         return
     with suppress(DamagedFileError):  # this build is how the damage is mended

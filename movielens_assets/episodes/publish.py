@@ -63,7 +63,8 @@ def publish_episodes(store: Store, build: Build, run_tasks: TaskRunner) -> Build
     `run_tasks` runs a task for each bucket. It is not called if there is nothing to join.
     """
     plan, run = build.plan, build.run
-    plan.check()
+    if run.store_state is None:  # otherwise a snapshot is only being made again, as it was
+        plan.check()
     is_stored = _is_usable(store, plan.version, run)
     if not is_stored:
         store.commit(_shared(store, build, run_tasks) or _joined(plan, run_tasks))

@@ -20,6 +20,7 @@ from movielens_assets.common.periods import period_at
 from movielens_assets.common.threads import in_threads
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.backfill import Outcome, build_each
+from movielens_assets.episodes.log_kind import keeping_kind
 from movielens_assets.episodes.publish import RunFacts
 from movielens_assets.episodes.records import ASSET as EPISODES
 from movielens_assets.episodes.records import EpisodesManifest
@@ -201,7 +202,12 @@ class Erasure:
                         "was built from. Build it again, or remove it with `prune --before`, and try again."
                     )
                 versions = record.raw | {"raw_ratings": ratings.version}
-            groups[tuple(sorted(versions.items())), Recipe(**record.recipe).to_json()].append(period)
+            recipe = Recipe(**record.recipe)
+            with suppress(DamagedFileError):
+                kind = self.store.manifest("episodes", str(record.episodes), EpisodesManifest).log_kind
+                remaining = without_users(RawTables(self.store, versions).ratings, self.keys)
+                recipe = keeping_kind(recipe, kind, remaining)
+            groups[tuple(sorted(versions.items())), recipe.to_json()].append(period)
         return [
             (RawTables(self.store, dict(versions)), Recipe.from_json(recipe), periods)
             for (versions, recipe), periods in groups.items()

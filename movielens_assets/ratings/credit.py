@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from movielens_assets.common.arrays import Array
+from movielens_assets.common.errors import StoreError
 from movielens_assets.common.sorting import stable_order
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.bucket import Bucket, coded_ratings, minutes_as_nanoseconds
@@ -59,8 +60,11 @@ class CreditRule:
     @classmethod
     def of(cls, snapshot: Snapshot, recipe: Recipe) -> Self | None:
         """Return a snapshot's rule, or None if the log has no separate events for offers and feedback."""
-        if not recipe.log_schema().offer_events:
+        offer_events = recipe.log_schema().offer_events
+        if not offer_events:
             return None
+        if snapshot.raw.manifest.read_with.get("offer_events") != offer_events:
+            raise StoreError("raw_ratings was read with other offer_events. Materialize it again.")
         window = minutes_as_nanoseconds(recipe.credit_minutes)
         return cls(window, max(0, snapshot.last_time - window + 1))
 

@@ -12,11 +12,13 @@ import pytest
 import movielens_assets
 from movielens_assets import load_episodes
 from movielens_assets.common.errors import ClusterError
+from movielens_assets.config.recipe import Recipe
 from movielens_assets.store import Store
 from movielens_assets_tests.building import COMMAND, as_lists, build_plain, run_command, write_large_log
 from movielens_assets_tests.cluster.nodes import RAY, node_command
 from movielens_assets_tests.processes import free_port, started, wait_for
 from movielens_assets_tests.s3 import KEY, SECRET
+from movielens_assets_tests.shop import EVENTS, FEATURES, random_shop
 
 pytestmark = pytest.mark.slow
 # The command, with no way to read or check ratings but on the cluster.
@@ -98,6 +100,22 @@ def test_workers_read_a_source_on_s3(cluster, bucket, demo_folder, tmp_path):
         source.files.write(path.name, path.read_bytes())
     assert "Built 500 episodes" in on_workers(cluster[0], "build", source.url, "--store", tmp_path / "a")
     remote, local = load_episodes(tmp_path / "a"), build_plain(tmp_path / "b", demo_folder)
+    assert (remote.version, as_lists(remote)) == (local.version, as_lists(local))
+
+
+def test_context_dated_tables_and_credit_travel_with_the_tasks(cluster, bucket, driver_disk, tmp_path):
+    settings, add_node = cluster
+    second = add_node()
+    log = random_shop(1, requests=True, events=True).write(driver_disk / "shop")
+    source = Store(f"{bucket}/shop")
+    for path in log.iterdir():
+        source.files.write(path.name, path.read_bytes())
+    recipe = FEATURES | {"events": EVENTS}
+    keys = [f"--set={assignment}" for assignment in Recipe().updated(recipe).assignments()]
+    output = on_workers(settings, "build", source.url, "--store", tmp_path / "a", *keys)
+    second.kill()
+    assert "credited to an offer" in output
+    remote, local = load_episodes(tmp_path / "a"), build_plain(tmp_path / "b", log, **recipe)
     assert (remote.version, as_lists(remote)) == (local.version, as_lists(local))
 
 

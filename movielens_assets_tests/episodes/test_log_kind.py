@@ -5,7 +5,8 @@ import pytest
 
 from movielens_assets import load_episodes
 from movielens_assets.common.errors import RecipeError
-from movielens_assets_tests.building import JANUARY_2001, build_plain
+from movielens_assets_tests.building import JANUARY_2001, build_plain, write_log
+from movielens_assets_tests.maintenance.upkeep import command
 
 
 def build(folder, columns, **keys):
@@ -48,3 +49,14 @@ def test_raw_rewards_are_the_ratings(tmp_path):
     episodes = build(tmp_path, {"rating": [19.5, -4, 250]}, rating_range="raw")
     assert episodes[0].rewards.tolist() == [19.5, -4, 250]
     assert episodes.manifest.rewards_out_of_range == 0
+
+
+def test_forgetting_the_only_user_who_clicked_keeps_the_kind(tmp_path):
+    rows = [(1, 1, 0, JANUARY_2001), (2, 1, 1, JANUARY_2001)]
+    build_plain(tmp_path / "store", write_log(tmp_path / "log", rows))
+    write_log(tmp_path / "log", rows[:1])
+    command("forget", 2, "--yes", "--store", tmp_path / "store")
+    episodes = load_episodes(tmp_path / "store")
+    assert (episodes.steps, episodes.log_kind) == (1, "offers")
+    with pytest.raises(RecipeError, match="log_kind=offers"):
+        build_plain(tmp_path / "store", tmp_path / "log")

@@ -25,7 +25,12 @@ from movielens_assets_tests.reference import assert_matches_reference
 KINDS = {
     "stars": {},
     "text ids": {},
-    "events": {"events": {"view": 0, "cart": 0.5, "buy": 0.5}, "user_columns": ["device"]},
+    "events": {
+        "events": {"view": 0, "cart": 0.5, "buy": 0.5},
+        "user_columns": ["device"],
+        "context_columns": ["weekday"],
+        "offer_events": ["view"],
+    },
     "orders": {},
     "every row": {"duplicates": "keep"},
     "no users": {"columns": {"user": "none"}},
@@ -102,7 +107,8 @@ def content(raw):
         )
     ]
     facts = raw.manifest.model_dump(exclude={"version", "files", "shares", "pieces", "sorted_runs", "ranges"})
-    return rows, facts, raw.user_table.to_pydict(), raw.movies.to_table("movie_id").to_pydict()
+    first_seen = [each.to_table("id").to_pydict() for each in (raw.movies, *raw.labels.values())]
+    return rows, facts, raw.user_table.to_pydict(), first_seen
 
 
 def cut_small():
