@@ -138,7 +138,7 @@ class EpisodeDataset(EpisodeReader):
         """Open a trained policy, to be used on these episodes.
 
         Args:
-            name: The policy's name. By default it is the one that scored best.
+            name: The policy's name. By default it is the promoted one.
             seed: Which of its seeds.
             trained_on: Its snapshot. By default it is the latest, up to this one, that has such a policy.
         """

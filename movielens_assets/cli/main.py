@@ -24,6 +24,7 @@ SUBCOMMANDS = {
     "export": "Write episodes in a trainer's format.",
     "train": "Train a policy on a snapshot.",
     "evaluate": "Score policies and baselines on later ratings.",
+    "promote": "Choose the policy that is served, or roll back.",
     "recommend": "Print a trained policy's top titles for a user.",
     "simulate": "Write a policy's simulated log, with true propensities.",
     "signals": "Compare learning curves over workers and seeds.",

@@ -10,6 +10,7 @@ from movielens_assets.common.errors import DamagedFileError
 from movielens_assets.evaluation.wording import metric_title
 from movielens_assets.policies.catalog import ASSET, Policies, damage_in, latest_versions, mean_score
 from movielens_assets.policies.options import name_and_protocol
+from movielens_assets.policies.promotion import served_policies
 from movielens_assets.store import Store
 
 
@@ -45,7 +46,12 @@ def print_policies(store: Store) -> None:
     if rows:
         click.echo()
         print_table(_as_table(rows))
-    for problem in problems:
+    try:
+        for promoted in served_policies(store)[-1:]:
+            click.echo(f"The promoted policy is {promoted.title}.")
+    except DamagedFileError as error:
+        problems.append(error)
+    for problem in dict.fromkeys(map(str, problems)):
         click.echo(printable(f"Warning: {problem}"), err=True)
 
 

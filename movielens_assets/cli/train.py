@@ -14,10 +14,12 @@ from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.evaluation.options import HOLDOUT, require_movie_actions
 from movielens_assets.evaluation.wording import metric_title
 from movielens_assets.policies.options import TrainingOptions
+from movielens_assets.policies.promoting import promote_command
+from movielens_assets.policies.promotion import Promotion
 from movielens_assets.policies.training import TrainingResult
 from movielens_assets.store import Manifest
 
-_ASSETS = ["holdout_episodes", "policies", "training_report"]
+_ASSETS = ["holdout_episodes", "policies", "training_report", "promoted_policy"]
 
 
 @click.command("train")
@@ -34,7 +36,7 @@ _ASSETS = ["holdout_episodes", "policies", "training_report"]
 def command(
     until: str | None, store: str | None, as_of: str | None, version: str | None, **flags: Any
 ) -> None:
-    """Train a policy that predicts each user's next movie."""
+    """Train a policy that predicts each user's next movie, and promote it if it passes the gate."""
     training = TrainingOptions.checked(**given(flags))
     training.check()
     episodes = on_request.open_episodes(store, as_of, version, build=True)
@@ -46,11 +48,14 @@ def command(
         "policies": training.model_dump(),
     }
     # The policy goes live only after the whole run has succeeded, so a failure leaves the earlier one.
-    values = on_request.materialize(episodes, _ASSETS, config, unpublished=["policies"])
+    values = on_request.materialize(episodes, _ASSETS, config, unpublished=["policies", "promoted_policy"])
     trained: TrainingResult = values["policies"]
+    promotion: Promotion = values["promoted_policy"]
     trained.publish()
+    promotion.publish()
 
     _print_result(episodes, training.group, trained, values["training_report"].manifest)
+    _print_promotion(promotion)
     _print_next_steps(episodes, values["holdout_episodes"], training)
 
 
@@ -74,6 +79,14 @@ def _print_result(episodes: EpisodeDataset, group: str, trained: TrainingResult,
     click.echo(f"  report   {short_path(store.file_url(report.file('report.html')))}")
     for note in trained.notes:
         click.echo(printable(note))
+
+
+def _print_promotion(promotion: Promotion) -> None:
+    """Print what the gate decided and, if it refused the policy, how to overrule it."""
+    click.echo(printable(promotion.summary))
+    decision = promotion.manifest.decision
+    if decision.candidate and decision.outcome in ("worse", "untested"):
+        click.echo(printable(f"To serve it anyway: {promote_command(promotion.store, decision.candidate)}"))
 
 
 def _print_next_steps(episodes: EpisodeDataset, holdout: EpisodeDataset, training: TrainingOptions) -> None:

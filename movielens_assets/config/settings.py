@@ -20,6 +20,7 @@ class Settings(BaseSettings):
     mirror: str = "https://files.grouplens.org/datasets/movielens"
     cache: Path | None = None
     schedule: str = "0 3 * * *"
+    retrain_schedule: str = "0 4 * * *"
     quiet_seconds: int = Field(default=30, ge=1)
     keep_versions: int | None = Field(default=None, ge=1)
     keep_periods: int | None = Field(default=None, ge=1)

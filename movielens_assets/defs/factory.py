@@ -18,6 +18,7 @@ from movielens_assets.defs.assets.episodes import episode_assets
 from movielens_assets.defs.assets.evaluation import evaluation_assets
 from movielens_assets.defs.assets.exports import export_assets
 from movielens_assets.defs.assets.inputs import input_assets
+from movielens_assets.defs.assets.promotion import promotion_assets, retrain
 from movielens_assets.defs.assets.recommendations import fresh_recommendations, recommendation_assets
 from movielens_assets.defs.assets.simulator import simulator_assets
 from movielens_assets.defs.assets.training import training_assets
@@ -86,6 +87,7 @@ def build_definitions(
         *training_assets(graph),
         *simulator_assets(graph),
         *evaluation_assets(graph),
+        *promotion_assets(graph),
         *recommendation_assets(graph),
     ]
     assets = [*inputs, *snapshot, *on_request]
@@ -118,6 +120,7 @@ def build_definitions(
         jobs=[build_snapshot, read_source],
         schedules=[
             daily_refresh(refresher, settings.schedule),
+            retrain(graph, opened, settings.retrain_schedule),
             fresh_recommendations(graph, opened),
         ],
         sensors=[follower, abandoned_runs(graph, opened)],

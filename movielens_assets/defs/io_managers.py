@@ -25,6 +25,7 @@ from movielens_assets.evaluation.result import Evaluation
 from movielens_assets.exports.records import Export
 from movielens_assets.observations.saved import SavedPreprocessor
 from movielens_assets.policies.catalog import Policies
+from movielens_assets.policies.promotion import Promotion
 from movielens_assets.policies.recommendations import Recommendations
 from movielens_assets.ratings.raw import RawRatings
 from movielens_assets.ratings.raw_tables import RAW_ASSETS, last_read_tables, store_recipe
@@ -56,6 +57,7 @@ _VALUE_CLASSES: dict[str, type[Artifact]] = {
     "training_report": Committed,
     "simulator": UserModel,
     "evaluation": Evaluation,
+    "promoted_policy": Promotion,
     "recommendations": Recommendations,
 }
 # These assets have several files, so the UI shows the path of the one that a person would open.

@@ -19,6 +19,8 @@ from movielens_assets.defs.instance import open_instance
 from movielens_assets.defs.resources import holding
 from movielens_assets.episodes.backfill import Outcome
 from movielens_assets.episodes.checks import CHECKS, Finding
+from movielens_assets.policies.promoting import PromotionOptions
+from movielens_assets.policies.promotion import Promotion
 from movielens_assets.sources import Source
 from movielens_assets.store import BuildLog, Store
 
@@ -103,6 +105,13 @@ class Launcher:
         }
         run = self._run(job, episodes.as_of, only=assets, ops=config, resources=resources)
         return {asset: run.output_for_node(asset) for asset in assets}
+
+    def promote(self, options: PromotionOptions) -> Promotion:
+        """Make the asset `promoted_policy` alone, and return its value."""
+        job = self._definitions.resolve_implicit_global_asset_job_def()
+        run = self._run(job, only=["promoted_policy"], ops={"promoted_policy": options.model_dump()})
+        promotion: Promotion = run.output_for_node("promoted_policy")
+        return promotion
 
     def _run(
         self,

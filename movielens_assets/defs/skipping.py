@@ -23,7 +23,8 @@ def skip(context: dg.AssetExecutionContext, reason: str) -> None:
     context.log.warning(f"Skipped. {reason}")
     names, layer = Namespace.of(context), context.job_def.asset_layer
     downstream = dg.AssetSelection.assets(context.asset_key).downstream().resolve(layer.asset_graph)
-    skipped = sorted(downstream & layer.selected_asset_keys)
+    selected = downstream & layer.selected_asset_keys
+    skipped = sorted(key for key in selected if layer.asset_graph.get(key).is_partitioned)
 
     # The store must not go on serving episodes of which the UI says that there are none.
     is_withdrawn = False

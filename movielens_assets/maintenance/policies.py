@@ -7,9 +7,9 @@ from movielens_assets.common.errors import DamagedFileError, PolicyError, StoreE
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import find_episodes
 from movielens_assets.policies.catalog import ASSET, Policies, PoliciesPointer, latest_versions, publications
-from movielens_assets.policies.choice import NoPolicyError, PolicyChooser
 from movielens_assets.policies.options import name_and_protocol
-from movielens_assets.store import BuildLog, Record, Store, version_of
+from movielens_assets.policies.promotion import served_policies
+from movielens_assets.store import Record, Store, version_of
 from movielens_assets.store.prune import Removal
 from movielens_assets.store.store import current_key, history_key
 
@@ -27,14 +27,9 @@ def stored_policies(store: Store) -> Iterator[tuple[Policies, str]]:
 
 
 def served_seeds(store: Store) -> set[str]:
-    """Return the versions of the seeds that `recommend` uses for the newest snapshot, if it has any."""
-    if not BuildLog(store).periods:
-        return set()
-    try:
-        seeds = PolicyChooser(EpisodeReader(store, find_episodes(store))).trained_seeds()
-    except NoPolicyError:
-        return set()
-    return {seed.manifest.version for seed in seeds}
+    """Return the versions of the promoted policy's seeds, if the store has one."""
+    served = served_policies(store)
+    return set(served[-1].seeds) if served else set()
 
 
 def require_removable(store: Store, name: str) -> None:

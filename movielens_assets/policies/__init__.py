@@ -4,6 +4,7 @@
 |---|---|
 | Seeds are trained and stored under a name | `training.py`, then `fitting.py` |
 | A name leads to a policy | `choice.py` |
+| One policy is promoted and served | `promotion.py`, then `promoting.py` and `gate.py` |
 | A stored policy scores states | `trained_policy.py`, then `scorer.py` and `inputs.py` |
 | A policy is applied to episodes with other codes | `translation.py` |
 | A test that a policy trained on is refused | `training_record.py` |

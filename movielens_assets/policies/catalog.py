@@ -5,13 +5,17 @@ seeds that were trained on one version of a snapshot. Publishing a set is what m
 """
 
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from statistics import fmean
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.episodes.reader import EpisodeReader
+from movielens_assets.evaluation.options import HOLDOUT
+from movielens_assets.policies.options import ALGORITHMS, name_and_protocol
 from movielens_assets.store import Committed, Manifest, Pointer, Store
 
 if TYPE_CHECKING:
@@ -41,17 +45,25 @@ class PoliciesPointer(Pointer):
     Attributes:
         episodes: The version of the episodes that it was trained on.
         time: When it was published. This makes publishing the same set again a new publication.
+        trained: The policy whose training published it.
     """
 
     asset: str = ASSET
     episodes: str
     time: float
+    trained: str | None = None
 
 
+@dataclass(frozen=True)
 class Policies(Committed[PoliciesManifest]):
-    """Holds the policies that were trained on one version of a snapshot: a group of seeds under each name."""
+    """Holds the policies that were trained on one version of a snapshot: a group of seeds under each name.
+
+    Attributes:
+        trained: The group that has just been trained, if the set comes from a training.
+    """
 
     kind = PoliciesManifest
+    trained: str | None = field(default=None, kw_only=True)
 
     @property
     def groups(self) -> dict[str, list[str]]:
@@ -63,23 +75,28 @@ class Policies(Committed[PoliciesManifest]):
         """Return the version of the episodes that the policies were trained on."""
         return self.manifest.uses["episodes"]
 
+    def names(self, protocol: str = HOLDOUT) -> list[str]:
+        """List the names of the policies that were trained for a protocol."""
+        return [name for name, trained_for in map(name_and_protocol, self.groups) if trained_for == protocol]
+
+    def best_name(self) -> str | None:
+        """Return the name with the best score, among the policies that can be served.
+
+        If they weren't all scored on one test, it is the first of `ALGORITHMS`, and then of the rest.
+        """
+        names = self.names()
+        names = [name for name in ALGORITHMS if name in names] + sorted(set(names) - set(ALGORITHMS))
+        if len(names) < 2:
+            return next(iter(names), None)
+        records = {name: self.records(name) for name in names}
+        tests = {seed.test for seeds in records.values() for seed in seeds}
+        if len(tests) > 1 or None in tests:
+            return names[0]
+        return max(names, key=lambda name: mean_score(records[name]) or 0)
+
     def records(self, group: str) -> list["PolicyManifest"]:
         """Read the manifest of each seed of a policy."""
-        # This import needs Gymnasium, which loading the asset graph must not.
-        from movielens_assets.policies.trained_policy import PolicyManifest
-
-        try:
-            return [self.store.manifest(ASSET, version, PolicyManifest) for version in self.groups[group]]
-        except DamagedFileError as error:
-            raise DamagedFileError(
-                f"The policy {group} of {self.manifest.as_of} can't be read. {error.problem}", *error.hints
-            ) from None
-
-    def seeds(self, group: str, episodes: EpisodeReader) -> list["TrainedPolicy"]:
-        """Open each seed of a policy, for use with these episodes."""
-        from movielens_assets.policies.trained_policy import TrainedPolicy
-
-        return [TrainedPolicy(group, record, episodes) for record in self.records(group)]
+        return _read_seeds(self.store, group, self.manifest.as_of, self.groups[group])
 
     def save(self, store: Store, asset: str) -> None:
         """Publish the set. Its files are stored already."""
@@ -91,7 +108,11 @@ class Policies(Committed[PoliciesManifest]):
         period = self.manifest.as_of
         _list_current_set(store, period)
         pointer = PoliciesPointer(
-            partition=period, version=self.version, episodes=self.trained_on, time=time.time()
+            partition=period,
+            version=self.version,
+            episodes=self.trained_on,
+            time=time.time(),
+            trained=self.trained,
         )
         store.publish(pointer)
         # That one write made the policies live, so nothing after it may fail the training. The listing is
@@ -101,22 +122,46 @@ class Policies(Committed[PoliciesManifest]):
             for key in damage_in(store, period):  # training has already said what these may have held
                 store.files.delete(key)
 
-    @classmethod
-    def find(cls, episodes: EpisodeReader, period: str | None = None) -> Self | None:
+    @staticmethod
+    def find(episodes: EpisodeReader, period: str | None = None) -> "Policies | None":
         """Open the set that was published last for these very episodes, or else for their snapshot.
 
         Args:
             episodes: A version of a snapshot.
             period: Another snapshot to look in.
         """
-        period = period or episodes.as_of
-        damage = damage_in(episodes.store, period)
-        if damage:
-            raise next(iter(damage.values()))
-        pointers = publications(episodes.store, period)
-        own = [pointer for pointer in pointers if pointer.episodes == episodes.version]
-        candidates = own or pointers
-        return cls.open(episodes.store, ASSET, candidates[-1].version) if candidates else None
+        return next(sets_of(episodes.store, period or episodes.as_of, episodes.version), None)
+
+
+def sets_of(store: Store, period: str, episodes_version: str | None) -> Iterator[Policies]:
+    """Yield the last set of each version of a snapshot: the given version's first, and then the latest."""
+    damage = damage_in(store, period)
+    if damage:
+        raise next(iter(damage.values()))
+    own = [pointer for pointer in publications(store, period) if pointer.episodes == episodes_version]
+    versions = [pointer.version for pointer in own[-1:]] + latest_versions(store, period)[::-1]
+    for version in dict.fromkeys(versions):
+        yield Policies.open(store, ASSET, version)
+
+
+def open_seeds(name: str, as_of: str, seeds: Sequence[str], episodes: EpisodeReader) -> list["TrainedPolicy"]:
+    """Open these versions of a policy's seeds, for use with these episodes."""
+    from movielens_assets.policies.trained_policy import TrainedPolicy
+
+    records = _read_seeds(episodes.store, name, as_of, seeds)
+    return [TrainedPolicy(name, record, episodes) for record in records]
+
+
+def _read_seeds(store: Store, name: str, as_of: str, seeds: Sequence[str]) -> list["PolicyManifest"]:
+    # This import needs Gymnasium, which loading the asset graph must not.
+    from movielens_assets.policies.trained_policy import PolicyManifest
+
+    try:
+        return [store.manifest(ASSET, version, PolicyManifest) for version in seeds]
+    except DamagedFileError as error:
+        raise DamagedFileError(
+            f"The policy {name} of {as_of} can't be read. {error.problem}", *error.hints
+        ) from None
 
 
 def damage_in(store: Store, period: str) -> dict[str, DamagedFileError]:

@@ -11,8 +11,9 @@ from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.options import BASELINES, HOLDOUT, LEAVE_LAST_OUT, ORACLE
 from movielens_assets.evaluation.ranking import Policy
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.policies.catalog import ASSET, Policies, latest_versions, mean_score
-from movielens_assets.policies.options import ALGORITHMS, group_of, name_and_protocol, train_command
+from movielens_assets.policies.catalog import ASSET, Policies, sets_of
+from movielens_assets.policies.options import ALGORITHMS, group_of, train_command
+from movielens_assets.policies.promotion import PinnedPolicy, served_policies, served_policy
 
 if TYPE_CHECKING:
     from movielens_assets.evaluation.baselines import Baselines
@@ -28,7 +29,7 @@ class PolicyChooser:
 
     A name is that of a baseline, `oracle`, a `module:function`, or a trained policy. A trained policy is
     looked for in this order: among those trained on these very episodes, then on the snapshot's other
-    versions, and then on earlier snapshots, the latest first.
+    versions, and then on earlier snapshots, the latest first. Without a name, the promoted policy is meant.
 
     Args:
         episodes: The snapshot that the policies will be used with.
@@ -39,7 +40,7 @@ class PolicyChooser:
         ```python
         chooser = PolicyChooser(episodes)
         (popularity,) = chooser.seeds("popularity")
-        best = chooser.trained_seeds()[0]
+        promoted = chooser.trained_seeds()[0]
         ```
     """
 
@@ -67,20 +68,23 @@ class PolicyChooser:
             raise NoPolicyError(f"{error.problem} {others}", *error.hints) from None
 
     def trained_seeds(self, name: str | None = None) -> list["TrainedPolicy"]:
-        """Return the seeds of the trained policy of this name or, without a name, of the best one."""
-        names_seen: list[str] = []
+        """Return the seeds of the trained policy of this name or, without a name, of the promoted one."""
+        policy = self.pin(name) if name else self._promoted()
+        return policy.open(self._episodes)
+
+    def pin(self, name: str) -> PinnedPolicy:
+        """Return the versions that a trained policy's name stands for now."""
+        group = group_of(name, self._protocol)
         for policies in self._sets_in_order():
-            wanted = name or self._best_name(policies)
-            if wanted and group_of(wanted, self._protocol) in policies.groups:
-                return policies.seeds(group_of(wanted, self._protocol), self._episodes)
-            names_seen += self._names_in(policies)
-        raise self._no_such_policy(name, names_seen)
+            if group in policies.groups:
+                return PinnedPolicy.of(policies, group)
+        raise self._no_such_policy(name)
 
     def trained_names(self) -> list[str]:
         """List the policies of the snapshot itself, or of `trained_on`, which `evaluate` scores."""
         policies = Policies.find(self._episodes, self._trained_on)
         if policies is not None:
-            return self._names_in(policies)
+            return policies.names(self._protocol)
         if self._trained_on:
             raise PolicyError(f"No policy was trained on {self._trained_on}.")
         return []
@@ -92,6 +96,24 @@ class PolicyChooser:
 
         return Baselines(StateSpace(self._episodes), leave_last_out=self._protocol == LEAVE_LAST_OUT)
 
+    def _promoted(self) -> PinnedPolicy:
+        """Return the policy that serves the episodes or, with `trained_on`, that was chosen on that one."""
+        store = self._episodes.store
+        policy = served_policy(store, self._trained_on or self._episodes.as_of)
+        if policy and self._trained_on in (None, policy.as_of):
+            return policy
+        if self._trained_on:
+            for policies in self._sets_in_order():
+                if name := policies.best_name():
+                    return PinnedPolicy.of(policies, name)
+        elif served := served_policies(store):
+            raise NoPolicyError(
+                f"The promoted policy, {served[-1].title}, was trained after {self._episodes.as_of}, so it "
+                "can't serve that snapshot. Name an earlier policy, or make one with "
+                f"`{train_command(store, self._episodes.as_of)}`."
+            )
+        raise self._no_such_policy(None)
+
     def _sets_in_order(self) -> Iterator[Policies]:
         """Yield the sets of policies in the order in which they are searched."""
         store = self._episodes.store
@@ -100,36 +122,13 @@ class PolicyChooser:
         else:
             periods = [period for period in store.partitions(ASSET) if period <= self._episodes.as_of]
         for period in reversed(periods):
-            nearest = Policies.find(self._episodes, period)
-            if nearest is not None:
-                yield nearest
-                for version in reversed(latest_versions(store, period)):
-                    yield Policies.open(store, ASSET, version)
+            yield from sets_of(store, period, self._episodes.version)
 
-    def _names_in(self, policies: Policies) -> list[str]:
-        """List the names of a set's policies that were trained for the protocol."""
-        named = map(name_and_protocol, policies.groups)
-        return [name for name, protocol in named if protocol == self._protocol]
-
-    def _best_name(self, policies: Policies) -> str | None:
-        """Return the name with the best score.
-
-        If the policies weren't all scored on one test, it is the first of `ALGORITHMS`, and then of the rest.
-        """
-        names = self._names_in(policies)
-        if not names:
-            return None
-        names = [name for name in ALGORITHMS if name in names] + sorted(set(names) - set(ALGORITHMS))
-        records = {name: policies.records(group_of(name, self._protocol)) for name in names}
-        tests = {seed.test for seeds in records.values() for seed in seeds}
-        if len(tests) > 1 or None in tests:
-            return names[0]
-        return max(names, key=lambda name: mean_score(records[name]) or 0)
-
-    def _no_such_policy(self, name: str | None, names_seen: list[str]) -> NoPolicyError:
+    def _no_such_policy(self, name: str | None) -> NoPolicyError:
         period = self._trained_on or self._episodes.as_of
         problem = f"There is no policy {quoted(name)}" if name else "There is no policy"
         problem += f" for {period}"
+        names_seen = [seen for policies in self._sets_in_order() for seen in policies.names(self._protocol)]
         if names_seen:
             problem += f", only {', '.join(dict.fromkeys(names_seen))}"
         flags = []

@@ -21,7 +21,7 @@ class RecommendationOptions(Options):
     """Holds the options of `recommend`, which are also the config of the asset `recommendations`."""
 
     policy: str | None = Field(
-        default=None, description="A trained policy's name. By default, the one with the best score."
+        default=None, description="A trained policy's name. By default, the promoted one."
     )
     seed: int = Field(default=0, description="Which of the policy's seeds to use.")
     trained_on: str | None = Field(

@@ -24,6 +24,7 @@ from movielens_assets.policies.catalog import (
     publications,
 )
 from movielens_assets.policies.options import TrainingOptions, name_and_protocol, train_command
+from movielens_assets.policies.promotion import pin_served_policies
 from movielens_assets.policies.training_record import TrainingRecord
 from movielens_assets.store import Manifest, version_of
 
@@ -59,6 +60,7 @@ def train_policies(
     require_movie_actions(episodes)
     if holdout.snapshot.version != episodes.version:
         raise PolicyError("holdout_episodes is older than the episodes. Materialize it again.")
+    pin_served_policies(episodes.store)
     trainer = _SeedTrainer(episodes, holdout, options.of_one_seed())
     seeds = [trainer.find_or_train(seed) for seed in range(options.seeds)]
 
@@ -74,7 +76,7 @@ def train_policies(
     manifest = _commit_set(episodes, groups | {options.group: seeds})
     if earlier and options.group in groups:
         notes += _describe_replacement(options.group, earlier, Policies(store, manifest))
-    return TrainingResult(store, manifest, tuple(notes))
+    return TrainingResult(store, manifest, tuple(notes), trained=options.group)
 
 
 @dataclass(frozen=True)
@@ -164,7 +166,7 @@ def _find_earlier_set(episodes: EpisodeReader) -> tuple[Policies | None, list[st
     if found is None and pointers and pointers[-1].episodes != episodes.version:
         notes.append(
             f"The earlier policies of {period} learned from other episodes: version {pointers[-1].episodes}. "
-            "From now on, `evaluate` and `recommend` take one of them only by its name."
+            "From now on, `evaluate` takes one of them only by its name."
         )
     return found, notes
 

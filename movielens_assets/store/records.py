@@ -140,6 +140,8 @@ def damaged(store_url: str, key: str, problem: str) -> DamagedFileError:
     if asset == "policies":
         when = f" on the snapshot {partition}" if is_of_a_snapshot else ""
         return DamagedFileError(f"{opening} Train again{when}, with the same options, to restore it.")
+    if asset == "promoted_policy":
+        return DamagedFileError(f"{opening} Say which policy to serve with `movielens-assets promote NAME`.")
     if is_of_a_snapshot:
         return DamagedFileError(f"{opening} Remove it with `prune`, and make {asset} again.")
     return DamagedFileError(f"{opening} Build again to restore it.")

@@ -40,6 +40,7 @@ CODE_VERSIONS = {
     "simulator": "2",
     "evaluation": "3",
     "training_report": "1",
+    "promoted_policy": "1",
     "recommendations": "2",
 }
 

@@ -7,6 +7,8 @@ from click.testing import CliRunner
 
 from movielens_assets import evaluate
 from movielens_assets.policies.options import TrainingOptions
+from movielens_assets.policies.promoting import apply_gate
+from movielens_assets.policies.promotion import PinnedPolicy
 from movielens_assets.policies.training import train_policies
 from movielens_assets_tests.building import DAY, JANUARY_2001, build_plain, write_log
 
@@ -25,6 +27,14 @@ def train(dataset, seeds=1, **options):
     policies = train_policies(dataset, dataset.holdout(), TrainingOptions(seeds=seeds, **options))
     policies.publish()
     return policies
+
+
+def train_and_gate(dataset, retraining=False, **options):
+    """Do what the command `train` does, and return the gate's decision."""
+    policies = train(dataset, **options)
+    promotion = apply_gate(dataset.store, PinnedPolicy.of(policies, policies.trained), retraining=retraining)
+    promotion.publish()
+    return promotion.manifest.decision
 
 
 def scores_of(dataset, protocol="holdout", trained_on=None):

@@ -67,7 +67,7 @@ def test_an_unnamed_run_says_that_it_replaces_a_better_one_and_how_to_keep_that(
 
     follow_advice(note)
 
-    assert (named.policy().name, named.policy().manifest) == ("bc-earlier", good.manifest)
+    assert named.policy("bc-earlier").manifest == good.manifest
     assert train(named, seeds=2, updates=1, width=4).notes == ()
 
 
@@ -90,7 +90,8 @@ def test_a_name_still_serves_after_its_snapshot_grew_and_another_was_trained(tmp
     grown = small(tmp_path, [*ROUNDS, (50, 1, 3, FEBRUARY + 99)])
     (note,) = train(grown, **POOR).notes
     assert first.version in note
-    assert (grown.policy().name, grown.policy("live").trained_on) == ("bc", first.version)
+    assert grown.policy("bc").trained_on == grown.version
+    assert grown.policy("live").trained_on == first.version
 
 
 def test_a_name_means_the_same_policy_to_serve_and_to_score(tmp_path):

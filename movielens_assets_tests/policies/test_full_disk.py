@@ -51,7 +51,7 @@ def train_again(episodes):
 
 
 def live_updates(episodes):
-    return episodes.policy().manifest.options.updates
+    return episodes.policy("bc").manifest.options.updates
 
 
 @pytest.mark.parametrize(

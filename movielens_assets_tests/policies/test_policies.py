@@ -130,7 +130,7 @@ def test_each_version_of_a_snapshot_keeps_its_own_policy(tmp_path):
     second = train(renumbered, updates=1)
     remove(original.store, plan_removals(original.store, superseded=True))
     for dataset, policies in ((original, first), (renumbered, second)):
-        assert dataset.policy().manifest.version == policies.groups["bc"][0]
+        assert dataset.policy("bc").manifest.version == policies.groups["bc"][0]
         assert dataset.policy().recommend(1).empty
 
 

@@ -32,9 +32,11 @@ class RecommendationsConfig(dg.Config, RecommendationOptions):
 def recommendation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
     """Define `recommendations`."""
 
-    # `policies` is no input, because the policy may be that of an earlier snapshot.
+    # These two are no inputs, because the policy may be that of an earlier snapshot.
     @dg.asset(
-        **graph.asset("recommendations", group="policies", inputs=["episodes"], deps=["policies"]),
+        **graph.asset(
+            "recommendations", group="policies", inputs=["episodes"], deps=["policies", "promoted_policy"]
+        ),
         kinds={"parquet"},
         output_required=False,
     )

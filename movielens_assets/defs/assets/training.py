@@ -61,7 +61,7 @@ def training_assets(graph: Graph) -> list[dg.AssetsDefinition]:
             if "training_report" in graph.selected(context):
                 # The policies go live when this step ends, so a report that can't be stored must fail it.
                 _build_report(trained)
-        metadata = _policies_metadata(trained, graph)
+        metadata = {"trained": trained.trained, **_policies_metadata(trained, graph)}
         for note in trained.notes:
             context.log.warning(note)
         if trained.notes:
