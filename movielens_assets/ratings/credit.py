@@ -65,20 +65,24 @@ class CreditRule:
             return None
         if snapshot.raw.manifest.read_with.get("offer_events") != offer_events:
             raise StoreError("raw_ratings was read with other offer_events. Materialize it again.")
-        window = minutes_as_nanoseconds(recipe.credit_minutes)
-        return cls(window, max(0, snapshot.last_time - window + 1))
+        return cls.up_to(snapshot.last_time, minutes_as_nanoseconds(recipe.credit_minutes))
+
+    @classmethod
+    def up_to(cls, last_time: int, window: int) -> Self:
+        """Return the rule for a log whose last row has this time."""
+        return cls(window, max(0, last_time - window + 1))
 
     def is_step(self, bucket: Bucket) -> Array:
         """Tell for each row whether it is a settled offer."""
-        return np.asarray(_is_offer(bucket) & (bucket.times() < self.end_time))
+        return np.asarray(is_offer_in(bucket) & (bucket.times() < self.end_time))
 
     def apply(self, bucket: Bucket) -> CreditedOffers:
         """Credit a bucket's feedback. Of several offers at one time, the last in the bucket gets it."""
         times = bucket.times()
         is_step = self.is_step(bucket)
-        feedback, offers = self._match(bucket, times)
+        feedback, offers = self.match(bucket, times)
         is_settled = is_step[offers]
-        offer_count = int(np.count_nonzero(_is_offer(bucket)))
+        offer_count = int(np.count_nonzero(is_offer_in(bucket)))
         steps = bucket.where(is_step)
         counts = Counter(
             credited_feedback=int(is_settled.sum()),
@@ -98,13 +102,13 @@ class CreditRule:
         per_step = np.bincount(step_of_feedback, minlength=len(steps))
         return CreditedOffers(steps, Feedback(per_step, times[feedback], ratings), counts)
 
-    def _match(self, bucket: Bucket, times: Array) -> tuple[Array, Array]:
+    def match(self, bucket: Bucket, times: Array) -> tuple[Array, Array]:
         """Return the rows of the feedback that has an offer, and the row of that offer."""
         pairs = bucket.pair_numbers()
         order = stable_order(pairs)
         pairs = pairs.take(order)
         times = times.take(order)
-        is_offer = _is_offer(bucket).take(order)
+        is_offer = is_offer_in(bucket).take(order)
         feedback = np.flatnonzero(~is_offer)
 
         # An offer of the feedback's own time may come after it in the bucket, so the search starts from the
@@ -130,5 +134,6 @@ def steps_since(bucket: Bucket, start: int, rule: CreditRule | None) -> Array:
     return is_later & rule.is_step(bucket) if rule else is_later
 
 
-def _is_offer(bucket: Bucket) -> Array:
+def is_offer_in(bucket: Bucket) -> Array:
+    """Tell for each row of a bucket whether it is an offer, and not feedback."""
     return np.ones(len(bucket), bool) if bucket.is_offer is None else bucket.is_offer

@@ -13,6 +13,7 @@ from movielens_assets.common.errors import NothingLeftError
 from movielens_assets.common.hints import set_keys
 from movielens_assets.ratings.bucket import Bucket
 from movielens_assets.ratings.credit import CreditCounts, CreditRule
+from movielens_assets.ratings.settled import count_settled
 from movielens_assets.ratings.snapshot import Snapshot
 
 _LABEL = "Selecting steps"
@@ -56,7 +57,7 @@ def apply_minimums(snapshot: Snapshot, min_user: int, min_movie: int, credit: Cr
     A bucket holds whole histories. So one pass over the buckets finds the users to drop, and counts the
     ratings that the other users leave to each movie. Only dropping a movie calls for another pass.
 
-    With `credit`, only the settled offers are ratings in this sense, and counting those takes a pass too.
+    With `credit`, only the settled offers are ratings in this sense.
     """
     dropped = {"min_user_ratings": 0, "min_movie_ratings": 0}
     movie_ids = snapshot.movies.ids
@@ -65,6 +66,10 @@ def apply_minimums(snapshot: Snapshot, min_user: int, min_movie: int, credit: Cr
     if min_user == min_movie == 1 and credit is None:
         users = len(snapshot.users.ids)
         return Selection(dropped_users, dropped_movies, users, len(movie_ids), snapshot.count, dropped)
+    if min_user == min_movie == 1 and credit:
+        offers, users, movies, others = count_settled(snapshot, credit)
+        if offers:  # otherwise the pass below ends in the refusal
+            return Selection(dropped_users, dropped_movies, users, movies, offers, dropped, others)
 
     while True:
         progress.report(_LABEL, 0, None)

@@ -92,6 +92,7 @@ def test_a_snapshot_and_its_holdout_equal_the_reference(tmp_path, seed):
     if "events" in recipe:
         _, counts = credited(shop.log[shop.log.time < START + 2 * DAY * SECOND], 30)
         assert manifest.credit.model_dump() == counts
+        assert (manifest.users, manifest.movies) == (steps.user_id.nunique(), steps.movie_id.nunique())
         assert min(counts["credited_feedback"], counts["unmatched_feedback"], counts["waiting_offers"]) > 0
 
     # The snapshot's steps are exactly those before its end_time, and the holdout has all the others.
