@@ -73,7 +73,7 @@ def returns(episodes: EpisodeDataset, *trained: str) -> None:
 
 def sensitivity(episodes: EpisodeDataset, *names: str) -> None:
     changes = [{"simulator_seed": seed} for seed in range(3)]
-    for name, value in Assumptions().model_dump().items():
+    for name, value in Assumptions().for_log(episodes).model_dump().items():
         changes += [{name: type(value)(value * factor)} for factor in (0.5, 2)]
     for change in changes:
         scores = evaluate(episodes, names, protocol="simulator", visits=SENSITIVITY_VISITS, **change).scores

@@ -46,7 +46,7 @@ def command(out: str, store: str | None, as_of: str | None, version: str | None,
         {
             "policy": f"{chosen.policy} {trial.describe_acting()}",
             "offers": f"{len(ratings):,}, of which {to_numpy(ratings['taken']).mean():.1%} were taken",
-            "assumed": chosen.describe_assumptions(),
+            "assumed": chosen.describe_assumptions(episodes),
         }
     )
     build = ["movielens-assets", "build", path]

@@ -24,6 +24,8 @@ SLICES = ("all", "new_visit", "within_visit", "new_users", "returning_users")
 _SAMPLED_NEGATIVES = 100
 _LARGEST_K = 1000
 _LONGEST_VISIT = 10_000
+_ACCEPTANCE = 0.25
+_PATIENCE = 6
 
 
 class HoldoutOptions(Options):
@@ -64,19 +66,24 @@ class Acting(Options):
 
 
 class Assumptions(Options):
-    """These options are what a log of ratings can't tell, and the simulator therefore assumes."""
+    """These options are what a log of ratings can't tell, and the simulator therefore assumes.
 
-    acceptance: float = Field(
-        default=0.25,
+    A log of offers does tell the first two, so there they are fitted unless they are given.
+    """
+
+    acceptance: float | None = Field(
+        default=None,
         gt=0,
         lt=1,
-        description="Assumed: the chance that a user takes a movie that is as appealing as their own picks.",
+        description="Assumed: the chance that a user takes a movie that is as appealing as their own picks. "
+        f"By default it is {_ACCEPTANCE}, or fitted on a log of offers.",
     )
-    patience: int = Field(
-        default=6,
+    patience: int | None = Field(
+        default=None,
         ge=1,
         le=_LONGEST_VISIT,
-        description="Assumed: the refusals in a row at which a user leaves.",
+        description="Assumed: the refusals in a row at which a user leaves. "
+        f"By default it is {_PATIENCE}, or fitted on a log of offers.",
     )
     max_steps: int = Field(
         default=100,
@@ -85,9 +92,17 @@ class Assumptions(Options):
         description="The offers after which a simulated visit is cut off.",
     )
 
-    def describe_assumptions(self) -> str:
-        """List the assumptions as NAME=VALUE."""
-        return ", ".join(f"{name}={getattr(self, name):g}" for name in Assumptions.model_fields)
+    def for_log(self, episodes: EpisodeReader) -> Self:
+        """Fill in the defaults that these episodes need. What is still None is fitted on their offers."""
+        if episodes.log_kind == "offers" or (self.acceptance and self.patience):
+            return self
+        defaults = {"acceptance": self.acceptance or _ACCEPTANCE, "patience": self.patience or _PATIENCE}
+        return self.model_copy(update=defaults)
+
+    def describe_assumptions(self, episodes: EpisodeReader) -> str:
+        """List the assumptions that hold for these episodes, as NAME=VALUE."""
+        values = {name: getattr(self.for_log(episodes), name) for name in Assumptions.model_fields}
+        return ", ".join(f"{name}={value:g}" if value else f"{name}=fitted" for name, value in values.items())
 
 
 class SimulationOptions(Assumptions, Acting):
@@ -98,7 +113,7 @@ class SimulationOptions(Assumptions, Acting):
     show_refusals: bool | None = Field(
         default=None,
         description="Keep the simulated refusals in a policy's state, as for one that trained on them. "
-        "By default they are kept only if the log has propensities.",
+        "By default they are kept only if the log is one of offers.",
     )
 
     @model_validator(mode="before")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import Field
 
-from movielens_assets.common.arrays import table_of, to_arrow
+from movielens_assets.common.arrays import Array, table_of, to_arrow
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.ids import id_keys
 from movielens_assets.common.sorting import find_sorted
@@ -16,6 +16,7 @@ from movielens_assets.config.recipe import Recipe
 from movielens_assets.evaluation.options import BASELINES, ORACLE, Acting, SimulationOptions
 from movielens_assets.evaluation.ranking import Policy
 from movielens_assets.exports.destination import draft_beside, put_in_place
+from movielens_assets.observations.state import StateSpace
 from movielens_assets.simulator.rollouts import Trial
 from movielens_assets.sources.source import SIMULATED_NOTE
 
@@ -77,6 +78,8 @@ def log_recipe(trial: Trial) -> Recipe:
             "rating_range": "raw" if scaler.raw else scale,
             "repeats": "allow" if episodes.allows_repeats else "fitted",
             "user_columns": episodes.recipe.user_columns,
+            "movie_columns": [f"{name}:number" for name in episodes.encoders.movie_encoder.numbers],
+            "context_columns": episodes.recipe.context_columns,
             "unknown_ids": episodes.recipe.unknown_ids,
         }
     )
@@ -99,6 +102,7 @@ def _simulated_ratings(trial: Trial, policy: Policy) -> pa.Table:
                 "timestamp": visit_starts + step.before.offers * _SECONDS_BETWEEN_OFFERS,
                 "propensity": np.minimum(step.propensities, 1),
                 "taken": step.answers.taken,
+                "context": step.before.states.context,
             }
         )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -107,8 +111,22 @@ def _simulated_ratings(trial: Trial, policy: Policy) -> pa.Table:
     if not is_offer.any():
         raise PolicyError("The policy offered nothing: it gives every allowed action -inf.")
     columns["movie_id"] = simulator.space.encoders.movie_encoder.decode(columns["movie_id"])
-    offers = table_of(**columns).filter(to_arrow(is_offer))
+    context = _context_columns(simulator.space, columns.pop("context"))
+    offers = table_of(**columns, **context).filter(to_arrow(is_offer))
     return offers.sort_by([("user_id", "ascending"), ("timestamp", "ascending")])
+
+
+def _context_columns(space: StateSpace, context: Array) -> dict[str, pa.Array]:
+    """Turn rows of `Batch.context` back into labels and numbers. An unknown value is null."""
+    encoder = space.encoders.context_encoder
+    columns = {}
+    for name, values in zip(space.context_names, context.T, strict=True):
+        if name in encoder.vocabularies:
+            labels = pa.array([None, *encoder.vocabularies[name]], pa.string())
+            columns[name] = labels.take(to_arrow(values.astype(np.int32)))
+        else:
+            columns[name] = pa.array(values, mask=np.isnan(values))
+    return columns
 
 
 def _visitor_profiles(trial: Trial) -> pa.Table:

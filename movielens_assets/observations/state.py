@@ -90,6 +90,7 @@ class StateSpace(SnapshotFits):
             new_visit=begins_visit[first_of_state_time],
             tied=known < indices,
             feedback=Feedback.of(table, user, offer_ratings),
+            space=self,
             timestamps=list_values(table["timestamps"]),
             times=times,
             state_times=state_times,
@@ -142,7 +143,7 @@ class StateSpace(SnapshotFits):
         if steps.feedback is not None:
             final_times += minutes_as_nanoseconds(self.episodes.recipe.credit_minutes)
         return Batch(
-            space=self,
+            space=steps.space,  # a holdout's tables have more rows than its snapshot's
             log=steps,
             start=steps.user_start[rows],
             episode_start=episode_start,
@@ -151,7 +152,7 @@ class StateSpace(SnapshotFits):
             time=np.where(is_final, final_times, steps.state_times[own_steps]),
             new_visit=is_past_the_log | steps.new_visit.take(end, mode="clip"),
             user_ids=steps.user_ids[steps.user[rows]],
-            profiles=self.profiles_at(steps.user_rows[own_steps]),
+            profiles=steps.space.profiles_at(steps.user_rows[own_steps]),
             context=np.where(is_final[:, None], self.encode_values("events", {}), steps.context[own_steps]),
         )
 

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from movielens_assets.common.arrays import Array
 from movielens_assets.observations.history import History
+
+if TYPE_CHECKING:
+    from movielens_assets.observations.fits import SnapshotFits
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +18,7 @@ class Steps(History):
     """Holds the whole histories of some users. `StateSpace.steps` makes it from rows of episodes.
 
     Attributes:
+        space: The fits whose tables `movies` and `user_rows` point into.
         timestamps: Each step's Unix second.
         times: Each step's time in nanoseconds.
         state_times: The time of each step's state, which in a slate is that of the slate's first step.
@@ -32,6 +37,7 @@ class Steps(History):
             and the others are only history. In a snapshot they are all the steps.
     """
 
+    space: "SnapshotFits"
     timestamps: Array
     times: Array
     state_times: Array

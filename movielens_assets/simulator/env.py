@@ -78,7 +78,7 @@ class VisitVectorEnv(VectorEnv[Any, Any, Any]):
         if num_envs < 1:
             raise OptionError(f"num_envs must be at least 1, not {num_envs}.")
         self.num_envs = num_envs
-        self.assumptions = Assumptions.checked(**assumptions)
+        given = Assumptions.checked(**assumptions)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "simulated": True}
         self._time_limit = _time_limit(max_episode_steps)
         self._newcomers = newcomers
@@ -88,6 +88,7 @@ class VisitVectorEnv(VectorEnv[Any, Any, Any]):
         self.simulator = _shared_simulator(opened.url, record.period, record.episodes, simulator_seed)
 
         space = self.simulator.space
+        self.assumptions = given.for_log(space.episodes)
         self._layout = Layout.of(space.snapshot, zipcode=zipcode)
         self._preprocessor = space.preprocessor_of(self._layout) if flat else None
         if self._preprocessor:

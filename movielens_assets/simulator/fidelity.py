@@ -12,9 +12,11 @@ from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.evaluation.acting import draw_columns
 from movielens_assets.evaluation.biases import Biases
 from movielens_assets.evaluation.bootstrap import Bootstrap, Estimate
+from movielens_assets.evaluation.liked import is_rewarded
 from movielens_assets.evaluation.protocols import labelled
 from movielens_assets.evaluation.sample import sampled_histories
 from movielens_assets.evaluation.wording import estimate_text
+from movielens_assets.observations.catalogue import NOW
 from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps
 from movielens_assets.simulator.memory import LoggedVisits
@@ -37,9 +39,10 @@ _CALIBRATION_BINS = 10
 
 @dataclass(frozen=True, eq=False)
 class VisitSample:
-    """This holds all the ratings of some visits, and each visit's length."""
+    """This holds all the ratings of some visits, whether each earned a reward, and each visit's length."""
 
     ratings: Array
+    rewarded: Array
     lengths: Array
 
 
@@ -55,6 +58,8 @@ class Fidelity:
         calibration: For each model, the predicted and the real mean of each tenth of the ratings, from the
             lowest predicted.
         visits: The real visits, and two kinds of simulated ones.
+        taken_shares: On a log of offers, the share of the held-out offers that the simulator expects to be
+            taken, and the share that was.
     """
 
     description: str
@@ -62,6 +67,7 @@ class Fidelity:
     log_losses: dict[tuple[str, str], list[Estimate]]
     calibration: dict[str, Array]
     visits: dict[str, VisitSample]
+    taken_shares: list[Estimate] | None = None
 
     @classmethod
     def of(cls, simulator: Simulator, holdout: EpisodeReader) -> Self:
@@ -80,19 +86,27 @@ class Fidelity:
             raise PolicyError(holdout.advice)
         space = StateSpace(holdout)
         steps = sampled_histories(space)
-        logged = LoggedVisits(steps, simulator.movies)
+        logged = LoggedVisits(space, steps, simulator.movies)
         levels = simulator.model.rating.levels
         random = np.random.default_rng(0)
 
         rows = _sample(steps.rows, _MOST_RATINGS, random)
         by_model = _rating_probabilities(simulator, logged, rows)
-        given_levels = (np.arange(len(rows)), levels.nearest(steps.rewards[rows]))
+        given_levels = (np.arange(len(rows)), levels.nearest(logged.rewards[rows]))
         of_given_levels = [probabilities[given_levels] for probabilities in by_model.values()]
         losses = {("rating", BIAS_MODEL): _log_losses(steps, rows, of_given_levels)}
         calibration = {
             name: _calibration(probabilities @ levels.ratings, steps.ratings[rows])
             for name, probabilities in by_model.items()
         }
+
+        taken_shares = None
+        if simulator.is_of_offers:
+            is_taken = is_rewarded(steps.rewards[rows])
+            chances = by_model[SIMULATOR] @ is_rewarded(levels.rewards)
+            of_answers = [np.where(is_taken, each, 1 - each) for each in (chances, simulator.taken_share)]
+            losses["taking", "constant rate"] = _log_losses(steps, rows, of_answers)
+            taken_shares = _means(steps, rows, [chances, is_taken])
 
         is_allowed = space.before(steps, rows).allows(steps.actions[rows, None])[:, 0]
         picks = _sample(rows[is_allowed & (logged.movie_of_step[rows] > 0)], _MOST_PICKS, random)
@@ -103,13 +117,16 @@ class Fidelity:
         losses["leaving", "constant rate"] = _log_losses(steps, rows, of_leaving)
 
         visits = _visit_samples(simulator, space, logged, random)
+        chooser = "They pick their own movies"
+        if simulator.is_of_offers:
+            chooser = "A model of the old recommender makes the offers"
         description = (
             f"Simulated users of {holdout.as_of} beside {len(steps.rows):,} real ratings in "
-            f"{len(visits[REAL].lengths):,} visits {holdout.span}. They pick their own movies here, so no "
+            f"{len(visits[REAL].lengths):,} visits {holdout.span}. {chooser} here, so no "
             "assumption enters. Same starts are the real visits' first states, and own starts are the "
             "environment's."
         )
-        return cls(labelled(description, holdout), levels.ratings, losses, calibration, visits)
+        return cls(labelled(description, holdout), levels.ratings, losses, calibration, visits, taken_shares)
 
     @property
     def calibration_errors(self) -> dict[str, float]:
@@ -141,18 +158,34 @@ class Fidelity:
                     f"{np.percentile(sample.lengths, 90):.0f}",
                 ]
             )
+        if self.taken_shares:
+            rows[0].append("Offers taken")
+            for row, sample in zip(rows[1:], self.visits.values(), strict=True):
+                row.append(f"{sample.rewarded.mean():.1%}")
         return rows
+
+    @property
+    def taking(self) -> str | None:
+        """Compare the simulator's chance of taking the held-out offers with the real share, in words."""
+        if not self.taken_shares:
+            return None
+        expected, real = self.taken_shares
+        return (
+            f"Of the held-out offers, the simulator would take {expected.value:.1%}, and the real users took "
+            f"{real.value:.1%}. The difference is {estimate_text(expected - real, 'taken_share')}."
+        )
 
     def __repr__(self) -> str:
         errors = ", ".join(f"{name} {error:.3f}" for name, error in self.calibration_errors.items())
-        return "\n\n".join(
-            [
-                self.description,
-                aligned(self.loss_rows),
-                f"Calibration error: {errors}",
-                aligned(self.visit_rows),
-            ]
-        )
+        calibration = f"Calibration error: {errors}"
+        parts = [
+            self.description,
+            aligned(self.loss_rows),
+            calibration,
+            self.taking,
+            aligned(self.visit_rows),
+        ]
+        return "\n\n".join(filter(None, parts))
 
 
 def _sample(values: Array, count: int, random: np.random.Generator) -> Array:
@@ -161,8 +194,13 @@ def _sample(values: Array, count: int, random: np.random.Generator) -> Array:
 
 def _log_losses(steps: Steps, rows: Array, probabilities: list[Array]) -> list[Estimate]:
     """Estimate each model's log loss, given the probability that it gave what happened at each step."""
+    return _means(steps, rows, [-np.log(np.maximum(each, 1e-30)) for each in probabilities])
+
+
+def _means(steps: Steps, rows: Array, columns: list[Array]) -> list[Estimate]:
+    """Estimate each column's mean over these steps, with an interval over their users."""
     _, users = np.unique(steps.user[rows], return_inverse=True)
-    sums = np.column_stack([np.bincount(users, -np.log(np.maximum(each, 1e-30))) for each in probabilities])
+    sums = np.column_stack([np.bincount(users, column) for column in columns])
     return Bootstrap(len(sums)).ratios(sums, np.bincount(users)[:, None])
 
 
@@ -176,13 +214,13 @@ def _rating_probabilities(simulator: Simulator, logged: LoggedVisits, rows: Arra
     biases = Biases.fit(snapshot_steps, snapshot_steps.rows, simulator.space.action_count)
 
     def bias_features(steps: Steps, rows: Array) -> Array:
-        states = replace(simulator.space.before(steps, rows), stop=rows)
+        states = replace(simulator.space.before(steps, rows), stop=rows, time=np.full(len(rows), NOW))
         of_movie = biases.movies[steps.actions[rows]]
         of_user = biases.user_offsets(states)
         return np.column_stack([of_movie, of_user, (of_movie + of_user) ** 2])
 
     fitted_rows = _sample(snapshot_steps.rows, _MOST_RATINGS // 2, np.random.default_rng(0))
-    fitted_levels = model.levels.nearest(snapshot_steps.rewards[fitted_rows])
+    fitted_levels = model.levels.nearest(simulator.logged.rewards[fitted_rows])
     regression = Regression.fit(bias_features(snapshot_steps, fitted_rows), fitted_levels, len(model.levels))
     own = [
         model.probabilities(memory, logged.movie_of_step[chunk, None])[:, 0]
@@ -240,15 +278,18 @@ def _visit_samples(
     same_starts = Visits.beginning(space.before(steps, firsts), logged.before(firsts))
     own_starts = simulator.begin(simulator.draw_users(random, _OWN_VISITS))
     return {
-        REAL: VisitSample(steps.ratings[steps.rows], logged.lengths[held_out]),
+        REAL: VisitSample(
+            steps.ratings[steps.rows], is_rewarded(steps.rewards[steps.rows]), logged.lengths[held_out]
+        ),
         SAME_STARTS: _unprompted(simulator, same_starts, random),
         OWN_STARTS: _unprompted(simulator, own_starts, random),
     }
 
 
 def _unprompted(simulator: Simulator, visits: Visits, random: np.random.Generator) -> VisitSample:
-    """Simulate visits in which the users pick every movie themselves, as those of the log did."""
+    """Simulate visits whose movies come as the log's did: the users' own picks, or the old offers."""
     ratings = []
+    rewards = []
     lengths = []
     while len(visits):
         actions = np.empty(len(visits), np.int64)
@@ -256,9 +297,13 @@ def _unprompted(simulator: Simulator, visits: Visits, random: np.random.Generato
             _, picks = simulator.picks(chunk)
             actions[rows] = simulator.movies.actions[draw_columns(picks, random.random(len(chunk)))]
         taken = np.ones(len(visits), bool)
+        if simulator.is_of_offers:
+            chances = simulator.taking_probabilities(visits, actions[:, None], None)[:, 0]
+            taken = random.random(len(visits)) < chances
         visits, answers = simulator.answer(visits, actions, taken, random.random((len(visits), 2)))
         ends = answers.terminated | (visits.offers >= _LONGEST_VISIT)
         ratings.append(answers.ratings)
+        rewards.append(answers.rewards)
         lengths.append(visits.offers[ends])
         visits = visits[~ends]
-    return VisitSample(np.concatenate(ratings), np.concatenate(lengths))
+    return VisitSample(np.concatenate(ratings), is_rewarded(np.concatenate(rewards)), np.concatenate(lengths))

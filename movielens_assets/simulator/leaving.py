@@ -12,7 +12,7 @@ from movielens_assets.simulator.regression import Regression
 
 @dataclass(frozen=True, eq=False)
 class Leaving:
-    """This is a logistic regression on the visit's length and rewards so far, and on the user's habits.
+    """This is a logistic regression on the visit's length and rewards, its context, and the user's habits.
 
     Attributes:
         largest_habits: The largest habits that it was fitted on. It doesn't extrapolate beyond them.
@@ -53,5 +53,6 @@ def _features(memory: Memory, habits: Array) -> Array:
             habits / position[:, None],
             memory.rewards[:, -1],
             weighted_means(memory.rewards, memory.is_of_visit, 1e-6),
+            memory.circumstances,
         ]
     )

@@ -7,7 +7,11 @@ from typing import Self
 import numpy as np
 
 from movielens_assets.common.arrays import Array
+from movielens_assets.evaluation.liked import is_rewarded
+from movielens_assets.observations.batch import Batch
+from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps, last_of_each
+from movielens_assets.simulator.circumstances import Circumstances
 from movielens_assets.simulator.movies import ModelledMovies
 
 DEPTH = 200
@@ -21,14 +25,16 @@ _DAY = 86_400
 class Memory:
     """A memory is what the user model goes by, with a row for each user.
 
-    Unlike a policy's state, it holds no refusal, and it hides no rating of the same time.
+    It holds what the log would: no refusal in a log of choices, and every offer in a log of offers. Unlike a
+    policy's state, it hides no rating of the same time, and no late feedback.
 
     Attributes:
         movies: The indices of the last `DEPTH` movies, newest last, padded in front with zeros.
-        rewards: The rewards of those movies.
+        rewards: The rewards of those movies, as `LoggedVisits.felt` gives them.
         count: The number of ratings ever given.
         position: The number of ratings in this visit.
         habits: What the earlier visits were like, as `LoggedVisits._habits` describes.
+        circumstances: The visit's context and profile, as `Circumstances` gives them.
     """
 
     movies: Array
@@ -36,6 +42,7 @@ class Memory:
     count: Array
     position: Array
     habits: Array
+    circumstances: Array
 
     def __len__(self) -> int:
         return len(self.count)
@@ -84,6 +91,8 @@ class LoggedVisits:
     Attributes:
         steps: The histories.
         movies: The movies that the user model knows.
+        is_of_offers: Whether the log is one of offers.
+        rewards: Each step's reward, as `felt` gives it.
         movie_of_step: The index of each step's movie among those.
         firsts: The first step of each visit.
         lengths: The number of steps in each visit.
@@ -94,9 +103,13 @@ class LoggedVisits:
         visits_of_user: The number of each user's visits.
     """
 
-    def __init__(self, steps: Steps, movies: ModelledMovies) -> None:
+    def __init__(self, space: StateSpace, steps: Steps, movies: ModelledMovies) -> None:
+        self._space = space
+        self._circumstances = Circumstances(space)
         self.steps = steps
         self.movies = movies
+        self.is_of_offers = space.episodes.log_kind == "offers"
+        self.rewards = self.felt(steps.rewards)
         self.movie_of_step = movies.index_of_action[steps.actions]
 
         begins_visit = steps.begins_visit
@@ -109,12 +122,23 @@ class LoggedVisits:
         self.visits_of_user = np.bincount(steps.user[self.firsts])
         self._log_length_sums = np.append(0, np.cumsum(np.log(self.lengths)))
 
+    def felt(self, rewards: Array) -> Array:
+        """Return rewards as the user model reads them, which keeps their order.
+
+        In a log of offers, it counts most that there was any reward. Its size may be money with a heavy tail,
+        so it counts only by its logarithm.
+        """
+        if not self.is_of_offers:
+            return rewards
+        felt: Array = is_rewarded(rewards) + np.arcsinh(rewards) / 10
+        return felt
+
     def before(self, rows: Array) -> Memory:
         """Return the memory just before each of these steps."""
         starts = self.steps.user_start[rows]
         visits = self.visit_of_step[rows]
         habits = self._habits(starts, visits, self.steps.timestamps[self.firsts[visits]])
-        return self._memory(starts, rows, self.positions[rows], habits)
+        return self._memory(starts, rows, self.positions[rows], habits, self._space.before(self.steps, rows))
 
     def chunks_before(self, rows: Array) -> Iterator[tuple[Array, Memory]]:
         """Yield a few of the steps at a time, with the memory just before them."""
@@ -125,21 +149,26 @@ class LoggedVisits:
     def chunks_after(self, rows: Array) -> Iterator[Memory]:
         """Yield the memory just after the steps, for a few of them at a time."""
         for chunk, memory in self.chunks_before(rows):
-            yield memory.then(self.movie_of_step[chunk], self.steps.rewards[chunk], np.ones(len(chunk), bool))
+            yield memory.then(self.movie_of_step[chunk], self.rewards[chunk], np.ones(len(chunk), bool))
 
-    def returning(self, users: Array, time: int) -> Memory:
-        """Return the memory of these users as they start a new visit at this time, after their last step."""
+    def last_context(self, users: Array) -> Array:
+        """Return the context in which each of these users began their last visit."""
+        firsts: Array = self.firsts[self.visit_of_step[self.user_lasts[users]]]
+        return self.steps.context[firsts]
+
+    def returning(self, users: Array, time: int, states: Batch) -> Memory:
+        """Return the memory of these users as they start a new visit, at this time and in these states."""
         lasts = self.user_lasts[users]
         starts = self.steps.user_start[lasts]
         habits = self._habits(starts, self.visit_of_step[lasts] + 1, np.full(len(users), time))
-        return self._memory(starts, lasts + 1, np.zeros(len(users), np.int64), habits)
+        return self._memory(starts, lasts + 1, np.zeros(len(users), np.int64), habits, states)
 
-    def _memory(self, starts: Array, stops: Array, positions: Array, habits: Array) -> Memory:
+    def _memory(self, starts: Array, stops: Array, positions: Array, habits: Array, states: Batch) -> Memory:
         index = stops[:, None] - 1 - AGES
         is_filled = (stops - starts)[:, None] > AGES
         movies = self.movie_of_step.take(index, mode="clip") * is_filled
-        rewards = self.steps.rewards.take(index, mode="clip") * is_filled
-        return Memory(movies, rewards, stops - starts, positions, habits)
+        rewards = self.rewards.take(index, mode="clip") * is_filled
+        return Memory(movies, rewards, stops - starts, positions, habits, self._circumstances.of(states))
 
     def _habits(self, starts: Array, visits: Array, times: Array) -> Array:
         """Describe each user's earlier visits, as of a visit that starts at that time.

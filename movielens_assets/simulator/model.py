@@ -31,7 +31,11 @@ def model_version(episodes: EpisodeReader, seed: int) -> str:
 
 @dataclass(frozen=True, eq=False)
 class UserModel:
-    """The user model says which movies a user picks, how they rate them, and when they leave."""
+    """The user model says which movies a user picks, how they rate them, and when they leave.
+
+    On a log of offers, the rating also says whether an offer is taken at all, and the picks are the old
+    recommender's.
+    """
 
     version: str
     taste: Taste

@@ -8,7 +8,7 @@ import numpy as np
 
 from movielens_assets.common.arrays import Array
 from movielens_assets.evaluation.biases import Biases
-from movielens_assets.observations.steps import Steps
+from movielens_assets.evaluation.liked import is_rewarded
 from movielens_assets.simulator.memory import AGES, DEPTH, LoggedVisits, Memory, weighted_means
 from movielens_assets.simulator.regression import Regression
 
@@ -23,27 +23,56 @@ _RECENCY_WEIGHTS = (0.7**AGES * (AGES < 40)).astype(np.float32)
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """These are the ratings that a simulated user can give, in rising order, and their rewards."""
+    """These are the ratings that a simulated user can give.
+
+    Attributes:
+        ratings: The ratings, in rising order.
+        rewards: Their rewards.
+        edges: The highest felt reward that counts as each level but the last.
+    """
 
     ratings: Array
     rewards: Array
+    edges: Array
 
     @classmethod
-    def fit(cls, steps: Steps) -> Self:
-        """Take the log's own ratings or, if it has over twelve, twelve quantiles and the two extremes."""
+    def fit(cls, visits: LoggedVisits) -> Self:
+        """Take the log's own ratings or, if it has over twelve, twelve quantiles and the two extremes.
+
+        In a log of offers, the rewarded ones may be few, so they get levels of their own. Each level then
+        pays the mean of the ratings that it stands for, which keeps the log's mean reward.
+        """
+        steps = visits.steps
+        groups = is_rewarded(steps.rewards) & visits.is_of_offers
+        chosen = [_typical_ratings(steps.ratings[groups == group]) for group in np.unique(groups)]
         ratings, firsts = np.unique(steps.ratings, return_index=True)
-        if len(ratings) <= _MOST_LEVELS:
-            return cls(ratings, steps.rewards[firsts])
-        quantiles = [0, *(np.arange(_MOST_LEVELS) + 0.5) / _MOST_LEVELS, 1]
-        is_level = np.isin(ratings, np.quantile(steps.ratings, quantiles, method="nearest"))
-        return cls(ratings[is_level], steps.rewards[firsts[is_level]])
+        firsts = firsts[np.isin(ratings, np.concatenate(chosen))]
+        _, distinct = np.unique(visits.rewards[firsts], return_index=True)
+        firsts = firsts[distinct]
+        felt = visits.rewards[firsts]
+        edges = np.where(np.diff(groups[firsts]), 0, (felt[1:] + felt[:-1]) / 2)
+        if not visits.is_of_offers:
+            return cls(steps.ratings[firsts], steps.rewards[firsts], edges)
+
+        level_of_step = np.searchsorted(edges, visits.rewards)
+        counts = np.maximum(np.bincount(level_of_step), 1)
+        means = [np.bincount(level_of_step, column) / counts for column in (steps.ratings, steps.rewards)]
+        return cls(means[0].astype(np.float32), means[1].astype(np.float32), edges)
 
     def __len__(self) -> int:
         return len(self.ratings)
 
     def nearest(self, rewards: Array) -> Array:
-        """Return the level that is nearest to each reward."""
-        return np.searchsorted((self.rewards[1:] + self.rewards[:-1]) / 2, rewards)
+        """Return the level that each reward counts as, given as `LoggedVisits.felt` does."""
+        return np.searchsorted(self.edges, rewards)
+
+
+def _typical_ratings(ratings: Array) -> Array:
+    distinct = np.unique(ratings)
+    if len(distinct) <= _MOST_LEVELS:
+        return distinct
+    quantiles = [0, *(np.arange(_MOST_LEVELS) + 0.5) / _MOST_LEVELS, 1]
+    return np.unique(np.quantile(ratings, quantiles, method="nearest"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +86,21 @@ class Factors:
         spread: The standard deviation of the rewards.
         movies: Each movie's factors. The first is 1, so a user's first factor is their offset.
         log_counts: The logarithm of 1 plus each movie's number of ratings.
+        amounts: In a log of offers, one column that says how much each movie earns when it earns anything.
     """
 
     biases: Biases
     spread: Array
     movies: Array
     log_counts: Array
+    amounts: Array
 
     @classmethod
     def fit(cls, visits: LoggedVisits, rows: Array, random: np.random.Generator) -> Self:
         """Fit the factors on these logged steps, by alternating least squares."""
         from scipy import sparse
 
-        steps = replace(visits.steps, actions=visits.movie_of_step)
+        steps = replace(visits.steps, actions=visits.movie_of_step, rewards=visits.rewards)
         movie_count = len(visits.movies)
         rated_movies = steps.actions[rows]
         biases = Biases.fit(steps, rows, movie_count)
@@ -89,7 +120,11 @@ class Factors:
             movies[:, 1:] = _solve_ridge(rated.T @ _outer_products(tastes), targets)
 
         counts = np.bincount(rated_movies, minlength=movie_count) * len(steps) / len(rows)
-        return cls(biases, spread, movies.astype(np.float32), np.log1p(counts))
+        amounts = np.zeros((movie_count, 0))
+        rewarded = rows[is_rewarded(steps.rewards[rows])]
+        if visits.is_of_offers:
+            amounts = _amounts(steps.actions[rewarded], steps.rewards[rewarded], movie_count)[:, None]
+        return cls(biases, spread, movies.astype(np.float32), np.log1p(counts), amounts)
 
     @cached_property
     def _products(self) -> Array:
@@ -107,6 +142,15 @@ class Factors:
         return _solve_ridge(rated @ self._products, by_movie(residuals) @ self.movies)
 
 
+def _amounts(movies: Array, rewards: Array, movie_count: int) -> Array:
+    """Return by how much each movie's rewards exceed the mean, as if it had one more at the mean."""
+    excess = rewards - rewards.sum() / max(len(rewards), 1)
+    amounts: Array = np.bincount(movies, excess, movie_count) / (
+        np.bincount(movies, minlength=movie_count) + 1
+    )
+    return amounts
+
+
 def _outer_products(rows: Array) -> Array:
     """Return each row's outer product with itself, flattened."""
     products: Array = (rows[:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
@@ -122,7 +166,7 @@ def _solve_ridge(products: Array, targets: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class RatingModel:
-    """This is a multinomial regression on the factors' predictions and on the user's recent ratings."""
+    """This is a multinomial regression on the factors' predictions, the recent ratings and the context."""
 
     levels: Levels
     factors: Factors
@@ -136,7 +180,7 @@ class RatingModel:
         features come from factors that were fitted on the other folds of users.
         """
         steps = visits.steps
-        levels = Levels.fit(steps)
+        levels = Levels.fit(visits)
         fold_of_step = random.integers(_FOLDS, size=len(steps.user_ids))[steps.user]
         rows = random.permutation(rows)[:_MOST_ROWS]
         features = []
@@ -146,13 +190,18 @@ class RatingModel:
             factors = Factors.fit(visits, other_folds if len(other_folds) else steps.rows, random)
             for chunk, memory in visits.chunks_before(rows[fold_of_step[rows] == fold]):
                 features.append(_features(levels, factors, memory, visits.movie_of_step[chunk, None])[:, 0])
-                given_levels.append(levels.nearest(steps.rewards[chunk]))
+                given_levels.append(levels.nearest(visits.rewards[chunk]))
         regression = Regression.fit(np.vstack(features), np.concatenate(given_levels), len(levels))
         return cls(levels, Factors.fit(visits, steps.rows, random), regression)
 
     def probabilities(self, memory: Memory, movies: Array) -> Array:
         """Return probabilities indexed by user, by each of the user's row of movies, and by level."""
         return self.regression.probabilities(_features(self.levels, self.factors, memory, movies))
+
+    def chance_of_reward(self, memory: Memory, movies: Array) -> Array:
+        """Return the probability that each of a user's row of movies earns a reward."""
+        chances: Array = self.probabilities(memory, movies) @ is_rewarded(self.levels.rewards)
+        return chances
 
 
 def _features(levels: Levels, factors: Factors, memory: Memory, movies: Array) -> Array:
@@ -179,6 +228,7 @@ def _features(levels: Levels, factors: Factors, memory: Memory, movies: Array) -
             memory.habits[:, 0],
             np.log(overall / overall.sum(axis=1, keepdims=True)),
             level_counts(recency),
+            memory.circumstances,
         ]
     )
 
@@ -186,4 +236,6 @@ def _features(levels: Levels, factors: Factors, memory: Memory, movies: Array) -
     match = (factors.movies[movies, 1:] * users[:, None, 1:]).sum(axis=2)
     of_movie = [quality, match, (quality + match + users[:, :1]) ** 2, factors.log_counts[movies]]
     of_user_for_each_movie = np.broadcast_to(of_user[:, None], (*movies.shape, of_user.shape[1]))
-    return np.concatenate([np.stack(of_movie, axis=2), of_user_for_each_movie], axis=2)
+    return np.concatenate(
+        [np.stack(of_movie, axis=2), factors.amounts[movies], of_user_for_each_movie], axis=2
+    )

@@ -44,11 +44,12 @@ class Oracle:
         actions = []
         scores = []
         for _, chunk in visits.chunks(len(simulator.movies)):
-            _, picks = simulator.picks(chunk)
-            likeliest = highest(picks, _ORACLE_CANDIDATES)
+            promise = simulator.promise(chunk)
+            likeliest = highest(promise, _ORACLE_CANDIDATES)
             actions.append(simulator.movies.actions[likeliest])
             rewards = simulator.expected_rewards(chunk, actions[-1], assumed)
-            scores.append(np.where(np.take_along_axis(picks, likeliest, axis=1) > 0, rewards, -np.inf))
+            is_allowed = np.take_along_axis(promise, likeliest, axis=1) > -np.inf
+            scores.append(np.where(is_allowed, rewards, -np.inf))
         return np.vstack(actions), np.vstack(scores)
 
 
@@ -82,16 +83,16 @@ class Trial:
     def shows_refusals(self) -> bool:
         """Tell whether a policy's state has the refusals, or only the ratings."""
         if self.options.show_refusals is None:
-            # Only a log with propensities has offers that nobody took, from which to learn what they mean.
-            return self.simulator.space.episodes.has_propensities
+            # Only a log of offers has some that nobody took, from which to learn what they mean. Formats 1
+            # and 2 mark such a log by its propensities alone.
+            return self.simulator.is_of_offers or self.simulator.space.episodes.has_propensities
         return self.options.show_refusals
 
     @property
     def settings(self) -> dict[str, Any]:
         """Return the settings that every result shows."""
-        chosen = {
-            name: getattr(self.options, name) for name in (*Assumptions.model_fields, *Acting.model_fields)
-        }
+        options = self.options.for_log(self.simulator.space.episodes)
+        chosen = {name: getattr(options, name) for name in (*Assumptions.model_fields, *Acting.model_fields)}
         return {
             "simulated": True,
             **chosen,
@@ -216,7 +217,7 @@ def simulate_returns(space: StateSpace, policies: NamedPolicies, options: Evalua
     description = (
         f"SIMULATED, not measured: {options.visits:,} visits by {len(users):,} modelled users "
         f"{space.episodes.span}, with the same random draws for every policy. Assumed: "
-        f"{options.describe_assumptions()}. A policy {trial.describe_acting()}."
+        f"{options.describe_assumptions(space.episodes)}. A policy {trial.describe_acting()}."
     )
     return Evaluation(
         protocol=options.protocol,

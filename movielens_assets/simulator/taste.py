@@ -123,7 +123,7 @@ class _Adam:
 
 
 def _contexts(memory: Memory, vectors: Array) -> Array:
-    """Describe each user by weighted means of their movies' vectors, and by how far along they are.
+    """Describe each user by weighted means of their movies' vectors, how far along they are, and the context.
 
     Two means decay over this visit, two go over the whole memory, and one weighs by reward.
     """
@@ -151,4 +151,4 @@ def _contexts(memory: Memory, vectors: Array) -> Array:
         ]
     )
     flat_means = means.reshape(len(memory), len(weightings) * vectors.shape[1])
-    return np.concatenate([flat_means, progress], axis=1, dtype=np.float32)
+    return np.concatenate([flat_means, progress, memory.circumstances], axis=1, dtype=np.float32)

@@ -16,6 +16,7 @@ from movielens_assets.common.periods import period_end
 from movielens_assets.common.sorting import find_sorted
 from movielens_assets.episodes.times import VISIT_GAP_SECONDS
 from movielens_assets.evaluation.acting import draw_columns
+from movielens_assets.evaluation.liked import is_rewarded
 from movielens_assets.evaluation.options import Assumptions, require_movie_actions
 from movielens_assets.evaluation.ranking import row_slices, rows_of_width
 from movielens_assets.evaluation.sample import sampled_histories
@@ -101,7 +102,7 @@ class Visits:
 
 
 class Answers(NamedTuple):
-    """These are what each visit's user did about an offer. A refusal has the rating whose reward is 0."""
+    """These are what each visit's user did about an offer. A refusal earns no reward."""
 
     taken: Array
     ratings: Array
@@ -113,11 +114,15 @@ class Answers(NamedTuple):
 class Simulator:
     """A simulator has a snapshot's users, each of whom comes back for one more visit.
 
+    A log of choices shows no refusal, so there a movie is taken by its appeal and an assumed acceptance.
+    A log of offers shows which ones earned a reward, so there that chance is fitted.
+
     Args:
         space: The snapshot's state space.
         seed: Which fit of the user model to use.
 
     Attributes:
+        is_of_offers: Whether the log is one of offers.
         logged: The real visits that the model was fitted on.
         movies: The movies that the model knows.
         model: The user model.
@@ -133,7 +138,8 @@ class Simulator:
         self.space = space
         self.seed = int(seed)
         self.movies = ModelledMovies(steps.actions, space.action_count)
-        self.logged = LoggedVisits(steps, self.movies)
+        self.logged = LoggedVisits(space, steps, self.movies)
+        self.is_of_offers = self.logged.is_of_offers
         self.model = UserModel.load_or_fit(space, self.logged, self.seed)
         self.user_ids = steps.user_ids
         self.now = int(steps.timestamps.max()) + VISIT_GAP_SECONDS + 1
@@ -169,22 +175,19 @@ class Simulator:
 
     def begin(self, users: Array, *, newcomers: bool = False) -> Visits:
         """Start a visit for each user. Newcomers keep their tastes, but their states hold no past."""
-        steps = self.logged.steps
-        # The visit is no live request, so today's stock in an undated table doesn't apply to it. It keeps
-        # the context in which the user's last visit began.
+        # A visit keeps the context of the user's last one. It is no live request, so today's stock in an
+        # undated table doesn't apply to it.
         states = replace(
-            self.space.returning(steps, users),
+            self.space.returning(self.logged.steps, users),
+            context=self.logged.last_context(users),
             time=np.full(len(users), period_end(self.space.episodes.as_of) * NANO),
-            context=steps.context[
-                self.logged.firsts[self.logged.visit_of_step[self.logged.user_lasts[users]]]
-            ],
         )
         if newcomers:
             states = replace(states, start=states.end, episode_start=states.end)
         elif self.space.episodes.recipe.session_gap_minutes:
             states = replace(states, episode_start=states.end)
         # Concatenating gives the states a log of their own steps alone, which is quicker to extend.
-        return Visits.beginning(Batch.concatenate([states]), self.logged.returning(users, self.now))
+        return Visits.beginning(Batch.concatenate([states]), self.logged.returning(users, self.now, states))
 
     # What users want
 
@@ -194,6 +197,15 @@ class Simulator:
         allowed_logits = logits.copy()
         self.rule_out(visits, allowed_logits)
         return logits, softmax(allowed_logits)
+
+    def promise(self, visits: Visits) -> Array:
+        """Score the modelled movies roughly by how likely each user is to take them, or -inf if ruled out."""
+        if not self.is_of_offers:
+            _, picks = self.picks(visits)
+            return np.where(picks > 0, picks, -np.inf)
+        scores = np.tile(self.model.rating.factors.biases.movies, (len(visits), 1))
+        self.rule_out(visits, scores)
+        return scores
 
     def rule_out(self, visits: Visits, scores: Array) -> None:
         """Set -inf for what may not be offered, in scores that have a column for each modelled movie."""
@@ -205,11 +217,34 @@ class Simulator:
         if catalogue.has_unavailable:
             scores[~catalogue.is_available(self.movies.actions[None], visits.states.time[:, None])] = -np.inf
 
-    def taking_probabilities(self, visits: Visits, actions: Array, acceptance: float) -> Array:
+    def taking_probabilities(self, visits: Visits, actions: Array, acceptance: float | None) -> Array:
         """Return the probability that each user would take each of their row of actions.
 
-        A movie's appeal is its logit, minus the mean logit of the user's own picks. The odds of taking it are
-        exp(appeal) * acceptance / (1 - acceptance). One that may not be offered is never taken.
+        One that may not be offered is never taken. The acceptance may be None only on a log of offers.
+        """
+        if self.is_of_offers:
+            return self._fitted_taking(visits, actions, acceptance)
+        assert acceptance is not None
+        return self._assumed_taking(visits, actions, acceptance)
+
+    def _fitted_taking(self, visits: Visits, actions: Array, acceptance: float | None) -> Array:
+        """Return the fitted chance of a reward. An acceptance takes the place of the log's own share."""
+        chances = self.model.rating.chance_of_reward(visits.memory, self.movies.index_of_action[actions])
+        if acceptance is not None:
+            takes = chances * acceptance * (1 - self.taken_share)
+            refusals = (1 - chances) * (1 - acceptance) * self.taken_share
+            chances = np.divide(takes, takes + refusals, out=chances, where=takes + refusals > 0)
+        return np.where(visits.states.allows(actions) & ~visits.has_refused(actions), chances, 0)
+
+    @cached_property
+    def taken_share(self) -> float:
+        """Return the share of the logged steps that earned a reward."""
+        return float(is_rewarded(self.logged.steps.rewards).mean())
+
+    def _assumed_taking(self, visits: Visits, actions: Array, acceptance: float) -> Array:
+        """Take a movie with the odds exp(appeal) * acceptance / (1 - acceptance).
+
+        A movie's appeal is its logit, minus the mean logit of the user's own picks.
         """
         logits, picks = self.picks(visits)
         typical_logits = np.einsum("ij,ij->i", logits, picks)[:, None]
@@ -230,10 +265,27 @@ class Simulator:
 
     def expected_rewards(self, visits: Visits, actions: Array, assumed: Assumptions) -> Array:
         """Return the true mean reward of offering each user each of their row of actions."""
+        acceptance = assumed.for_log(self.space.episodes).acceptance
+        taking = self.taking_probabilities(visits, actions, acceptance)
+        rewards = self.model.rating.levels.rewards
+        if_taken, if_refused = self._level_probabilities(visits, actions)
+        expected: Array = taking * (if_taken @ rewards) + (1 - taking) * (if_refused @ rewards)
+        return expected
+
+    def _level_probabilities(self, visits: Visits, actions: Array) -> tuple[Array, Array]:
+        """Return each rating's probability for a row of actions if the movie is taken, and if it is refused.
+
+        Where the log has no refusals, their probabilities are all 0.
+        """
         rating = self.model.rating
-        movies = self.movies.index_of_action[actions]
-        if_taken: Array = rating.probabilities(visits.memory, movies) @ rating.levels.rewards
-        return if_taken * self.taking_probabilities(visits, actions, assumed.acceptance)
+        probabilities = rating.probabilities(visits.memory, self.movies.index_of_action[actions])
+        if not self.is_of_offers:
+            return probabilities, np.zeros_like(probabilities)
+        is_taken = is_rewarded(rating.levels.rewards)
+        if_taken, if_refused = probabilities * is_taken, probabilities * ~is_taken
+        for each in (if_taken, if_refused):
+            each /= np.maximum(each.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
+        return if_taken, if_refused
 
     # How users answer
 
@@ -241,41 +293,44 @@ class Simulator:
         self, visits: Visits, actions: Array, draws: Array, assumed: Assumptions
     ) -> tuple[Visits, Answers]:
         """Offer each user a movie. `draws` has `DRAWS_PER_STEP` uniform numbers for each visit."""
+        assumed = assumed.for_log(self.space.episodes)
         taken = np.empty(len(visits), bool)
         for rows, chunk in visits.chunks(len(self.movies)):
             probabilities = self.taking_probabilities(chunk, actions[rows, None], assumed.acceptance)
             taken[rows] = draws[rows, 0] < probabilities[:, 0]
 
         after, answers = self.answer(visits, actions, taken, draws[:, 1:])
-        terminated = answers.terminated | (after.refusals_in_a_row >= assumed.patience)
+        terminated = answers.terminated | (after.refusals_in_a_row >= (assumed.patience or np.inf))
         truncated = ~terminated & (after.offers >= assumed.max_steps)
         return after, answers._replace(terminated=terminated, truncated=truncated)
 
     def answer(self, visits: Visits, actions: Array, taken: Array, draws: Array) -> tuple[Visits, Answers]:
-        """Run the fitted part of a step, in which those who take the movie rate it, and may then leave."""
-        rating = self.model.rating
-        movies = self.movies.index_of_action[actions]
-        levels = draw_columns(rating.probabilities(visits.memory, movies[:, None])[:, 0], draws[:, 0])
-        ratings = np.where(taken, rating.levels.ratings[levels], self.space.encoders.rating_scaler.decode(0))
+        """Let those who take the movie rate it, and perhaps leave. On a log of offers, the others may too."""
+        if_taken, if_refused = self._level_probabilities(visits, actions[:, None])
+        probabilities = np.where(taken[:, None], if_taken[:, 0], if_refused[:, 0])
+        drawn = self.model.rating.levels.ratings[draw_columns(probabilities, draws[:, 0])]
+        ratings = np.where(probabilities.any(axis=1), drawn, self.space.encoders.rating_scaler.decode(0))
 
         after = self.advance(visits, actions, ratings, taken)
         rewards = after.states.log.rewards[after.states.end - 1]
-        leaves = taken & (draws[:, 1] < self.model.leaving.probabilities(after.memory))
+        leaves = (taken | self.is_of_offers) & (draws[:, 1] < self.model.leaving.probabilities(after.memory))
         terminated = leaves | self._has_no_movie_left(after)
         return after, Answers(taken, ratings, rewards, terminated, np.zeros_like(terminated))
 
     def advance(
         self, visits: Visits, actions: Array, ratings: Array, taken: Array, same_time: ArrayLike = False
     ) -> Visits:
-        """Record each user's answer. Every offer enters the state, but the user remembers only ratings."""
+        """Record each user's answer. Every offer enters the state, and the memory is like the log."""
         states = visits.states.then(actions, ratings, same_time=same_time)
-        rewards = states.log.rewards[states.end - 1]
+        rewards = self.logged.felt(states.log.rewards[states.end - 1])
         # Sorting moves the padding to the front, where columns that no visit needs are dropped.
         refused = np.sort(np.column_stack([visits.refused, np.where(taken, 0, actions)]), axis=1)
         return Visits(
             states=states,
             rated=visits.rated.then(actions, ratings, taken=taken, same_time=same_time),
-            memory=visits.memory.then(self.movies.index_of_action[actions], rewards, taken),
+            memory=visits.memory.then(
+                self.movies.index_of_action[actions], rewards, taken | self.is_of_offers
+            ),
             offers=visits.offers + 1,
             refusals_in_a_row=np.where(taken, 0, visits.refusals_in_a_row + 1),
             refused=refused[:, refused.any(axis=0)],

@@ -37,7 +37,7 @@ CODE_VERSIONS = {
     "rllib_transitions": "2",
     "minari_dataset": "2",
     "policies": "3",
-    "simulator": "2",
+    "simulator": "3",
     "evaluation": "3",
     "training_report": "1",
     "promoted_policy": "1",

@@ -47,11 +47,11 @@ def simulator_assets(graph: Graph) -> list[dg.AssetsDefinition]:
             except PolicyError as reason:
                 skip_unless_asked_for(context, reason)
                 return
-            assumed = Assumptions().describe_assumptions()
+            assumed = Assumptions().describe_assumptions(episodes)
             metadata: dict[str, Any] = {
                 "users": len(fitted.user_ids),
                 "seed": config.seed,
-                "assumed by default": f"{assumed}. No log of ratings can confirm these.",
+                "assumed by default": f"{assumed}. No log can confirm what isn't fitted.",
             }
             if holdout.steps:
                 metadata |= _fidelity_metadata(Fidelity.of(fitted, holdout))
@@ -104,7 +104,7 @@ def _table(rows: list[list[str]]) -> Any:
 def _fidelity_metadata(report: Fidelity) -> dict[str, Any]:
     own_loss, baseline_loss = report.log_losses["rating", BIAS_MODEL]
     return {
-        "fidelity": report.description,
+        "fidelity": f"{report.description} {report.taking}" if report.taking else report.description,
         "log losses": _table(report.loss_rows),
         "calibration": show(_calibration_chart(report)),
         "visits": _table(report.visit_rows),
