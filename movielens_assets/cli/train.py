@@ -40,6 +40,7 @@ def command(
     training = TrainingOptions.checked(**given(flags))
     training.check()
     episodes = on_request.open_episodes(store, as_of, version, build=True)
+    training = training.for_log(episodes.log_kind)
     require_movie_actions(episodes)
     require_extra("rllib")
 

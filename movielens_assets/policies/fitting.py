@@ -75,7 +75,7 @@ def fit(episodes: EpisodeReader, holdout: EpisodeReader, options: TrainingOption
     with torch_threads(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         learner = Learner(space, steps, options, random)
-        log = _train(learner, options, held_out, f"Training {options.algorithm}, seed {seed}")
+        log = _train(learner, held_out, f"Training {options.algorithm}, seed {seed}")
 
     final: LogRow = {}
     if leaves_last_out:
@@ -98,7 +98,7 @@ def _sample_holdout(holdout: EpisodeReader) -> _Test | None:
     return _Test(space, steps, steps.rows)
 
 
-def _train(learner: Learner, options: TrainingOptions, held_out: _Test | None, label: str) -> list[LogRow]:
+def _train(learner: Learner, held_out: _Test | None, label: str) -> list[LogRow]:
     """Make all the updates, and return a row of the log for each iteration of them."""
     started = time.perf_counter()
     iterations = np.array_split(np.arange(1, learner.updates + 1), min(ITERATIONS, learner.updates))
@@ -110,7 +110,7 @@ def _train(learner: Learner, options: TrainingOptions, held_out: _Test | None, l
             report(label, update, learner.updates)
         row: LogRow = {
             "iteration": iteration,
-            "steps": int(updates[-1]) * options.defaults.batch_size,
+            "steps": int(updates[-1]) * learner.batch_size,
             "seconds": round(time.perf_counter() - started, 3),
         }
         for name in losses[0]:

@@ -15,12 +15,14 @@ from movielens_assets.observations.state import StateSpace
 from movielens_assets.observations.steps import Steps
 from movielens_assets.policies import sampling
 from movielens_assets.policies.inputs import StateReader
-from movielens_assets.policies.losses import Marwil, SampledSoftmax
 from movielens_assets.policies.network import Network, best_device
+from movielens_assets.policies.objectives import Imitation, Objective, TrainingSet
 from movielens_assets.policies.options import TrainingOptions
 from movielens_assets.policies.recommender import Recommender
 from movielens_assets.policies.scorer import Scorer
 from movielens_assets.policies.transformer import Transformer
+from movielens_assets.policies.value_network import ValueNetwork
+from movielens_assets.policies.value_regression import ValueRegression
 
 # A request may lack some context that the log always has, so training hides this share of its values.
 _HIDDEN_CONTEXT = 0.1
@@ -30,11 +32,12 @@ NETWORKS: dict[str, Callable[[ObservationPreprocessor, int, int], Network]] = {
     "bc": Recommender,
     "marwil": Recommender,
     "sasrec": Transformer,
+    "q": ValueNetwork,
 }
 
 
 class Learner:
-    """Holds a new network, with the batches, the loss and the optimizer that train it.
+    """Holds a new network, with the batches, the objective and the optimizer that train it.
 
     Args:
         space: The snapshot's states.
@@ -43,9 +46,9 @@ class Learner:
         random: The source of the batches and the negatives. The weights come from torch's own generator.
 
     Attributes:
-        network: The network.
         reader: How the network reads states.
         updates: The number of updates that the learning rate is scheduled for.
+        batch_size: The number of steps in an update.
     """
 
     def __init__(
@@ -57,19 +60,16 @@ class Learner:
         self._random = random
         self._updates_done = 0
         self._device = best_device()
-        self._in_bfloat16 = _is_fast_in_bfloat16(self._device)
+        # The network of `q` is too small to gain from bfloat16.
+        self._in_bfloat16 = options.algorithm != "q" and _is_fast_in_bfloat16(self._device)
 
         defaults = options.defaults
-        rows, self._returns = sampling.training_rows(steps, options)
-        self._batches = sampling.batches(steps, rows, defaults.batch_size, defaults.segment_length, random)
+        rows, returns = sampling.training_rows(steps, options)
         chances = sampling.chances_in_an_epoch(steps, rows)
-        self.updates = options.updates_for(round(space.episodes.steps * chances.mean()))
-
-        counts = np.bincount(steps.actions[rows], chances, space.action_count)
-        self._softmax = SampledSoftmax(counts, space.offered, random)
-        mean_return = float(self._returns[rows].mean())
-        variance = float(self._returns[rows].var()) or 1.0
-        self._marwil = Marwil(options.beta, variance) if options.algorithm == "marwil" else None
+        epoch_steps = round(space.episodes.steps * chances.mean())
+        self.updates = options.updates_for(epoch_steps)
+        self.batch_size = options.batch_size_for(epoch_steps)
+        self._batches = sampling.batches(steps, rows, self.batch_size, defaults.segment_length, random)
 
         self.reader = StateReader(
             Layout.of(space.snapshot, shorten=True),
@@ -77,15 +77,19 @@ class Learner:
             reads_time=space.hides_same_time,
             longest_history=sampling.LONGEST_HISTORY,
         )
-        make_network = NETWORKS[options.algorithm]
-        self.network = make_network(self.reader.preprocessor, space.action_count, options.embedding_width)
-        self._numbers = None
-        if self.reader.layout.movie_numbers:
-            self._numbers = self.reader.movie_numbers(space.catalogue)
-            self.network.add_movie_numbers(self._numbers.latest)
-        self.network.return_scale.copy_(torch.tensor([mean_return, variance**0.5]))
-        self.network.start_from(counts, _repeat_share(steps, rows, chances) if space.repeats else None)
-        self._optimizer = _make_optimizer(self.network.to(self._device), defaults.weight_decay)
+        data = TrainingSet(space, self.reader, steps, rows, chances, returns)
+        network = NETWORKS[options.algorithm](
+            self.reader.preprocessor, space.action_count, options.embedding_width
+        )
+        if data.numbers is not None:
+            network.add_movie_numbers(data.numbers.latest)
+        self._objective = _make_objective(network, data, options, random).to(self._device)
+        self._optimizer = _make_optimizer(self._objective, defaults.weight_decay)
+
+    @property
+    def network(self) -> Network:
+        """Return the network as it scores now."""
+        return self._objective.scoring_network()
 
     def update(self) -> dict[str, float]:
         """Take one gradient step, and return its losses."""
@@ -105,19 +109,12 @@ class Learner:
 
     def scorer(self) -> Scorer:
         """Return the network as a policy, for use until the next update."""
-        return Scorer(self.network.eval(), self.reader, self._space.repeats)
+        return Scorer(self.network, self.reader, self._space.repeats)
 
     def _losses(self, rows: Array) -> dict[str, Tensor]:
-        network = self.network.train()
         states = self._space.before(self._steps, rows)
         states = states.without_context(self._random.random(states.context.shape) < _HIDDEN_CONTEXT)
-        encoded = network.encode(self.reader.read(states))
-        chosen = self._softmax.log_probabilities(
-            network, encoded, states, self._steps.actions[rows], self._numbers
-        )
-        if self._marwil is None:
-            return {"loss": -chosen.mean()}
-        return self._marwil.losses(chosen, network.values(encoded), network.tensor(self._returns[rows]))
+        return self._objective.train().losses(states, rows)
 
     def _learning_rate(self) -> float:
         """Return this update's rate, which rises for the first 5% of the updates and then falls linearly."""
@@ -127,18 +124,17 @@ class Learner:
         return self._options.peak_learning_rate * min(rising, falling)
 
 
-def _repeat_share(steps: Steps, rows: Array, weights: Array) -> float:
-    """Return the weighted share of these steps whose movie the user had already seen."""
-    first_with_movie = steps.next_step_with(steps.actions[rows], steps.user_start[rows])
-    return float(np.average(first_with_movie < steps.known[rows], weights=weights))
+def _make_objective(
+    network: Network, data: TrainingSet, options: TrainingOptions, random: np.random.Generator
+) -> Objective:
+    if isinstance(network, ValueNetwork):
+        return ValueRegression(network, data)
+    return Imitation(network, data, random, options.beta if options.algorithm == "marwil" else None)
 
 
-def _make_optimizer(network: Network, weight_decay: float) -> torch.optim.AdamW:
-    # With this, each look-up adds to one lasting gradient. Otherwise it makes its own, for every movie.
-    network.movies.sparse = True
-    network.movies.weight.grad = torch.zeros_like(network.movies.weight)
-    matrices = [weights for weights in network.parameters() if weights.ndim > 1]
-    biases = [weights for weights in network.parameters() if weights.ndim == 1]
+def _make_optimizer(objective: Objective, weight_decay: float) -> torch.optim.AdamW:
+    matrices = [weights for weights in objective.parameters() if weights.ndim > 1]
+    biases = [weights for weights in objective.parameters() if weights.ndim == 1]
     groups = [{"params": matrices, "weight_decay": weight_decay}, {"params": biases, "weight_decay": 0}]
     return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
 

@@ -11,6 +11,7 @@ from pydantic import Field
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.common.text import quoted
 from movielens_assets.config.options import Options
+from movielens_assets.episodes.records import LogKind
 from movielens_assets.evaluation.options import BASELINES, HOLDOUT, LEAVE_LAST_OUT, ORACLE
 from movielens_assets.store import Store
 
@@ -25,8 +26,10 @@ class TrainingDefaults:
         epochs: How many passes over the steps the updates add up to.
         most_updates: The limit on the number of updates, however large the log is.
         batch_size: The number of steps in an update.
+        smallest_batch: In a small log, batches shrink down to this size before the epochs grow in number.
         segment_length: A batch is made of segments of up to so many consecutive steps of one user.
         weight_decay: AdamW's weight decay, which spares biases.
+        gamma: The discount of the returns.
     """
 
     learning_rate: float
@@ -34,8 +37,10 @@ class TrainingDefaults:
     epochs: int
     most_updates: int
     batch_size: int
+    smallest_batch: int
     segment_length: int
     weight_decay: float
+    gamma: float = 0.9
 
 
 _FEED_FORWARD = TrainingDefaults(
@@ -44,6 +49,7 @@ _FEED_FORWARD = TrainingDefaults(
     epochs=3,
     most_updates=5000,
     batch_size=512,
+    smallest_batch=512,
     segment_length=1,
     weight_decay=0.1,
 )
@@ -53,10 +59,22 @@ _TRANSFORMER = TrainingDefaults(
     epochs=8,
     most_updates=8000,
     batch_size=2048,
+    smallest_batch=2048,
     segment_length=256,
     weight_decay=0.15,
 )
-DEFAULTS = {"bc": _FEED_FORWARD, "marwil": _FEED_FORWARD, "sasrec": _TRANSFORMER}
+_VALUES = TrainingDefaults(
+    learning_rate=0.01,
+    width=16,
+    epochs=3,
+    most_updates=8000,
+    batch_size=1024,
+    smallest_batch=32,
+    segment_length=1,
+    weight_decay=0.1,
+    gamma=0.0,
+)
+DEFAULTS = {"bc": _FEED_FORWARD, "marwil": _FEED_FORWARD, "sasrec": _TRANSFORMER, "q": _VALUES}
 ALGORITHMS = tuple(DEFAULTS)
 
 _FEWEST_UPDATES = 200
@@ -72,8 +90,9 @@ def _describe_default(option: str) -> str:
 class TrainingOptions(Options):
     """Holds the options of `train`, which are also the config of the asset `policies`."""
 
-    algorithm: Literal["bc", "marwil", "sasrec"] = Field(
-        default="bc", description="The network and its loss."
+    algorithm: Literal["auto", "bc", "marwil", "sasrec", "q"] = Field(
+        default="auto",
+        description="The network and its loss. auto is q on a log of offers, and otherwise bc.",
     )
     name: str | None = Field(
         default=None, description="The name to keep the policy under. By default, the algorithm's."
@@ -93,15 +112,30 @@ class TrainingOptions(Options):
     updates: int | None = Field(
         default=None, description="The number of gradient steps. By default, it follows the snapshot's size."
     )
-    gamma: float = Field(default=0.9, description="The discount of MARWIL's returns.")
+    gamma: float | None = Field(
+        default=None,
+        description="The discount of returns. By default, 0.9 for marwil, and 0 for q, which then learns an "
+        "offer's own reward.",
+    )
     beta: float = Field(
         default=1.0, description="How strongly MARWIL favours steps that went better than expected."
     )
 
+    def for_log(self, log_kind: LogKind) -> "TrainingOptions":
+        """Replace the algorithm `auto` by the one that suits this kind of log."""
+        if self.algorithm != "auto":
+            return self
+        return self.model_copy(update={"algorithm": "q" if log_kind == "offers" else "bc"})
+
     @property
     def defaults(self) -> TrainingDefaults:
-        """Return the algorithm's defaults."""
-        return DEFAULTS[self.algorithm]
+        """Return the algorithm's defaults. Until `for_log` has settled it, they are those of bc."""
+        return DEFAULTS[self.for_log("choices").algorithm]
+
+    @property
+    def discount(self) -> float:
+        """Return the given gamma, or else the algorithm's."""
+        return self.defaults.gamma if self.gamma is None else self.gamma
 
     @property
     def peak_learning_rate(self) -> float:
@@ -125,11 +159,17 @@ class TrainingOptions(Options):
         updates = self.defaults.epochs * steps // self.defaults.batch_size
         return min(max(updates, _FEWEST_UPDATES), self.defaults.most_updates)
 
+    def batch_size_for(self, steps: int) -> int:
+        """Return the number of steps in an update, for a snapshot of so many steps."""
+        size = self.defaults.epochs * steps // _FEWEST_UPDATES
+        return min(max(size, self.defaults.smallest_batch), self.defaults.batch_size)
+
     def of_one_seed(self) -> "TrainingOptions":
         """Keep only what decides a seed's weights, and spell out the algorithm's defaults."""
         values = self.model_dump(exclude={"name", "seeds"})
         values["learning_rate"] = self.peak_learning_rate
         values["width"] = self.embedding_width
+        values["gamma"] = self.discount
         return TrainingOptions(**values)
 
     def flags(self) -> str:
@@ -153,9 +193,10 @@ class TrainingOptions(Options):
         self._require("width", self.embedding_width >= 2, "at least 2")
         if self.algorithm == "sasrec":  # its two heads share the width
             self._require("width", self.embedding_width % 2 == 0, "an even number for sasrec")
-        self._require("gamma", 0 <= self.gamma <= 1, "from 0 to 1")
+        self._require("gamma", 0 <= self.discount <= 1, "from 0 to 1")
         self._require("beta", 0 < self.beta <= 1, "above 0 and at most 1")
-        if self.name is not None and self.name != self.algorithm:
+        own_names = ("bc", "q") if self.algorithm == "auto" else (self.algorithm,)
+        if self.name is not None and self.name not in own_names:
             _check_name(self.name)
 
     def _require(self, option: str, holds: bool, expected: str) -> None:

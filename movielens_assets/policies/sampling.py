@@ -35,7 +35,7 @@ def sample_users(space: StateSpace, steps: int, random: np.random.Generator) -> 
 def training_rows(steps: Steps, options: TrainingOptions) -> tuple[Array, Array]:
     """Return the steps to learn from, and every step's return."""
     if options.protocol != LEAVE_LAST_OUT:
-        return steps.rows, steps.returns_to_go(options.gamma)
+        return steps.rows, steps.returns_to_go(options.discount)
     left_out = last_of_each(steps.user_start)
     if len(left_out) == len(steps):
         raise PolicyError(
@@ -44,7 +44,7 @@ def training_rows(steps: Steps, options: TrainingOptions) -> tuple[Array, Array]
     # A return must not give away the rating that is left out.
     rewards = steps.rewards.copy()
     rewards[left_out] = 0
-    return np.delete(steps.rows, left_out), replace(steps, rewards=rewards).returns_to_go(options.gamma)
+    return np.delete(steps.rows, left_out), replace(steps, rewards=rewards).returns_to_go(options.discount)
 
 
 def chances_in_an_epoch(steps: Steps, rows: Array) -> Array:

@@ -9,11 +9,13 @@ from movielens_assets.observations.batch import Batch
 from movielens_assets.policies.inputs import Inputs, StateReader
 from movielens_assets.policies.network import Network, torch_threads
 from movielens_assets.policies.translation import Translation
+from movielens_assets.policies.value_network import ValueNetwork
 
 
 class Scorer:
-    """Gives a network's logits for the states of any episodes, with a column for each of their actions.
+    """Gives a network's scores for the states of any episodes, with a column for each of their actions.
 
+    The scores of `q` are expected rewards, and those of the other algorithms are logits.
     A movie that the network doesn't know scores minus infinity.
 
     Args:
@@ -29,15 +31,16 @@ class Scorer:
         self._repeat_logit = network.repeat_logit().item()
         # NumPy multiplies faster than torch does on a CPU. The bias is one more column.
         self._movies = torch.column_stack([network.movies.weight, network.movie_bias]).numpy(force=True)
+        self._link = network.link if isinstance(network, ValueNetwork) else None
         self._reads_numbers = network.by_number is not None
         self._translated_movies: dict[Translation, Array] = {}
 
     def __call__(self, batch: Batch) -> Array:
-        """Return a logit for each state and action."""
-        return self._logits(self._encode(self._reader.read(batch)), batch)
+        """Return a score for each state and action."""
+        return self._scores(self._logits(self._encode(self._reader.read(batch)), batch))
 
     def score_offers(self, batch: Batch, actions: Array) -> Array:
-        """Return the logit of one action in each state. A movie that it doesn't know scores as action 0."""
+        """Return the score of one action in each state. A movie that it doesn't know scores as action 0."""
         movies = self._movies[self._reader.translation(batch.space.encoders).actions[actions]]
         if self._reads_numbers:
             numbers = self._reader.movie_numbers(batch.space.catalogue).at(actions, batch.time)
@@ -45,7 +48,7 @@ class Scorer:
         logits: Array = np.einsum("ij,ij->i", self._encode(self._reader.read(batch)), movies)
         if self._repeats:
             logits += self._repeat_logit * batch.seen.at(actions[:, None], slice(None))[:, 0]
-        return logits
+        return self._scores(logits)
 
     def of_inputs(self, inputs: Inputs) -> Array:
         """Return a logit for each row and each of the network's own actions, with no regard to repeats."""
@@ -62,6 +65,7 @@ class Scorer:
             batch: The states.
             count: How many actions each state gets.
             as_chances: Whether to give their probabilities among the allowed actions, in place of logits.
+                Expected rewards are given as they are.
         """
         encoded = self._encode(self._reader.read(batch))
         size = rows_at_once(batch)
@@ -74,8 +78,13 @@ class Scorer:
             actions = highest(logits, count)
             best = np.take_along_axis(logits, actions, axis=1)
             all_actions.append(actions)
-            all_scores.append(_chances_of(best, logits) if as_chances else best)
+            is_chance = as_chances and self._link is None
+            all_scores.append(_chances_of(best, logits) if is_chance else self._scores(best))
         return np.concatenate(all_actions), np.concatenate(all_scores)
+
+    def _scores(self, logits: Array) -> Array:
+        """Return the logits as they are or, for `q`, the expected rewards that they stand for."""
+        return logits if self._link is None else self._link.values(logits)
 
     def _encode(self, inputs: Inputs) -> Array:
         """Return each row's vector, then a 1 that the movies' biases multiply, then its number weights."""

@@ -56,6 +56,7 @@ def train_policies(
     Returns:
         The new policy, with those of other names that were trained on the same episodes.
     """
+    options = options.for_log(episodes.log_kind)
     options.check()
     require_movie_actions(episodes)
     if holdout.snapshot.version != episodes.version:
