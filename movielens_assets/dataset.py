@@ -64,7 +64,7 @@ class EpisodeDataset(EpisodeReader):
 
     @property
     def observation_space(self) -> "spaces.Dict":
-        """Return the space of structured observations: the user's codes, genres, and recent steps."""
+        """Return the space of structured observations: a part for each feature, and the recent steps."""
         return self.state_space.layout.observation_space
 
     @property
@@ -95,7 +95,7 @@ class EpisodeDataset(EpisodeReader):
         return space.observe_episodes(space.layout, steps, steps.rows, episode.obs)
 
     def states(self, user_ids: Sequence[object] | None = None) -> Batch:
-        """Return users' states after their last step, which is what a policy recommends from.
+        """Return the states in which users come back after the snapshot, and are recommended to.
 
         Args:
             user_ids: The users, in the order of the rows. By default all users are taken.
@@ -123,7 +123,7 @@ class EpisodeDataset(EpisodeReader):
         Args:
             kind: The format, which is "rllib", "sample-batches" or "minari".
             out: A new or empty folder.
-            **options: The command's options: `stored_obs`, `zipcode` and `gamma`.
+            **options: The command's options: `stored_obs`, `zipcode`, `action_mask` and `gamma`.
         """
         from movielens_assets.exports.build import write_export
         from movielens_assets.exports.destination import free_folder

@@ -101,6 +101,8 @@ def _write_episodes(file: Any, raw: _DeferredErrorFile, chunk: Transitions, firs
         states = {f"observations/{name}": values for name, values in chunk.states.items()}
     else:
         states = {"observations": chunk.states}
+    if chunk.masks is not None:  # The environment's infos have it under this name too.
+        states["infos/action_mask"] = chunk.masks.view(np.int8)
     columns = chunk.columns()
     episode_ids = to_numpy(chunk.episodes["episode_id"])
     user_ids = to_numpy(chunk.episodes["user_id"])

@@ -12,6 +12,9 @@ class ObservationOptions(Options):
         default=False, description="Export the stored `obs` rows as they are, zip code included."
     )
     zipcode: bool = Field(default=False, description="Add the zip code to the structured observation.")
+    action_mask: bool = Field(
+        default=False, description="Add which movies were allowed at each step: a flag for every action."
+    )
 
 
 class ExportOptions(ObservationOptions):

@@ -25,5 +25,5 @@ def write_parquet(chunks: Iterator[Transitions], options: ExportOptions, path: P
 
 
 def _table(chunk: Transitions, gamma: float) -> pa.Table:
-    obs, new_obs = map(rows_as_lists, chunk.flat_pairs())
-    return table_of(**chunk.columns(), returns_to_go=chunk.returns_to_go(gamma), obs=obs, new_obs=new_obs)
+    lists = {name: rows_as_lists(matrix) for name, matrix in chunk.matrices().items()}
+    return table_of(**chunk.columns(), returns_to_go=chunk.returns_to_go(gamma), **lists)

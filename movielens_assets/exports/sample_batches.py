@@ -25,8 +25,7 @@ def write_json(chunks: Iterator[Transitions], options: ExportOptions, path: Path
 
 
 def _lines(chunk: Transitions) -> str:
-    obs, new_obs = chunk.flat_pairs()
-    columns = {"obs": obs, "new_obs": new_obs, **chunk.columns()}
+    columns = chunk.matrices() | chunk.columns()
     members = []
     for name, values in columns.items():
         members.append([f'"{name}":{text}' for text in _json_lists(values, chunk.lengths)])

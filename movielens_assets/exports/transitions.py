@@ -14,7 +14,7 @@ from movielens_assets.exports.records import ExportError
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.layout import Layout, stored_space
 from movielens_assets.observations.state import StateSpace
-from movielens_assets.observations.steps import discounted_sums
+from movielens_assets.observations.steps import Steps, discounted_sums
 
 _VALUES_AT_ONCE = 4_000_000
 
@@ -28,21 +28,29 @@ class Transitions:
         lengths: Each episode's number of steps, T.
         states: Each episode's T + 1 observations, end to end.
         preprocessor: What flattens those observations.
+        masks: For each of those states and each action, whether it is allowed, if the options ask for that.
     """
 
     episodes: pa.Table
     lengths: Array
     states: Any
     preprocessor: ObservationPreprocessor
+    masks: Array | None
 
     def flat_states(self) -> Array:
         """Return `states` as a matrix."""
         flat: Array = self.preprocessor.transform_batch(self.states)
         return flat
 
-    def flat_pairs(self) -> tuple[Array, Array]:
-        """Return the flat observation before each step, and the one after it."""
-        states = self.flat_states()
+    def matrices(self) -> dict[str, Array]:
+        """Return the columns that have a row of values for each step, under RLlib's names."""
+        obs, new_obs = self._before_and_after(self.flat_states())
+        if self.masks is None:
+            return {"obs": obs, "new_obs": new_obs}
+        mask, new_mask = self._before_and_after(self.masks)
+        return {"obs": obs, "new_obs": new_obs, "action_mask": mask, "new_action_mask": new_mask}
+
+    def _before_and_after(self, states: Array) -> tuple[Array, Array]:
         rows = np.arange(self.lengths.sum()) + self._episode_of_step()
         return states.take(rows, axis=0), states.take(rows + 1, axis=0)
 
@@ -89,6 +97,9 @@ class TransitionReader:
         self.episodes = space.episodes
         if self.episodes.is_holdout and self.episodes.steps == 0:
             raise ExportError(self.episodes.advice)
+        if options.action_mask and not space.chooses_movies:
+            raise ExportError("With observation=candidate no action is a movie, so there is no action mask.")
+        self._has_masks = options.action_mask
         if options.stored_obs:
             self.layout = None
             self.preprocessor = ObservationPreprocessor(stored_space(space.snapshot))
@@ -107,21 +118,30 @@ class TransitionReader:
         table = self.episodes.read_part(number, stored_obs=needs_stored_obs)
         if len(table) == 0:
             return
-        if self.layout:
+        if self.layout or self._has_masks:
             # A holdout's states also carry the steps that came before it.
             histories = self.episodes.read_histories(number) if self.episodes.is_holdout else table
             steps = self.space.steps(histories)
 
         lengths = list_lengths(table["actions"])
         step_edges = np.append(0, np.cumsum(lengths))
-        chunk_of_episode = step_edges[1:] * len(self.preprocessor.feature_names) // _VALUES_AT_ONCE
+        width = len(self.preprocessor.feature_names) + (self.space.action_count if self._has_masks else 0)
+        chunk_of_episode = step_edges[1:] * width // _VALUES_AT_ONCE
         cuts = np.flatnonzero(np.diff(chunk_of_episode)) + 1
         for first, stop in pairwise([0, *cuts.tolist(), len(table)]):
             chunk = table.slice(first, stop - first)
             states: Any = None
             if needs_stored_obs:
                 states = list_values(chunk["obs"]).reshape(-1, len(self.episodes.observation_names))
+            of_chunk = slice(step_edges[first], step_edges[stop])
             if self.layout:
-                rows = steps.rows[step_edges[first] : step_edges[stop]]
-                states = self.space.observe_episodes(self.layout, steps, rows, states)
-            yield Transitions(chunk, lengths[first:stop], states, self.preprocessor)
+                states = self.space.observe_episodes(self.layout, steps, steps.rows[of_chunk], states)
+            masks = self._masks(steps, steps.rows[of_chunk], lengths[first:stop]) if self._has_masks else None
+            yield Transitions(chunk, lengths[first:stop], states, self.preprocessor, masks)
+
+    def _masks(self, steps: Steps, rows: Array, lengths: Array) -> Array:
+        """Tell what each state of some episodes allows. For training, that includes its step's own movie."""
+        masks = self.space.of_episodes(steps, rows).allowed
+        episode_of_step = np.repeat(np.arange(len(lengths)), lengths)
+        masks[np.arange(len(rows)) + episode_of_step, steps.actions[rows]] = True
+        return masks

@@ -28,7 +28,7 @@ class Layout:
     Attributes:
         features: The features.
         code_counts: The number of codes of each category, including code 0 for unknown.
-        number_scales: How the preprocessor scales each number.
+        number_scales: How the preprocessor scales each number, and `recent_rewards` if they are raw.
         action_count: The number of actions, including action 0.
         history_length: How many recent steps an observation lists.
     """
@@ -81,6 +81,8 @@ class Layout:
         parts = {feature.name: self._space_of(feature) for feature in self.features}
         parts["recent_actions"] = spaces.Box(0, self.action_count - 1, (self.history_length,), np.int32)
         parts["recent_rewards"] = spaces.Box(-np.inf, np.inf, (self.history_length,))
+        if scale := self.number_scales.get("recent_rewards"):
+            parts["recent_rewards"] = Numbers(-np.inf, np.inf, (self.history_length,), scale)
         # Sorted is the one order that Gymnasium, RLlib and Minari all keep.
         return spaces.Dict(sorted(parts.items()))
 

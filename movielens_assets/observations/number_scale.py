@@ -46,6 +46,15 @@ class NumberScale:
         scaled = (2 * middle_ranks / len(known) - 1) * SCALED_BOUND
         return cls(tuple(values.tolist()), tuple(scaled.tolist()))
 
+    def ranks(self, numbers: Array) -> Array:
+        """Return each number's rank, from 0 to 1."""
+        ranks: Array = (self.transform(numbers)[..., 0] / SCALED_BOUND + 1) / 2
+        return ranks
+
+    def inverse(self, scaled: Array) -> Array:
+        """Return the numbers that these scaled values stand for, within the fitted range."""
+        return np.interp(scaled, np.array(self.scaled, np.float32), self.values).astype(np.float32)
+
     def transform(self, numbers: Array) -> Array:
         """Add a last axis with two values: the scaled number or 0, and a flag that is 1 if it is missing."""
         is_missing = np.isnan(numbers)

@@ -1,10 +1,11 @@
 """Fits the scale of each number feature on a snapshot."""
 
+from collections import defaultdict
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from movielens_assets.common.arrays import Array, list_lengths, spans, to_numpy
+from movielens_assets.common.arrays import Array, list_lengths, list_values, spans, to_numpy
 from movielens_assets.common.ids import mix
 from movielens_assets.encoders import Feature
 from movielens_assets.episodes.reader import EpisodeReader
@@ -18,7 +19,10 @@ _fitted: WeakKeyDictionary[EpisodeReader, dict[str, NumberScale]] = WeakKeyDicti
 
 
 def number_scales(snapshot: EpisodeReader) -> dict[str, NumberScale]:
-    """Return the scale of each number feature by name. It is fitted once for each reader."""
+    """Return the scale of each number feature by name, and that of `recent_rewards` if they are raw.
+
+    The scales are fitted once for each reader.
+    """
     if snapshot not in _fitted:
         _fitted[snapshot] = _fit_number_scales(snapshot)
     return _fitted[snapshot]
@@ -37,10 +41,11 @@ def _fit_number_scales(snapshot: EpisodeReader) -> dict[str, NumberScale]:
 
 
 def _values_of_steps(snapshot: EpisodeReader, features: list[Feature]) -> dict[str, Array]:
-    """Return these features' values at all of a snapshot's steps, or at a sample of about a million."""
-    if not features:
+    """Return these features' values, and any raw rewards, at a sample of up to about a million steps."""
+    has_raw_rewards = snapshot.encoders.rating_scaler.raw
+    if not features and not has_raw_rewards:
         return {}
-    samples: dict[str, list[Array]] = {feature.name: [] for feature in features}
+    samples: dict[str, list[Array]] = defaultdict(list)
     context = snapshot.encoders.context_encoder.features
     for table in snapshot.history_tables():
         steps = StepFeatures.of_stored(table, snapshot.user_features, snapshot.movie_features, context)
@@ -53,4 +58,6 @@ def _values_of_steps(snapshot: EpisodeReader, features: list[Feature]) -> dict[s
         for feature in features:
             values = steps.values(feature).take(sampled)
             samples[feature.name].append(values.decode() if isinstance(values, Coded) else values)
+        if has_raw_rewards:
+            samples["recent_rewards"].append(list_values(table["rewards"])[sampled])
     return {name: np.concatenate(parts) for name, parts in samples.items()}

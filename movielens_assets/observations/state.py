@@ -156,6 +156,12 @@ class StateSpace(SnapshotFits):
             context=np.where(is_final[:, None], self.encode_values("events", {}), steps.context[own_steps]),
         )
 
+    def of_episodes(self, steps: Steps, rows: Array) -> Batch:
+        """Return the state before each of some episodes' steps, and each episode's final one after them."""
+        lasts = last_of_each(steps.episode_start[rows])
+        with_final_states = np.insert(rows, lasts + 1, rows[lasts])
+        return self._states(steps, with_final_states, np.insert(rows, lasts + 1, rows[lasts] + 1))
+
     def observe_episodes(
         self, layout: "Layout", steps: Steps, rows: Array, stored: Array | None
     ) -> dict[str, Array]:
@@ -167,10 +173,7 @@ class StateSpace(SnapshotFits):
             rows: The episodes' steps.
             stored: The episodes' stored `obs` rows. Only the candidate layout needs them.
         """
-        lasts = last_of_each(steps.episode_start[rows])
-        with_final_states = np.insert(rows, lasts + 1, rows[lasts])
-        end = np.insert(rows, lasts + 1, rows[lasts] + 1)
-        parts = self._states(steps, with_final_states, end).observe(layout)
+        parts = self.of_episodes(steps, rows).observe(layout)
         if self.chooses_movies or stored is None:
             return parts
         # The candidate layout describes the movie on offer, which is no part of a state.

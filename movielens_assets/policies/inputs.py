@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
+from gymnasium import spaces
 
 from movielens_assets.common.arrays import Array, spans
 from movielens_assets.encoders import Encoders, Feature
@@ -13,6 +14,8 @@ from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.catalogue import Catalogue
 from movielens_assets.observations.feedback import Unsettled
 from movielens_assets.observations.layout import Layout
+from movielens_assets.observations.number_scale import NumberScale
+from movielens_assets.observations.spaces import Numbers
 from movielens_assets.policies.movie_numbers import MovieNumbers
 from movielens_assets.policies.translation import Translation
 
@@ -78,6 +81,8 @@ class Inputs:
         """
         actions = obs[:, preprocessor.columns["recent_actions"]].astype(np.int64)
         rewards = obs[:, preprocessor.columns["recent_rewards"]]
+        if scale := reward_scale_of(preprocessor):
+            rewards = scale.inverse(rewards[:, ::2])  # the other columns are flags
         is_step = np.logical_or.accumulate(actions > 0, axis=1)
         lengths = is_step.sum(axis=1)
         stop = np.cumsum(lengths)
@@ -174,6 +179,12 @@ class StateReader:
             else:
                 parts[feature.name] = _unknown_part(feature, len(batch))
         return parts
+
+
+def reward_scale_of(preprocessor: ObservationPreprocessor) -> NumberScale | None:
+    """Return how a preprocessor scales raw rewards, such as money, or None if it leaves rewards alone."""
+    space = cast("spaces.Dict", preprocessor.input_space)["recent_rewards"]
+    return space.scale if isinstance(space, Numbers) else None
 
 
 def _unknown_part(feature: Feature, rows: int) -> Array:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from movielens_assets.common.arrays import Array
 from movielens_assets.observations import ObservationPreprocessor
-from movielens_assets.policies.inputs import Inputs
+from movielens_assets.policies.inputs import Inputs, reward_scale_of
 from movielens_assets.policies.layers import Dropout, feed_forward
 from movielens_assets.policies.network import Network
 
@@ -37,6 +37,7 @@ class Recommender(Network):
 
     def __init__(self, preprocessor: ObservationPreprocessor, action_count: int, width: int) -> None:
         super().__init__(action_count, width)
+        self._reward_scale = reward_scale_of(preprocessor)
         self.action_columns = preprocessor.columns["recent_actions"]
         columns = np.arange(len(preprocessor.feature_names))
         self.context_columns = np.delete(columns, self.action_columns)
@@ -66,6 +67,10 @@ class Recommender(Network):
         encoded: Tensor = self.dropout(state + self.mix(state))
         return encoded
 
+    def _on_unit_scale(self, rewards: Array) -> Array:
+        """Replace raw rewards by their ranks. Amounts of money would drown every other input."""
+        return self._reward_scale.ranks(rewards) if self._reward_scale else rewards
+
     def _recent(self, inputs: Inputs) -> Tensor:
         """Sum the embeddings of the window's movies, with a weight for each place, trait and channel."""
         actions = inputs.last(inputs.step_actions, len(self.by_trait))
@@ -80,7 +85,7 @@ class Recommender(Network):
     def _traits(self, inputs: Inputs, actions: Array) -> Array:
         """Describe each step of the window, in an array of the shape places x rows x traits."""
         length = len(self.by_trait)
-        rewards = inputs.last_rewards(length) - 0.5
+        rewards = self._on_unit_scale(inputs.last_rewards(length)) - 0.5
         times = inputs.last(inputs.step_times, length)
         visits = inputs.last(inputs.step_visits, length)
         new_visit = inputs.new_visit[:, None]
@@ -119,7 +124,7 @@ class Recommender(Network):
         the difference of two running totals, so a step costs the same however many rows know it.
         """
         cuts, cut_of_bound = np.unique(np.concatenate([inputs.start, inputs.stop]), return_inverse=True)
-        is_high = inputs.settled_rewards > _HIGH_REWARD
+        is_high = self._on_unit_scale(inputs.settled_rewards) > _HIGH_REWARD
         high_before_cut = np.append(0, np.cumsum(is_high))[cuts]
         actions = np.concatenate([inputs.step_actions[is_high], inputs.step_actions[~is_high]])
         offsets = np.concatenate([high_before_cut, is_high.sum() + cuts - high_before_cut])
@@ -133,7 +138,7 @@ class Recommender(Network):
         # A movie whose feedback was still to come counts on the side of the reward that the row knows.
         rows, steps, rewards = inputs.unsettled
         if len(rows):
-            gains = (rewards > _HIGH_REWARD).astype(np.float64) - is_high[steps]
+            gains = (self._on_unit_scale(rewards) > _HIGH_REWARD).astype(np.float64) - is_high[steps]
             moved = self.movies(self.tensor(inputs.step_actions[steps])) * self.tensor(gains[:, None])
             sums = sums.index_add(1, self.tensor(rows), torch.stack([moved, -moved]))
         return sums.float()

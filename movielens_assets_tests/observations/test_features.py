@@ -128,9 +128,15 @@ def test_the_exports_hold_what_was_known(window, tmp_path):
     parts = {name: np.array([state["parts"][name] for state in expected]) for name in expected[0]["parts"]}
     flat = episodes.preprocessor.transform_batch(parts)
 
-    folder = episodes.export("rllib", tmp_path / "out")
+    folder = episodes.export("rllib", tmp_path / "out", action_mask=True)
 
-    np.testing.assert_array_equal(np.stack(pd.read_parquet(folder).obs), flat)
+    exported = pd.read_parquet(folder)
+    np.testing.assert_array_equal(np.stack(exported.obs), flat)
+    masks = np.array([state["allowed"] for state in expected])
+    masks[exported.index, exported.actions] = True
+    np.testing.assert_array_equal(np.stack(exported.action_mask), masks)
+    goes_on = np.flatnonzero(exported.t.diff() == 1)
+    np.testing.assert_array_equal(np.stack(exported.new_action_mask)[goes_on - 1], masks[goes_on])
     saved = ObservationPreprocessor.from_json((folder / "_about" / "preprocessor.json").read_text())
     np.testing.assert_array_equal(saved.transform_batch(parts), flat)
     assert np.abs(flat[:, episodes.preprocessor.columns["cart"]]).max() < 2

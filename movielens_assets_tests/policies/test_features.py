@@ -8,7 +8,7 @@ import pytest
 
 from movielens_assets import evaluate
 from movielens_assets.observations.batch import Batch
-from movielens_assets.policies.inputs import StateReader
+from movielens_assets.policies.inputs import Inputs, StateReader
 from movielens_assets.policies.recommendations import RecommendationOptions, recommend_to_everyone
 from movielens_assets_tests.building import DAY, build_plain
 from movielens_assets_tests.observations.known import SNAPSHOT, build_shop, served_states
@@ -70,6 +70,22 @@ def test_bc_with_the_device_and_the_current_plan_clearly_beats_bc_without(with_f
     train(without, algorithm="bc", **QUICK)
     assert hit_rate(with_features, "bc") > 0.95
     assert hit_rate(without, "bc") < 0.3
+
+
+def test_rewards_in_money_dont_drown_the_features(tmp_path):
+    shop = shop_of_devices_and_plans()
+    shop.log["rating"] = np.random.default_rng(0).lognormal(5, 2, len(shop.log))
+    episodes = build_daily(
+        tmp_path, shop, user_columns=["plan"], context_columns=["device"], rating_range="raw"
+    )
+    train(episodes, algorithm="bc", **QUICK)
+    assert hit_rate(episodes, "bc") > 0.95
+
+    states, reader = episodes.states(), episodes.policy("bc")._reader
+    assert np.abs(states.flat).max() <= 4
+    inputs = reader.read(states)
+    from_flat = Inputs.of_flat(inputs.obs, reader.preprocessor, reads_time=True)
+    np.testing.assert_allclose(from_flat.last_rewards(10), states.observations["recent_rewards"], rtol=1e-3)
 
 
 def test_a_request_is_served_by_its_context(with_features):

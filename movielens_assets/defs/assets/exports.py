@@ -136,6 +136,8 @@ def _rllib_columns(config: RllibConfig, episodes: EpisodeDataset) -> _Columns:
         columns["action_logp"] = ("double", ["episodes.propensities"])
     if config.format == "rllib":
         columns["returns_to_go"] = ("float", ["episodes.rewards"])
+    if config.action_mask:
+        columns["action_mask"] = columns["new_action_mask"] = ("list<bool>", ["episodes.actions"])
     observation = ("list<float>", ["episodes.obs"] if config.stored_obs else _FLAT_SOURCES)
     return columns | {"obs": observation, "new_obs": observation}
 
