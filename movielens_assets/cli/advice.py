@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ from movielens_assets.common.hints import AcceptLoss, AcceptMovedSource, BuildSn
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.ratings.raw_tables import store_recipe
 from movielens_assets.sources import source_location, source_name
-from movielens_assets.sources.locations import is_handed_in
+from movielens_assets.sources.locations import how_to_hand_in, is_handed_in
 from movielens_assets.store import Store
 from movielens_assets.store.choice import DEFAULT_PARENT, existing_store
 
@@ -28,6 +29,9 @@ def in_command_words(problem: str, hints: Sequence[Hint]) -> str:
     """Say what is wrong, and then give a whole command for each way forward."""
     context = click.get_current_context().meta.get(SUBCOMMAND_CONTEXT)
     lines = [printable(line) for line in problem.split("\n")]
+    source = _handed_in_source(context) if hints else None
+    if source:  # no command can build from it
+        return "\n".join([*lines, *map(printable, [*map(str, hints), how_to_hand_in(source)])])
     for hint in hints:
         try:
             command = _command_for(hint, context.info_name, context.params) if context else None
@@ -43,11 +47,18 @@ def in_command_words(problem: str, hints: Sequence[Hint]) -> str:
     return "\n".join(lines)
 
 
+def _handed_in_source(context: click.Context | None) -> str | None:
+    """Return the source of the subcommand's store, if that is a table in memory or an upstream asset."""
+    if context and context.info_name not in ("build", "backfill"):
+        with suppress(MovieLensError):
+            source = existing_store(context.params["store"]).info().source
+            return source if is_handed_in(source) else None
+    return None
+
+
 def _command_for(hint: Hint, subcommand: str, parameters: _Parameters) -> list[str] | None:
     if subcommand not in ("build", "backfill"):
         store = existing_store(parameters["store"])
-        if is_handed_in(store.info().source):  # the command can't build from it
-            return None
         subcommand = "build"
         parameters = {
             "source": store.info().source,

@@ -178,8 +178,8 @@ def _plain_type(kind: pa.DataType, *, decode: bool = True) -> pa.DataType:
         return pa.large_list(plain(kind.value_type))
     if pa.types.is_fixed_size_list(kind):
         return pa.list_(plain(kind.value_type), kind.list_size)
-    if pa.types.is_map(kind):
-        return pa.map_(plain(kind.key_type), plain(kind.item_type))
+    if pa.types.is_map(kind):  # pyarrow 23 aborts the process when it casts one of DuckDB's maps to a map
+        return pa.list_(plain(pa.struct([kind.key_field, kind.item_field])))
     if pa.types.is_struct(kind):
         return pa.struct([(each.name, plain(each.type)) for each in kind])
     return kind

@@ -34,6 +34,14 @@ def test_the_commands(tmp_path):
     assert 3 not in {episode.user_id for episode in load_episodes(store)}
 
 
+def test_advice_to_build_again_names_python(tmp_path):
+    build_plain(tmp_path, log(), "2001-01")
+    build_plain(tmp_path, log()[1:].assign(rating=lambda rows: rows.rating[::-1].to_numpy()), "2001-02")
+    refusal = run_command("evaluate", "--as-of", "2001-01", "--store", tmp_path, expect=1).stderr
+    assert "as_of='2001-01'" in refusal
+    assert "pass it to `build` in Python" in refusal
+
+
 def test_a_store_follows_its_log_from_a_file_to_a_table(tmp_path):
     ensure_ray()
     log().to_csv(tmp_path / "ratings.csv", index=False)

@@ -155,7 +155,7 @@ def with_value(column, row, value):
         ({"ratings": log(), "movies": MOVIES[["title"]]}, "the movies table: no column is called movie_id"),
         ({"ratings": log(), "users": [1]}, "the users table is no table: its type is list"),
         ({"ratings": log(), "items": MOVIES}, "has the key ratings.*This one has 'ratings', 'items'"),
-        (log().rating, "the ratings table can't be read"),
+        (pa.chunked_array([[1]]), "the ratings table can't be read"),
         ({"ratings": None}, "the ratings table is no table"),
         (failing_stream(), "the ratings table can't be read past row 300: .*hung up"),
         ("<table>", "pass it to `build` in Python"),
