@@ -4,8 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from movielens_assets.common.arrays import Array
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.policies.inputs import Inputs, covered
+from movielens_assets.policies.last_steps import attend_at_last_steps
 from movielens_assets.policies.layers import Dropout, feed_forward
 from movielens_assets.policies.network import Network
 
@@ -36,11 +38,13 @@ class LocalAttention(nn.Module):
         reach: How many earlier steps a step sees.
     """
 
+    HEADS = _HEADS
+    MASKED = _MASKED
     distance: Tensor
-    out_of_reach: Tensor
 
     def __init__(self, width: int, reach: int) -> None:
         super().__init__()
+        self.reach = reach
         self.norm = nn.LayerNorm(width)
         self.project = nn.Linear(width, 3 * width)
         self.merge = nn.Linear(width, width)
@@ -48,8 +52,12 @@ class LocalAttention(nn.Module):
         falloff = torch.linspace(1.5, 0.5, _HEADS)[:, None] * torch.arange(reach + 1.0).log1p()
         self.by_distance = nn.Parameter(-falloff / _BIAS_SCALE)
         distance = _BLOCK + torch.arange(_BLOCK)[:, None] - torch.arange(2 * _BLOCK)
-        self.register_buffer("distance", distance.clamp(0, reach), persistent=False)
-        self.register_buffer("out_of_reach", (distance != self.distance) * _MASKED, persistent=False)
+        self.register_buffer("distance", distance, persistent=False)
+
+    def bias(self, distances: Tensor) -> Tensor:
+        """Return each head's bias for steps that lie so far back. One that is out of reach is masked."""
+        within_reach = distances.clamp(0, self.reach)
+        return _BIAS_SCALE * self.by_distance[:, within_reach] + (distances != within_reach) * _MASKED
 
     def forward(self, steps: Tensor, user_mask: Tensor) -> Tensor:
         """Return what attention adds to each step. `user_mask` is added to the attention logits."""
@@ -57,7 +65,7 @@ class LocalAttention(nn.Module):
         projected = self.project(self.norm(steps)).view(-1, _BLOCK, 3, _HEADS, head_size)
         queries, keys, values = projected.permute(2, 0, 3, 1, 4).unbind()
         logits = (queries * head_size**-0.5) @ _with_previous_block(keys, dim=2).transpose(2, 3)
-        bias = _BIAS_SCALE * self.by_distance[:, self.distance] + self.out_of_reach
+        bias = self.bias(self.distance)
         weights = logits.add_(bias.to(logits.dtype)).add_(user_mask).softmax(dim=-1)
         mixed = weights @ _with_previous_block(values, dim=2)
         merged: Tensor = self.merge(mixed.transpose(1, 2).reshape(steps.shape))
@@ -97,19 +105,31 @@ class Transformer(Network):
             return self._encode(inputs)
         # Many users' windows at once would outgrow the processor's cache, and then the memory.
         steps_added_by_row = np.minimum(np.abs(np.diff(inputs.stop, prepend=0)), WINDOW)
+        lengths = np.minimum(inputs.stop - inputs.start, WINDOW)
+        if 2 * steps_added_by_row.sum() > lengths.sum():  # the rows share few steps, as different users do
+            windows = inputs.last(inputs.step_actions, WINDOW)
+            last_steps = attend_at_last_steps(self, windows, np.maximum(lengths, 1))
+            return self._finish(last_steps, self._context(inputs), inputs)
         chunk_of_row = np.cumsum(steps_added_by_row) // _STEPS_AT_ONCE
         chunks = np.split(np.arange(len(inputs)), np.flatnonzero(np.diff(chunk_of_row)) + 1)
         return torch.cat([self._encode(inputs[rows]) for rows in chunks])
 
-    def _encode(self, inputs: Inputs) -> Tensor:
+    def embed(self, actions: Array) -> Tensor:
+        """Return the vector with which each action enters the first layer."""
+        embedded: Tensor = self.movies(self.tensor(actions)) * self.movies.embedding_dim**0.5 / 2
+        return embedded
+
+    def _context(self, inputs: Inputs) -> Tensor:
         is_empty = inputs.start == inputs.stop
         features = np.column_stack([inputs.obs[:, self.profile_columns], inputs.new_visit, is_empty])
-        context = self.context(self.tensor(features))
+        context: Tensor = self.context(self.tensor(features))
+        return context
 
+    def _encode(self, inputs: Inputs) -> Tensor:
+        context = self._context(inputs)
         in_windows, users, ends = covered(np.maximum(inputs.start, inputs.stop - WINDOW), inputs.stop)
         padding = (0, _BLOCK - len(in_windows) % _BLOCK)  # never none, so that there is always a block
-        steps = self.movies(self.tensor(np.pad(inputs.step_actions[in_windows], padding)))
-        steps = self.dropout((steps * self.movies.embedding_dim**0.5 / 2).to(context.dtype))
+        steps = self.dropout(self.embed(np.pad(inputs.step_actions[in_windows], padding)).to(context.dtype))
         user_mask = _user_mask(self.tensor(np.pad(users, padding)), context.dtype)
 
         steps = steps + self.dropout(self.attention[0](steps, user_mask))
@@ -117,7 +137,12 @@ class Transformer(Network):
         steps = steps + self.dropout(self.attention[1](steps, user_mask))
         # From here on, only each state's last step is needed.
         last_steps = steps.index_select(0, self.tensor(np.maximum(ends - 1, 0)))
-        states = last_steps * self.tensor(~is_empty[:, None]) + context
+        return self._finish(last_steps, context, inputs)
+
+    def _finish(self, last_steps: Tensor, context: Tensor, inputs: Inputs) -> Tensor:
+        """Add the context to each state's last step, and apply the last feed-forward block."""
+        has_steps = inputs.start < inputs.stop
+        states = last_steps * self.tensor(has_steps[:, None]) + context
         states = states + self.dropout(self.mix[1](states))
         encoded: Tensor = self.output(states)
         return encoded
