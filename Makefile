@@ -32,6 +32,7 @@ bench: install
 	$(BIN)/python benchmarks/growth.py $(ARGS)
 	$(BIN)/python benchmarks/upkeep.py $(ARGS)
 	$(BIN)/python benchmarks/workflow.py $(ARGS)
+	$(BIN)/python benchmarks/serving.py $(ARGS)
 	$(BIN)/python benchmarks/tables.py
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/training.py
 

@@ -9,6 +9,7 @@ import click
 
 from movielens_assets.cli import on_request, options
 from movielens_assets.cli.flags import flags_of, given
+from movielens_assets.cli.simulation_flags import allow_local_policies
 from movielens_assets.cli.terminal import printable, progress_bars
 from movielens_assets.evaluation.tables import write_table
 from movielens_assets.policies.recommendations import RecommendationOptions
@@ -23,11 +24,6 @@ def _parse_list(ctx: click.Context, parameter: click.Parameter, value: str | Non
         return None
     rows = csv.reader(value.splitlines(), skipinitialspace=True)
     return [cell.strip() for row in rows for cell in row if cell.strip()]
-
-
-def _parse_numbers(ctx: click.Context, parameter: click.Parameter, value: str | None) -> list[float] | None:
-    cells = _parse_list(ctx, parameter, value)
-    return None if cells is None else [click.FLOAT(cell, parameter, ctx) for cell in cells]
 
 
 def _parse_fields(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
@@ -51,13 +47,20 @@ def _check_table_file(ctx: click.Context, parameter: click.Parameter, path: Path
 @click.command("recommend")
 @click.argument("user_ids", metavar="[USER_ID]...", nargs=-1)
 @click.option("--all", "everyone", is_flag=True, help="Every user of the snapshot. Needs --out or --json.")
-@click.option("--history", metavar="ID,ID", callback=_parse_list, help="Someone new's movies, oldest first.")
+@click.option(
+    "--history",
+    metavar="ID,ID",
+    callback=_parse_list,
+    help="Someone new's movies, oldest first. With one USER_ID, that user's since the snapshot.",
+)
 @click.option(
     "--ratings",
+    "--events",
     metavar="N,N",
-    callback=_parse_numbers,
-    help="Their ratings of those movies. By default, they liked them all.",
+    callback=_parse_list,
+    help="Their rating or event label for each of those movies. By default, they liked them all.",
 )
+@click.option("--same-visit", is_flag=True, help="The visit of the last step goes on, and no new one starts.")
 @click.option(
     "--profile",
     metavar="FIELD=VALUE",
@@ -93,7 +96,8 @@ def command(
     user_ids: tuple[str, ...],
     everyone: bool,
     history: list[str] | None,
-    ratings: list[float] | None,
+    ratings: list[str] | None,
+    same_visit: bool,
     profile: dict[str, str],
     context: dict[str, str],
     out: Path | None,
@@ -103,17 +107,24 @@ def command(
     version: str | None,
     **flags: Any,
 ) -> None:
-    """List a trained policy's best movies for users, or for someone new."""
-    if [bool(user_ids), everyone, history is not None].count(True) != 1:
-        raise click.UsageError("Give one of: user ids, --all, or --history ID,ID.")
+    """List the promoted policy's best movies, or another's, for users or for someone new."""
+    if everyone == (bool(user_ids) or history is not None):
+        raise click.UsageError("Give user ids, --history ID,ID, or one user id and a history. Or give --all.")
     if everyone and not (out or as_json):
         raise click.UsageError("--all needs --out FILE, ending in .csv or .parquet, or --json.")
     request = RecommendationOptions.checked(**given(flags))
     episodes = on_request.open_episodes(store, as_of, version)
+    allow_local_policies([request.policy or ""])
     policy = request.load_policy(episodes)
     with progress_bars():
         lists = policy.recommend(
-            user_ids or None, history, request.k, ratings=ratings, profile=profile, context=context
+            user_ids or None,
+            history,
+            request.k,
+            ratings=ratings,
+            profile=profile,
+            context=context,
+            new_visit=not same_visit,
         )
 
     source = f"of {printable(episodes.store.info().label)}, as of {episodes.as_of}, by the {policy.title}"
@@ -123,28 +134,32 @@ def command(
     if as_json:
         click.echo(json.dumps(lists.to_dict("records"), indent=1))
     elif not out:
-        _print_lists(lists, user_ids, source, episodes.movies.set_index("movie_id")["genres"])
+        genres = episodes.movies.set_index("movie_id")["genres"]
+        _print_lists(lists, user_ids, source, genres, are_chances=policy.gives_chances)
 
 
-def _print_lists(lists: "pd.DataFrame", user_ids: tuple[str, ...], source: str, genres: "pd.Series") -> None:
+def _print_lists(
+    lists: "pd.DataFrame", user_ids: tuple[str, ...], source: str, genres: "pd.Series", *, are_chances: bool
+) -> None:
     """Print a heading and a table for each user or, without users, for someone new."""
     if not user_ids:
         click.echo(f"A new user {source}")
-        _print_list(lists, genres)
+        _print_list(lists, genres, are_chances)
     for number, user in enumerate(dict.fromkeys(user_ids)):
         if number > 0:
             click.echo()
         click.echo(f"User {printable(user)} {source}")
-        _print_list(lists[lists["user_id"].astype(str) == user], genres)
+        _print_list(lists[lists["user_id"].astype(str) == user], genres, are_chances)
 
 
-def _print_list(rows: "pd.DataFrame", genres: "pd.Series") -> None:
+def _print_list(rows: "pd.DataFrame", genres: "pd.Series", are_chances: bool) -> None:
     if rows.empty:
         click.echo("The user has rated every movie that the policy knows and that is available.")
         return
-    table = [["rank", "chance", "movie", "title", "genres"]]
+    table = [["rank", "chance" if are_chances else "score", "movie", "title", "genres"]]
     for row in rows.to_dict("records"):
         labels = ", ".join(genres.loc[row["movie_id"]])
-        cells = [str(row["rank"]), f"{row['score']:.1%}", str(row["movie_id"]), row["title"], labels]
+        score = f"{row['score']:.1%}" if are_chances else f"{row['score']:.4g}"
+        cells = [str(row["rank"]), score, str(row["movie_id"]), row["title"], labels]
         table.append([printable(cell) for cell in cells])
     on_request.print_table(table)

@@ -21,6 +21,7 @@ class Settings(BaseSettings):
     cache: Path | None = None
     schedule: str = "0 3 * * *"
     retrain_schedule: str = "0 4 * * *"
+    recommend_schedule: str = "30 * * * *"
     quiet_seconds: int = Field(default=30, ge=1)
     keep_versions: int | None = Field(default=None, ge=1)
     keep_periods: int | None = Field(default=None, ge=1)

@@ -8,13 +8,13 @@ from typing import Any
 
 import dagster as dg
 
-from movielens_assets.common.errors import MovieLensError
 from movielens_assets.common.periods import describe_periods, period_at, period_range, unit_of
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.config.settings import Settings
 from movielens_assets.defs.namespace import Graph
 from movielens_assets.defs.run_history import is_stores_own
 from movielens_assets.defs.run_owner import fail_abandoned_runs
+from movielens_assets.defs.schedules import schedule_of
 from movielens_assets.defs.upstream import DeclaredSource
 from movielens_assets.episodes.records import find_episodes
 from movielens_assets.episodes.staleness import outdated_snapshots
@@ -113,13 +113,7 @@ def daily_refresh(refresher: Refresher, cron: str) -> dg.ScheduleDefinition:
         requests = [refresher.request(each, each) for each in periods if not _is_waiting(context, job, each)]
         return requests or dg.SkipReason(f"A run for {current} is waiting already.")
 
-    try:
-        schedule = dg.schedule(cron, name=graph.name("daily_refresh"), job_name=job, execution_timezone="UTC")
-        return schedule(refresh)
-    except dg.DagsterInvalidDefinitionError:
-        raise MovieLensError(
-            f"MOVIELENS_SCHEDULE is {cron!r}, which is not cron. Write it as in '0 3 * * *'."
-        ) from None
+    return schedule_of(refresh, graph.name("daily_refresh"), job, cron, "MOVIELENS_SCHEDULE")
 
 
 def _is_waiting(context: dg.ScheduleEvaluationContext, job: str, period: str) -> bool:

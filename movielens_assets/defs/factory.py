@@ -121,7 +121,7 @@ def build_definitions(
         schedules=[
             daily_refresh(refresher, settings.schedule),
             retrain(graph, opened, settings.retrain_schedule),
-            fresh_recommendations(graph, opened),
+            fresh_recommendations(graph, opened, settings.recommend_schedule),
         ],
         sensors=[follower, abandoned_runs(graph, opened)],
         resources=_resources(graph, opened, location, unit),

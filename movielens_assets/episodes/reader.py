@@ -306,6 +306,21 @@ class EpisodeReader:
         """Yield `read_histories` of each part that has any rows."""
         return filter(len, map_in_threads(self.read_histories, range(self.part_count)))
 
+    def histories_of(self, user_keys: Array) -> Iterator[pa.Table]:
+        """Yield the rows of `read_histories` that these users have, reading only the parts that hold them."""
+        if len(user_keys) < self.part_count:
+            numbers = sorted(
+                {part for key in user_keys.tolist() for part in self._histories.that_may_hold(key)}
+            )
+        else:
+            numbers = list(range(self.part_count))
+
+        def read(number: int) -> pa.Table:
+            table = self.read_histories(number)
+            return table.take(to_arrow(np.flatnonzero(np.isin(id_keys(table["user_id"]), user_keys))))
+
+        return filter(len, map_in_threads(read, numbers) if len(numbers) > 1 else map(read, numbers))
+
     def whole_episode(self, episode: Episode) -> pa.Table:
         """Return an episode as a row of `read_histories`, with any steps from before the window."""
         if not self.is_holdout:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from movielens_assets.common.arrays import Array, list_lengths, list_values, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, list_lengths, list_values, to_numpy
 from movielens_assets.common.errors import MovieLensError, StoreError
 from movielens_assets.common.ids import Id, id_keys
 from movielens_assets.common.sorting import find_sorted, group_starts
@@ -187,10 +187,7 @@ class StateSpace(SnapshotFits):
             user_ids = [user_ids]
         names = [str(user) for user in user_ids]
         wanted = id_keys(names)
-        states = self._final_states_in(
-            table.filter(to_arrow(np.isin(id_keys(table["user_id"]), wanted)))
-            for table in self.episodes.history_tables()
-        )
+        states = self._final_states_in(self.episodes.histories_of(wanted))
         rows, is_known = find_sorted(id_keys(states.user_ids), wanted)
         if not is_known.all():
             unknown = [names[row] for row in np.flatnonzero(~is_known)]

@@ -1,6 +1,5 @@
 """Opens one stored seed as a policy, and checks that it may be used as asked."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -22,13 +21,11 @@ from movielens_assets.observations.batch import Batch
 from movielens_assets.observations.layout import Layout
 from movielens_assets.policies.inputs import Inputs, StateReader
 from movielens_assets.policies.options import TrainingOptions, name_and_protocol, train_command
-from movielens_assets.policies.serving import ListMaker
+from movielens_assets.policies.serving import ListMaker, Recommending, WithChances
 from movielens_assets.policies.training_record import TrainingRecord
 from movielens_assets.store import Manifest
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from movielens_assets.policies.network import Network
     from movielens_assets.policies.rllib import RecommenderModule
     from movielens_assets.policies.scorer import Scorer
@@ -81,7 +78,7 @@ class PolicyManifest(Manifest):
 
 
 @dataclass(frozen=True)
-class TrainedPolicy:
+class TrainedPolicy(Recommending):
     """Scores states and recommends movies with one trained network.
 
     It carries its own encoders and its own rule on repeats, so the episodes that it is used with needn't be
@@ -115,6 +112,11 @@ class TrainedPolicy:
     def trained_on(self) -> str:
         """Return the version of the episodes that it learned from."""
         return self.manifest.uses["episodes"]
+
+    @property
+    def gives_chances(self) -> bool:
+        """Tell whether the scores of its lists are probabilities. Those of `q` are expected rewards."""
+        return str(self.manifest.options.algorithm) != "q"
 
     @cached_property
     def encoders(self) -> Encoders:
@@ -166,46 +168,6 @@ class TrainedPolicy:
     def shortlist(self, batch: Batch, count: int) -> Shortlist:
         """Return each state's `count` best allowed actions and their logits, in no order."""
         return self._scorer.shortlist(batch, count)
-
-    def recommend(
-        self,
-        user_ids: Sequence[int | str] | int | str | None = None,
-        history: Sequence[int | str] | None = None,
-        k: int = 10,
-        *,
-        ratings: Sequence[float] | None = None,
-        profile: Mapping[str, object] | None = None,
-        context: Mapping[str, object] | None = None,
-    ) -> "pd.DataFrame":
-        """List the best allowed movies for some users, for all users, or for someone new.
-
-        Args:
-            user_ids: Users of the snapshot. With neither these nor a history, every user gets a list.
-            history: Someone new's movie ids, oldest first.
-            k: How many movies a list has.
-            ratings: Someone new's rating of each movie of the history. By default, they liked them all.
-            profile: Someone new's fields, such as `{"gender": "F"}`. A field that is left out is unknown.
-            context: What is known of this request, such as `{"device": "phone"}`. A feature that is left out,
-                and a value that the policy doesn't know, count as unknown.
-
-        Returns:
-            A table with the columns `user_id`, `rank`, `movie_id`, `title` and `score`. The score is the
-            movie's probability among those that are allowed.
-
-        Example:
-            ```python
-            policy.recommend(history=[124, 232], ratings=[5, 3], k=5)
-            ```
-        """
-        if history is None:
-            if ratings is not None or profile:
-                raise PolicyError("Ratings and a profile describe someone new, so they need a history.")
-            if user_ids is None:
-                return self._lists.for_everyone(k, context or {})
-            return self._lists.for_users(user_ids, k, context or {})
-        if user_ids is not None:
-            raise PolicyError("Give either users or a history.")
-        return self._lists.for_newcomer(history, ratings, profile or {}, k, context or {})
 
     def score(self, observations: dict[str, Array]) -> Array:
         """Return logits for bare structured observations, whose recent movies stand for the whole history.
@@ -330,4 +292,4 @@ class TrainedPolicy:
 
     @cached_property
     def _lists(self) -> ListMaker:
-        return ListMaker(self._scorer, self.episodes, self.manifest.repeats)
+        return ListMaker(WithChances(self._scorer), self.episodes, self.manifest.repeats)

@@ -11,6 +11,7 @@ from movielens_assets.defs.charts import Axis, Chart, show
 from movielens_assets.defs.failures import explained
 from movielens_assets.defs.metadata import preview
 from movielens_assets.defs.namespace import Graph, Namespace
+from movielens_assets.defs.schedules import schedule_of
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import find_episodes
 from movielens_assets.evaluation.wording import metric_title
@@ -95,12 +96,7 @@ def retrain(names: Namespace, store: Store, cron: str) -> dg.ScheduleDefinition:
         }
         return dg.RunRequest(run_config={"ops": ops}, partition_key=plan.period)
 
-    try:
-        return dg.schedule(cron, name=names.name("retrain"), job=job, execution_timezone="UTC")(request)
-    except dg.DagsterInvalidDefinitionError:
-        raise MovieLensError(
-            f"MOVIELENS_RETRAIN_SCHEDULE is {cron!r}, which is not cron. Write it as in '0 4 * * *'."
-        ) from None
+    return schedule_of(request, names.name("retrain"), job, cron, "MOVIELENS_RETRAIN_SCHEDULE")
 
 
 def _is_under_way(context: dg.ScheduleEvaluationContext, job: str) -> bool:

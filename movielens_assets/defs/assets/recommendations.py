@@ -10,6 +10,7 @@ from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.defs.failures import explained
 from movielens_assets.defs.metadata import result, table_metadata
 from movielens_assets.defs.namespace import Graph, Namespace
+from movielens_assets.defs.schedules import schedule_of
 from movielens_assets.defs.skipping import skip_unless_asked_for
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import find_episodes
@@ -19,8 +20,8 @@ from movielens_assets.policies.recommendations import (
     ASSET,
     RecommendationOptions,
     Recommendations,
+    inputs_version,
     recommend_to_everyone,
-    recommendations_version,
 )
 from movielens_assets.store import BuildLog, Store
 
@@ -43,7 +44,7 @@ def recommendation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
     def recommendations(
         context: dg.AssetExecutionContext, config: RecommendationsConfig, episodes: EpisodeDataset
     ) -> Iterator[dg.MaterializeResult[Recommendations]]:
-        """The recommendations are a trained policy's best movies for every user of the snapshot."""
+        """The recommendations are a policy's best movies for every user of the snapshot."""
         with explained(context):
             try:
                 require_movie_actions(episodes)
@@ -63,31 +64,26 @@ def recommendation_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         }
         metadata = {
             "policy": lists.manifest.policy,
-            "policy_version": lists.manifest.uses["policies"],
             "episodes_version": episodes.version,
             **table_metadata(lists.table()),
             **graph.lineage(sources),
         }
+        if "policies" in lists.manifest.uses:
+            metadata["policy_version"] = lists.manifest.uses["policies"]
         yield result(lists, metadata)
 
     return [recommendations]
 
 
-def fresh_recommendations(names: Namespace, store: Store) -> dg.ScheduleDefinition:
-    """Define the job `recommend`, and the hourly schedule that runs it when the lists are outdated."""
+def fresh_recommendations(names: Namespace, store: Store, cron: str) -> dg.ScheduleDefinition:
+    """Define the job `recommend`, and the schedule that runs it when the lists are outdated."""
     job = dg.define_asset_job(
         names.name("recommend"),
         [names.key(ASSET)],
-        description="Make every user's list for one snapshot, with a stored policy.",
+        description="Make every user's list for one snapshot, with the promoted policy or a given one.",
         executor_def=dg.in_process_executor,
     )
 
-    @dg.schedule(
-        name=names.name("fresh_recommendations"),
-        job=job,
-        cron_schedule="30 * * * *",
-        execution_timezone="UTC",
-    )
     def refresh() -> dg.RunRequest | dg.SkipReason:
         """Make the newest snapshot's lists, as last configured, if its episodes or the policy changed."""
         if not BuildLog(store).periods:
@@ -96,15 +92,17 @@ def fresh_recommendations(names: Namespace, store: Store) -> dg.ScheduleDefiniti
         last = _newest_lists(store)
         options = last.manifest.request if last else RecommendationOptions()
         try:
-            policy = options.load_policy(episodes)
+            policy = None if options.is_external else options.load_policy(episodes)
         except NoPolicyError as reason:
             return dg.SkipReason(str(reason))
-        if last and last.version == recommendations_version(policy, options):
+        if last and last.manifest.inputs == inputs_version(episodes, options, policy):
             return dg.SkipReason(f"The lists of {episodes.as_of} are fresh.")
         config = {"ops": {names.op(ASSET): {"config": options.model_dump()}}}
         return dg.RunRequest(run_config=config, partition_key=episodes.as_of)
 
-    return refresh
+    return schedule_of(
+        refresh, names.name("fresh_recommendations"), job, cron, "MOVIELENS_RECOMMEND_SCHEDULE"
+    )
 
 
 def _newest_lists(store: Store) -> Recommendations | None:
