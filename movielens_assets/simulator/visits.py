@@ -182,12 +182,17 @@ class Simulator:
             context=self.logged.last_context(users),
             time=np.full(len(users), period_end(self.space.episodes.as_of) * NANO),
         )
+        memory = self.logged.returning(users, self.now, states)
+        if self.is_of_offers and self.logged.visits_of_user.max() == 1:
+            # Nobody came back in this log, so it tells only what is taken on a first visit.
+            memory = self.logged.before(self.logged.firsts[users])
+            newcomers = True
         if newcomers:
             states = replace(states, start=states.end, episode_start=states.end)
         elif self.space.episodes.recipe.session_gap_minutes:
             states = replace(states, episode_start=states.end)
         # Concatenating gives the states a log of their own steps alone, which is quicker to extend.
-        return Visits.beginning(Batch.concatenate([states]), self.logged.returning(users, self.now, states))
+        return Visits.beginning(Batch.concatenate([states]), memory)
 
     # What users want
 

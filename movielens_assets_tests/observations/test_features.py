@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from movielens_assets import load_episodes
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.observations import ObservationPreprocessor
 from movielens_assets.observations.batch import Batch
 from movielens_assets.policies.inputs import StateReader
 from movielens_assets_tests.building import DAY
+from movielens_assets_tests.maintenance.upkeep import command
 from movielens_assets_tests.observations.known import (
     LAST_DAY,
     SNAPSHOT,
@@ -234,3 +236,24 @@ def test_the_stored_rows_are_exported_with_their_unknown_numbers(plain_shop, tmp
     stored = np.concatenate([episode.obs[:-1] for episode in plain_shop])
     np.testing.assert_array_equal(np.concatenate([line["obs"] for line in lines], dtype=np.float32), stored)
     assert np.isnan(stored).any()
+
+
+def test_a_window_on_a_later_snapshots_files_gives_the_same_though_a_part_is_empty(tmp_path):
+    shop = random_shop(0, events=True, requests=True, rows=600)
+    # The first three users come only on the last day.
+    is_early = (shop.log.user_id <= 3) & (shop.log.time < START + 2 * DAY * SECOND)
+    shop.log.loc[is_early, "time"] = START + (2 * DAY + np.arange(is_early.sum())) * SECOND
+    alone = build_shop(tmp_path / "alone", shop, events=EVENTS)
+    for day in (SNAPSHOT, LAST_DAY):
+        build_shop(tmp_path, shop, day, events=EVENTS)
+    command("prune", "--store", tmp_path / "store")
+    window = load_episodes(tmp_path / "store", SNAPSHOT)
+    assert 0 in [len(window.read_part(number)) for number in range(window.part_count)]
+
+    assert_holds(all_states(window), known_states(shop, window, SNAPSHOT))
+    assert window.preprocessor.to_state() == alone.preprocessor.to_state()
+    folders = [
+        each.export("rllib", tmp_path / str(n), action_mask=True) for n, each in enumerate((window, alone))
+    ]
+    pd.testing.assert_frame_equal(*map(pd.read_parquet, folders))
+    assert window.simulator().user_ids.tolist() == [4, 5, 6]

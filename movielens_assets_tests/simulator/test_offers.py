@@ -111,6 +111,20 @@ def test_the_fidelity_report_shows_the_taken_share_against_the_holdouts(offers, 
     assert (own - constant).interval[1] < 0
 
 
+def test_a_simulated_logs_own_simulator_takes_what_that_log_shows(simulator, tmp_path):
+    def uniform(batch):
+        return np.zeros((len(batch), batch.action_count))
+
+    trial = Trial(simulator, SimulationOptions(visits=1500, acceptance=0.5), newcomers=True)
+    logged = write_simulated_log(trial, "uniform", uniform, tmp_path / "log").to_pandas()
+    episodes = build_plain(tmp_path / "store", tmp_path / "log", **log_recipe(trial).to_dict())
+
+    scores = evaluate(episodes, ["random"], protocol="simulator", visits=1000).scores["random"]
+
+    assert scores["taken_share"] == pytest.approx((logged.rating > 1).mean(), rel=0.15)
+    assert scores["return"] == pytest.approx(episodes.to_pandas().reward.sum() / 1500, rel=0.2)
+
+
 @pytest.fixture(scope="module", params=["ratings", "credit and slates"])
 def shop(request, tmp_path_factory):
     has_events = request.param != "ratings"
