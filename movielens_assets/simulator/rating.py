@@ -18,6 +18,9 @@ _ROUNDS = 6
 _RIDGE = 15.0
 _FOLDS = 3
 _MOST_ROWS = 40_000
+# Where users hardly differ, the folds' factors shrink to almost nothing. If their product were scaled up, it
+# would get a huge weight, which the larger factors of the whole log would then be multiplied by.
+_SMALLEST_SCALE = 0.05
 _RECENCY_WEIGHTS = (0.7**AGES * (AGES < 40)).astype(np.float32)
 
 
@@ -144,7 +147,7 @@ class Factors:
 
 def _amounts(movies: Array, rewards: Array, movie_count: int) -> Array:
     """Return by how much each movie's rewards exceed the mean, as if it had one more at the mean."""
-    excess = rewards - rewards.sum() / max(len(rewards), 1)
+    excess = 10 * (rewards - rewards.sum() / max(len(rewards), 1))  # felt amounts are tenths of logarithms
     amounts: Array = np.bincount(movies, excess, movie_count) / (
         np.bincount(movies, minlength=movie_count) + 1
     )
@@ -191,7 +194,9 @@ class RatingModel:
             for chunk, memory in visits.chunks_before(rows[fold_of_step[rows] == fold]):
                 features.append(_features(levels, factors, memory, visits.movie_of_step[chunk, None])[:, 0])
                 given_levels.append(levels.nearest(visits.rewards[chunk]))
-        regression = Regression.fit(np.vstack(features), np.concatenate(given_levels), len(levels))
+        regression = Regression.fit(
+            np.vstack(features), np.concatenate(given_levels), len(levels), _SMALLEST_SCALE
+        )
         return cls(levels, Factors.fit(visits, steps.rows, random), regression)
 
     def probabilities(self, memory: Memory, movies: Array) -> Array:

@@ -24,14 +24,19 @@ class Regression:
     intercepts: Array
 
     @classmethod
-    def fit(cls, features: Array, classes: Array, class_count: int) -> Self:
-        """Minimise the log loss of these classes, with a ridge penalty, by L-BFGS."""
+    def fit(cls, features: Array, classes: Array, class_count: int, smallest_scale: float = 0) -> Self:
+        """Minimise the log loss of these classes, with a ridge penalty, by L-BFGS.
+
+        A feature whose standard deviation is below `smallest_scale` isn't scaled up further, so the penalty
+        keeps its weight small.
+        """
         from scipy.optimize import minimize
 
         count = len(classes)
         centres = features.mean(axis=0, dtype=np.float64)
         scales = features.std(axis=0, dtype=np.float64)
         scales[scales < 1e-6] = np.inf  # A constant feature gets no weight.
+        scales = np.maximum(scales, smallest_scale)
         standardised = (features - centres) / scales
 
         # With decorrelated features, the problem takes tens of iterations and not hundreds.

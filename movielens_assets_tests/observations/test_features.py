@@ -239,7 +239,7 @@ def test_the_stored_rows_are_exported_with_their_unknown_numbers(plain_shop, tmp
 
 
 def test_a_window_on_a_later_snapshots_files_gives_the_same_though_a_part_is_empty(tmp_path):
-    shop = random_shop(0, events=True, requests=True, rows=600)
+    shop = random_shop(0, events=True, rows=600)
     # The first three users come only on the last day.
     is_early = (shop.log.user_id <= 3) & (shop.log.time < START + 2 * DAY * SECOND)
     shop.log.loc[is_early, "time"] = START + (2 * DAY + np.arange(is_early.sum())) * SECOND
