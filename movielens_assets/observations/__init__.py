@@ -6,6 +6,7 @@
 | A state is kept from its future | `feedback.py` for late feedback, and `catalogue.py` for dated movies |
 | A state becomes a structured observation | `Batch.observe`, in the layout of `layout.py` |
 | An observation is flattened | `preprocessor.py`, then `flatteners.py` |
+| A number is scaled | `number_scale.py`, and `scale_fitting.py` for the values that it is fitted on |
 """
 
 from importlib import import_module

@@ -220,7 +220,9 @@ class Simulator:
         scores[:, 0] = -np.inf
         catalogue = self.space.catalogue
         if catalogue.has_unavailable:
-            scores[~catalogue.is_available(self.movies.actions[None], visits.states.time[:, None])] = -np.inf
+            times, time_of_visit = np.unique(visits.states.time, return_inverse=True)
+            is_available = catalogue.is_available(self.movies.actions[None], times[:, None])
+            scores[~is_available[time_of_visit]] = -np.inf
 
     def taking_probabilities(self, visits: Visits, actions: Array, acceptance: float | None) -> Array:
         """Return the probability that each user would take each of their row of actions.
