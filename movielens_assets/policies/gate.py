@@ -54,7 +54,7 @@ class Gate:
         steps = self._unseen_steps()
         if steps:
             comparison = compare(steps, self._candidate, self._promoted, "the promoted policy")
-            return self._judge(comparison, may_tie=True)
+            return self._decision(*judge(comparison), comparison)
 
         reason = "There are no steps that neither it nor the promoted policy was trained on"
         if None in self._last_seconds:
@@ -67,7 +67,8 @@ class Gate:
         baseline = Baselines(StateSpace(self.snapshot))[name]
         comparison = compare(self._last_period(), self._candidate, [baseline], f"the baseline {name}")
         opening = "It is a refit of the promoted policy on newer data, with no later steps to compare on. "
-        return self._judge(comparison, may_tie=False, opening=opening)
+        outcome, verdict = judge(comparison, may_tie=False)
+        return self._decision(outcome, opening + verdict, comparison)
 
     @cached_property
     def _candidate(self) -> list[TrainedPolicy]:
@@ -140,32 +141,30 @@ class Gate:
         start = datetime.fromisoformat(period if unit == "day" else f"{period}-01").replace(tzinfo=UTC)
         return LateSteps(self.snapshot, int(start.timestamp()), f"of {period}, which it was trained on")
 
-    def _judge(self, comparison: Comparison, *, may_tie: bool, opening: str = "") -> Decision:
-        """Apply the rule to the scores, and put them into words."""
-        main, *guards = comparison.metrics
-        where = f"on {comparison.steps:,} steps {comparison.span}, by {comparison.users:,} users"
-        outcome: Outcome
-        if any(metric.interval is None for metric in comparison.metrics):
-            outcome = "untested"
-            verdict = f"There are too few users to tell, since it takes {FEWEST_USERS} whose steps count"
-        elif main.difference < 0 or (main.difference == 0 and not may_tie):
-            outcome = "worse"
-            verdict = (
-                f"It scores below {comparison.rival}" if may_tie else f"It doesn't beat {comparison.rival}"
-            )
-        elif any(guard.interval and guard.interval[1] < 0 for guard in guards):
-            outcome = "worse"
-            verdict = f"It ranks clearly worse than {comparison.rival}"
-        else:
-            outcome = "promoted"
-            verdict = f"It scores at least as well as {comparison.rival}"
-            if not may_tie:
-                verdict = f"It beats {comparison.rival}"
-        scores = ", and ".join(map(_in_words, comparison.metrics))
-        return self._decision(outcome, f"{opening}{verdict}: {scores}, {where}.", comparison)
-
     def _decision(self, outcome: Outcome, reason: str, comparison: Comparison | None = None) -> Decision:
         return Decision(outcome=outcome, reason=reason, candidate=self.candidate, comparison=comparison)
+
+
+def judge(comparison: Comparison, *, may_tie: bool = True) -> tuple[Outcome, str]:
+    """Apply the gate's rule to the scores, and say in words what they show."""
+    main, *guards = comparison.metrics
+    rival = comparison.rival
+    outcome: Outcome
+    if any(metric.interval is None for metric in comparison.metrics):
+        outcome = "untested"
+        verdict = f"Fewer than {FEWEST_USERS} users have steps that count, who are too few to tell"
+    elif main.difference < 0 or (main.difference == 0 and not may_tie):
+        outcome = "worse"
+        verdict = f"It scores below {rival}" if may_tie else f"It doesn't beat {rival}"
+    elif any(guard.interval and guard.interval[1] < 0 for guard in guards):
+        outcome = "worse"
+        verdict = f"It ranks clearly worse than {rival}"
+    else:
+        outcome = "promoted"
+        verdict = f"It scores at least as well as {rival}" if may_tie else f"It beats {rival}"
+    scores = ", and ".join(map(_in_words, comparison.metrics))
+    where = f"on {comparison.steps:,} steps {comparison.span}, by {comparison.users:,} users"
+    return outcome, f"{verdict}: {scores}, {where}."
 
 
 def _in_words(metric: MetricComparison) -> str:

@@ -116,7 +116,7 @@ class TrainedPolicy(Recommending):
     @property
     def gives_chances(self) -> bool:
         """Tell whether the scores of its lists are probabilities. Those of `q` are expected rewards."""
-        return str(self.manifest.options.algorithm) != "q"
+        return self.manifest.options.algorithm != "q"
 
     @cached_property
     def encoders(self) -> Encoders:

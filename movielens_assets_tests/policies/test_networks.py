@@ -61,8 +61,10 @@ def test_many_states_in_one_pass_equal_each_ones_own_window():
 
     expected = [plainly_encoded(network, actions[a:b]) for a, b in zip(start, stop, strict=True)]
 
-    encoded = network.encode(inputs_of(actions, start, stop))
-    torch.testing.assert_close(encoded, torch.stack(expected), atol=1e-4, rtol=1e-4)
+    # These rows share few steps, so `encode` takes the way for last steps. `_encode` is the one pass.
+    for encode in (network.encode, network._encode):
+        encoded = encode(inputs_of(actions, start, stop))
+        torch.testing.assert_close(encoded, torch.stack(expected), atol=1e-4, rtol=1e-4)
 
 
 def test_the_transformer_sees_exactly_the_200_steps_before_a_step():
