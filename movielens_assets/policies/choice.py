@@ -99,7 +99,7 @@ class PolicyChooser:
     def _promoted(self) -> PinnedPolicy:
         """Return the policy that serves the episodes or, with `trained_on`, that was chosen on that one."""
         store = self._episodes.store
-        policy = served_policy(store, self._trained_on or self._episodes.as_of)
+        policy = served_policy(self._episodes, self._trained_on or self._episodes.as_of)
         if policy and self._trained_on in (None, policy.as_of):
             return policy
         if self._trained_on:

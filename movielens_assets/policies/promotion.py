@@ -4,7 +4,7 @@ Each decision of the gate, and each `promote`, is a version of the asset. It pin
 policy's seeds, so that training again under the same name changes nothing. It names no user.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -198,15 +198,25 @@ def served_policies(store: Store) -> tuple[PinnedPolicy, ...]:
     current = Promotion.current(store)
     if current and current.promoted:
         return current.manifest.served
-    return _served_without_promotion(store)
+    served: list[PinnedPolicy] = []
+    try:
+        for policy in _best_policies(store):
+            served.insert(0, policy)
+    except DamagedFileError:
+        if not served:  # damage to an earlier snapshot's records doesn't concern the latest policy
+            raise
+    return tuple(served)
 
 
-def served_policy(store: Store, period: str) -> PinnedPolicy | None:
-    """Return the policy that serves a snapshot. It is never one that was trained on a later snapshot."""
-    served = served_policies(store)
-    for policy in reversed(served):
+def served_policy(episodes: EpisodeReader, period: str) -> PinnedPolicy | None:
+    """Return the policy that serves a snapshot, which is never one that was trained after `period`."""
+    store = episodes.store
+    current = Promotion.current(store)
+    if not (current and current.promoted):
+        return next(_best_policies(store, period, episodes), None)
+    for policy in reversed(current.manifest.served):
         # `prune` spares only the promoted policy. If that one is gone, opening it names the damage.
-        if policy.as_of <= period and (policy == served[-1] or policy.is_stored(store)):
+        if policy.as_of <= period and (policy == current.promoted or policy.is_stored(store)):
             return policy
     return None
 
@@ -223,7 +233,7 @@ def pin_served_policies(store: Store) -> None:
     if current and current.promoted:
         return
     try:
-        served = _served_without_promotion(store)
+        served = served_policies(store)
     except DamagedFileError:  # the store serves nothing now, and training is what mends that
         return
     if served:
@@ -232,14 +242,20 @@ def pin_served_policies(store: Store) -> None:
         Promotion.commit(store, served, decision, current).publish()
 
 
-def _served_without_promotion(store: Store) -> tuple[PinnedPolicy, ...]:
-    """Take each snapshot's best policy, as the releases before promotion did."""
-    builds = BuildLog(store).current
-    served = []
-    for period in store.partitions(catalog.ASSET):
-        episodes = builds[period].episodes if period in builds else None
-        for policies in catalog.sets_of(store, period, episodes):
+def _best_policies(
+    store: Store, last_period: str | None = None, episodes: EpisodeReader | None = None
+) -> Iterator[PinnedPolicy]:
+    """Yield each snapshot's best policy, the latest first. The releases before promotion served those.
+
+    A snapshot's policies are those of the given episodes, or else of its current ones, if they have any.
+    """
+    versions = {period: entry.episodes for period, entry in BuildLog(store).current.items()}
+    if episodes is not None:
+        versions[episodes.as_of] = episodes.version
+    for period in reversed(store.partitions(catalog.ASSET)):
+        if last_period and period > last_period:
+            continue
+        for policies in catalog.sets_of(store, period, versions.get(period)):
             if name := policies.best_name():
-                served.append(PinnedPolicy.of(policies, name))
+                yield PinnedPolicy.of(policies, name)
                 break
-    return tuple(served)

@@ -154,7 +154,7 @@ def test_train_says_why_and_promote_overrides_and_rolls_back(days):
     with open_instance(first.store) as instance:
         made = instance.get_latest_materialization_event(CHECK.asset_key).asset_materialization
     assert made.metadata["decision"].value in printed
-    assert made.metadata["comparison"].records[0].data["paired 95% interval"] in printed
+    assert made.metadata["comparison"].records[-1].data["HR@10"] in printed
     invoke(*shlex.split(re.search(r"anyway: movielens-assets (.*)", printed)[1]))
     assert served(newest) == ("bc", day(2))
     assert "It replaces bc of 2001-01-02" in invoke("promote", "bc", "--trained-on", day(1), *store).stdout

@@ -76,7 +76,7 @@ def retrain(names: Namespace, store: Store, cron: str) -> dg.ScheduleDefinition:
 
     job = dg.define_asset_job(
         names.name("train_and_promote"),
-        [names.key(asset) for asset in ("holdout_episodes", "policies", "training_report", ASSET)],
+        [names.key(asset) for asset in ("holdout_episodes", "policies", ASSET)],
         description="Train a policy on one snapshot, and promote it if it passes the gate.",
         executor_def=dg.in_process_executor,
         hooks={report_failure},
@@ -138,24 +138,24 @@ def _promotion_metadata(promotion: Promotion) -> dict[str, Any]:
         metadata["policy_version"] = promotion.promoted.seeds[0]
     comparison = promotion.manifest.decision.comparison
     if comparison:
-        metadata["comparison"] = preview(list(_comparison_rows(comparison)))
+        metadata["comparison"] = preview(_comparison_rows(comparison))
         metadata["chart"] = show(_difference_chart(comparison))
     return metadata
 
 
-def _comparison_rows(comparison: Comparison) -> Iterator[dict[str, str]]:
+def _comparison_rows(comparison: Comparison) -> list[dict[str, str]]:
+    """Make a table with a column for each metric. A wider one would push the decision off the page."""
+    labels = ["candidate", comparison.rival.removeprefix("the "), "difference", "paired 95% interval"]
+    rows = [{"figure": label} for label in labels]
     for metric in comparison.metrics:
         interval = "too few users"
         if metric.interval:
             low, high = metric.interval
             interval = f"{low:+.4f} to {high:+.4f}"
-        yield {
-            "metric": metric_title(metric.metric),
-            "the candidate": f"{metric.candidate:.4f}",
-            comparison.rival: f"{metric.rival:.4f}",
-            "difference": f"{metric.difference:+.4f}",
-            "paired 95% interval": interval,
-        }
+        cells = [f"{metric.candidate:.4f}", f"{metric.rival:.4f}", f"{metric.difference:+.4f}", interval]
+        for row, cell in zip(rows, cells, strict=True):
+            row[metric_title(metric.metric)] = cell
+    return rows
 
 
 def _difference_chart(comparison: Comparison) -> Chart:
