@@ -68,7 +68,8 @@ def test_a_growing_log_is_retrained_and_listed_and_a_spoiled_day_changes_nothing
 
         def newest_lists():
             newest = load_episodes(store.url)
-            if pointer := store.current("recommendations", newest.as_of):
+            pointer = store.current("recommendations", newest.as_of)
+            if pointer and newest.steps == len(ratings):
                 lists = Recommendations.open(store, "recommendations", pointer.version)
                 return lists if lists.manifest.uses["episodes"] == newest.version else None
             return None
@@ -84,15 +85,15 @@ def test_a_growing_log_is_retrained_and_listed_and_a_spoiled_day_changes_nothing
         assert good.outcome == "promoted", good.reason
 
         # Midnight may have passed, and only the newest snapshot is built again.
-        write_log(tmp_path / "draft", ratings + visits(midnight(), users=60))
+        ratings += visits(midnight(), users=60)
+        write_log(tmp_path / "draft", ratings)
         (tmp_path / "draft/ratings.csv").replace(log / "ratings.csv")
         spoiled = judged(third)
         assert spoiled.outcome == "worse", spoiled.reason
-        assert wait_for(latest_check, every=1) == {"success": False, "severity": "WARN"}
+        wait_for(lambda: latest_check() == {"success": False, "severity": "WARN"}, every=1)
         lists = wait_for(newest_lists, seconds=900, every=1)
         dagster.finished(1)
 
     policy = load_episodes(store.url).policy()
     assert (policy.name, policy.manifest.version) == ("retrained", good.candidate.seeds[0])
-    assert policy.episodes.steps == len(ratings) + 360
     pd.testing.assert_frame_equal(lists.table().to_pandas(), policy.recommend())

@@ -7,7 +7,6 @@ import dagster as dg
 
 from movielens_assets.common.errors import MovieLensError, OptionError
 from movielens_assets.defs.advice import in_ui_words
-from movielens_assets.defs.charts import Axis, Chart, show
 from movielens_assets.defs.failures import explained
 from movielens_assets.defs.metadata import preview
 from movielens_assets.defs.namespace import Graph, Namespace
@@ -139,7 +138,6 @@ def _promotion_metadata(promotion: Promotion) -> dict[str, Any]:
     comparison = promotion.manifest.decision.comparison
     if comparison:
         metadata["comparison"] = preview(_comparison_rows(comparison))
-        metadata["chart"] = show(_difference_chart(comparison))
     return metadata
 
 
@@ -156,18 +154,3 @@ def _comparison_rows(comparison: Comparison) -> list[dict[str, str]]:
         for row, cell in zip(rows, cells, strict=True):
             row[metric_title(metric.metric)] = cell
     return rows
-
-
-def _difference_chart(comparison: Comparison) -> Chart:
-    """Plot each metric's paired difference beside a line at zero, with the first metric at the top."""
-    metrics = list(reversed(comparison.metrics))
-    extremes = [0.0]
-    for metric in metrics:
-        extremes += [metric.difference, *(metric.interval or ())]
-    labels = Axis.of_labels([metric_title(metric.metric) for metric in metrics])
-    title = f"The candidate less {comparison.rival}, with the paired 95% interval"
-    chart = Chart(title, Axis.of_numbers(extremes), labels, plot_height=48 * len(metrics))
-    chart.guide([0, 0], [labels.low, labels.high])
-    for row, metric in enumerate(metrics):
-        chart.estimate(row, metric.difference, metric.interval or (metric.difference, metric.difference))
-    return chart
