@@ -1,7 +1,7 @@
 """Defines the ratings that the readers give, as NumPy arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -58,8 +58,7 @@ class Ratings:
 
     def columns(self) -> dict[str, Array]:
         """Return the arrays that are present, by name."""
-        attributes = {each.name: getattr(self, each.name) for each in fields(self)}
-        arrays = {name: value for name, value in attributes.items() if isinstance(value, np.ndarray)}
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return arrays | {CONTEXT + name: column for name, column in self.context.items()}
 
     @classmethod
