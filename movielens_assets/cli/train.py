@@ -36,7 +36,7 @@ _ASSETS = ["holdout_episodes", "policies", "training_report", "promoted_policy"]
 def command(
     until: str | None, store: str | None, as_of: str | None, version: str | None, **flags: Any
 ) -> None:
-    """Train a policy that predicts each user's next movie, and promote it if it passes the gate."""
+    """Train a policy that predicts the next movie or its reward, and promote it if it passes the gate."""
     training = TrainingOptions.checked(**given(flags))
     training.check()
     episodes = on_request.open_episodes(store, as_of, version, build=True)

@@ -78,7 +78,9 @@ def estimate_off_policy(space: StateSpace, policies: NamedPolicies, options: Eva
     # Each seed of each policy has a list of parts.
     parts: dict[str, list[list[WeighedSteps]]] = {name: [[] for _ in policies[name]] for name in policies}
     user_parts: list[Array] = []
+    logged_reward = 0.0
     for steps in scored_histories(space):
+        logged_reward += float(steps.rewards[steps.rows].sum(dtype=np.float64)) / holdout.steps
         first_user = sum(map(len, user_parts))
         user_parts.append(steps.user_ids[np.unique(steps.user[steps.rows])])
         for name, seeds in policies.items():
@@ -106,6 +108,7 @@ def estimate_off_policy(space: StateSpace, policies: NamedPolicies, options: Eva
             "users": len(user_ids),
             "steps": holdout.steps,
             "episodes": episode_count,
+            "logged_reward": logged_reward,
             "warning": next(filter(None, warnings), None),
             RETURN + WITHHELD: next(filter(None, reasons), None),
         }
@@ -118,7 +121,8 @@ def estimate_off_policy(space: StateSpace, policies: NamedPolicies, options: Eva
         f"Off-policy estimates of the reward per step, from {holdout.steps:,} held-out steps {holdout.span}, "
         f"by {len(user_ids):,} users. They hold the logged states fixed: what a policy's offers would do to "
         f"later steps is not counted. The return does count that. It is from the {episode_count:,} episodes "
-        f"that begin in the holdout, with gamma={options.gamma:g}. A policy {options.describe_acting()}."
+        f"that begin in the holdout, with gamma={options.gamma:g}. A policy {options.describe_acting()}. "
+        f"The logging policy earned {logged_reward:.6f} per step."
     )
     return Evaluation(
         protocol=options.protocol,

@@ -82,7 +82,8 @@ class TrainedPolicy(Recommending):
     """Scores states and recommends movies with one trained network.
 
     It carries its own encoders and its own rule on repeats, so the episodes that it is used with needn't be
-    those that it was trained on. Call it with a batch of states for a logit for each of their actions.
+    those that it was trained on. Call it with a batch of states for a score for each of their actions: a
+    logit or, for `q`, an expected reward.
 
     Attributes:
         name: The name that it is kept under.
@@ -158,15 +159,15 @@ class TrainedPolicy(Recommending):
             ) from None
 
     def __call__(self, batch: Batch) -> Array:
-        """Return a logit for each state and action. A movie that the policy doesn't know gets -inf."""
+        """Return a score for each state and action. A movie that the policy doesn't know gets -inf."""
         return self._scorer(batch)
 
     def score_offers(self, batch: Batch, actions: Array) -> Array:
-        """Return the logit of one action in each state, whether or not it is allowed."""
+        """Return the score of one action in each state, whether or not it is allowed."""
         return self._scorer.score_offers(batch, actions)
 
     def shortlist(self, batch: Batch, count: int) -> Shortlist:
-        """Return each state's `count` best allowed actions and their logits, in no order."""
+        """Return each state's `count` best allowed actions and their scores, in no order."""
         return self._scorer.shortlist(batch, count)
 
     def score(self, observations: dict[str, Array]) -> Array:

@@ -149,7 +149,7 @@ def random_scorer(episodes, algorithm):
     return Scorer(network, reader, repeats=True)
 
 
-@pytest.mark.parametrize("algorithm", ["bc", "sasrec"])
+@pytest.mark.parametrize("algorithm", ["bc", "sasrec", "q"])
 def test_scores_are_those_of_each_state_alone_with_only_what_it_knew(tmp_path, algorithm):
     episodes = build_shop(tmp_path, random_shop(0, events=True, requests=True), events=EVENTS)
     scorer = random_scorer(episodes, algorithm)

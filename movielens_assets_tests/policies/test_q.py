@@ -122,6 +122,25 @@ def test_scores_are_money_net_of_refunds_in_any_currency(tmp_path, unit):
     assert values == pytest.approx({1: 1.5 * unit, 2: 8 * unit, 3: -4 * unit, 4: 0}, abs=1.3 * unit)
 
 
+def test_a_price_that_changes_after_training_changes_the_value(tmp_path):
+    """Each day, one of four products is on sale, and only that one sells."""
+    days, products = np.indices((40, 4)).reshape(2, -1)
+    prices = pd.DataFrame({"movie_id": products, "valid_from": JANUARY_2001 + days * DAY})
+    prices["price"] = np.where(products == days % 4, 5, 20)
+    offers = prices.loc[prices.index.repeat(10)].reset_index(drop=True)
+    offers = offers.assign(timestamp=offers.valid_from + 60, rating=(offers.price == 5).astype(int))
+    (tmp_path / "log").mkdir()
+    prices.to_csv(tmp_path / "log" / "movies.csv", index=False)
+    offers[["movie_id", "timestamp", "rating"]].to_csv(
+        tmp_path / "log" / "ratings.csv", index_label="user_id"
+    )
+    episodes = build_plain(tmp_path / "store", tmp_path / "log", "2001-01", movie_columns=["price:number"])
+
+    train(episodes)
+
+    assert evaluate(episodes, ["q"]).scores["q"]["auc"] == 1
+
+
 def test_a_product_with_a_few_lucky_offers_ranks_below_a_proven_one(tmp_path):
     """Products 1 to 3 have 500 offers each. Of the 200 others, with three offers each, some always sold."""
     random = np.random.default_rng(0)

@@ -112,6 +112,7 @@ def test_the_logging_policy_has_weights_of_one(log):
     ).scores["own"]
     assert scores["ess"] == pytest.approx(scores["steps"])
     assert scores["ips"] == pytest.approx(log.holdout("2023-01").to_pandas().reward.mean(), rel=1e-5)
+    assert scores["logged_reward"] == pytest.approx(scores["ips"], rel=1e-5)
     assert scores["warning"] is None
 
 

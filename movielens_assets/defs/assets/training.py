@@ -44,7 +44,7 @@ def training_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         episodes: EpisodeDataset,
         holdout_episodes: EpisodeDataset,
     ) -> Iterator[dg.MaterializeResult[Policies]]:
-        """The policies are networks that predict each user's next movie, kept by name and seed."""
+        """The policies are networks that predict a user's next movie or its reward, kept by name and seed."""
         # Only what doesn't apply here is skipped. A mistake in the config, or a divergence, is a failure.
         with explained(context):
             config.check()
