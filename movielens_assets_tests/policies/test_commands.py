@@ -55,7 +55,8 @@ def untrained(tmp_path_factory):
 
 
 def test_the_readme_gives_the_lines_that_are_tested():
-    assert commands_in("README.md") == commands_in("docs/how-to/train.md")
+    store = ["--store", "movielens-store/trial"]  # which the manual's page gives through MOVIELENS_STORE
+    assert commands_in("README.md") == [[*words, *store] for words in commands_in("docs/how-to/train.md")]
 
 
 def test_from_build_to_recommend(walked):
