@@ -10,7 +10,6 @@ import numpy as np
 from movielens_assets.common.arrays import Array
 from movielens_assets.common.errors import PolicyError, StoreError
 from movielens_assets.common.extras import require_extra
-from movielens_assets.common.periods import period_end
 from movielens_assets.encoders import Encoders
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import find_episodes
@@ -23,6 +22,7 @@ from movielens_assets.policies.inputs import Inputs, StateReader
 from movielens_assets.policies.options import TrainingOptions, name_and_protocol, train_command
 from movielens_assets.policies.serving import ListMaker, Recommending, WithChances
 from movielens_assets.policies.training_record import TrainingRecord
+from movielens_assets.ratings.bucket import NANO
 from movielens_assets.store import Manifest
 
 if TYPE_CHECKING:
@@ -252,7 +252,7 @@ class TrainedPolicy(Recommending):
                 f"The log has changed so much that the {self.title}, may have been trained on "
                 f"steps that {episodes.as_of} now holds out. {self._retrain(episodes)}"
             )
-        if last_second >= period_end(episodes.as_of):
+        if last_second * NANO >= episodes.end_time:
             moment = f"{datetime.fromtimestamp(last_second, UTC):%Y-%m-%d %H:%M} UTC"
             raise PolicyError(
                 f"The {self.title}, was trained on steps that {episodes.as_of} now holds out: their times "

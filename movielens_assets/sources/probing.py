@@ -18,9 +18,9 @@ from movielens_assets.sources.json_lines import read_first_objects
 from movielens_assets.sources.layout import guess_names
 from movielens_assets.sources.parquet import parquet_names
 from movielens_assets.sources.partitions import Part
-from movielens_assets.sources.roles import REQUIRED_ROLES, LogKind
+from movielens_assets.sources.roles import REQUIRED_ROLES, LogColumns
 
-_USUAL_LOG = LogKind.of(LogSchema())
+_USUAL_LOG = LogColumns.of(LogSchema())
 _FILES_TRIED = 3
 
 

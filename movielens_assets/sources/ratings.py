@@ -24,7 +24,7 @@ from movielens_assets.sources.id_columns import ID_ROLES
 from movielens_assets.sources.json_lines import json_blocks
 from movielens_assets.sources.parquet import parquet_blocks
 from movielens_assets.sources.rating_arrays import CONTEXT
-from movielens_assets.sources.roles import EVERY_ROW_WORTH_ONE, VAGUE_RATING_NAMES, LogKind
+from movielens_assets.sources.roles import EVERY_ROW_WORTH_ONE, VAGUE_RATING_NAMES, LogColumns
 from movielens_assets.sources.streams import SpooledTable
 from movielens_assets.sources.text_blocks import TextBlock, text_blocks
 from movielens_assets.sources.values import as_text, matches
@@ -50,7 +50,7 @@ class RatingsFile:
         self.schema = schema
         self._tentative = tentative
         self._whole_file = replace(self.file, span=None)
-        self._kind = replace(LogKind.of(schema), folder_values=dict(file.folder_values))
+        self._kind = replace(LogColumns.of(schema), folder_values=dict(file.folder_values))
         self._first: Block | None = None
 
     def digest(self) -> list[str]:

@@ -65,7 +65,7 @@ _MOVIELENS_ORDER = {4: ("user_id", "movie_id", "rating", "timestamp"), 3: REQUIR
 
 
 @dataclass(frozen=True)
-class LogKind(TableKind):
+class LogColumns(TableKind):
     """Describes the columns of a log under one schema. The key of a column is its role."""
 
     schema: LogSchema = field(default_factory=LogSchema)

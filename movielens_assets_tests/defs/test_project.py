@@ -72,7 +72,7 @@ def test_two_prefixed_sources_in_a_multiprocess_project(tmp_path):
     ):
         made = {event.asset_key: event.materialization for event in result.get_asset_materialization_events()}
         processes = {event.pid for event in result.get_step_success_events()}
-        assert (result.success, len(made)) == (True, 26)
+        assert (result.success, len(made)) == (True, 28)
     assert len(processes - {os.getpid()}) >= 26
     assert (tmp_path / "both").read_text() == "(2, 3, '[1, 2]', 0)"
     for name in PREFIXES:

@@ -1,6 +1,6 @@
 """A store that a release wrote opens in every later one. Never write an archive here again: add another.
 
-Each holds a synthetic log and its store: a few snapshots, a superseded `candidate` version, and a policy.
+Each holds a synthetic log and its store: a few snapshots, a superseded version, and a policy.
 freeze.py writes the current format's.
 """
 
@@ -18,6 +18,7 @@ from movielens_assets.store.records import FORMAT_VERSION
 from movielens_assets_tests.building import as_lists, run_command
 from movielens_assets_tests.maintenance.upkeep import command
 from movielens_assets_tests.reference import assert_matches_reference
+from movielens_assets_tests.store.freeze import episodes_of, lists_of
 
 CANDIDATE_VERSION = "32618ae5e9f558e7"
 
@@ -84,6 +85,32 @@ def test_format_2_recommends_as_it_did_and_is_built_on(format_2):
     assert lists.score.tolist() == pytest.approx(before["score"], abs=0.001)
     run_command("build", log, "--store", store, "--source-moved", "--set", "history_length=2")
     assert_matches_reference(load_episodes(store), log, history_length=2, ids="text")
+
+
+@pytest.fixture
+def format_3(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format-3.zip"), tmp_path)
+    return tmp_path / "store", tmp_path / "log", json.loads((tmp_path / "expected.json").read_text())
+
+
+def test_every_version_of_format_3_opens_whole(format_3):
+    store, _, expected = format_3
+    assert len(expected["episodes"]) == 4
+    assert any(load_episodes(store, version=version).manifest.shared for version in expected["episodes"])
+    assert episodes_of(store) == expected["episodes"]
+    assert plan_removals(Store(store), superseded=False) == []
+
+
+@pytest.mark.slow
+def test_format_3_recommends_as_it_did_and_is_built_on(format_3):
+    pytest.importorskip("torch", reason="needs the rllib extra")
+    store, log, expected = format_3
+    for name, lists in lists_of(store).items():
+        assert lists["movie_id"] == expected["lists"][name]["movie_id"]
+        assert lists["score"] == pytest.approx(expected["lists"][name]["score"], abs=0.001)
+    before = as_lists(load_episodes(store))
+    run_command("build", log, "--store", store, "--source-moved")
+    assert as_lists(load_episodes(store)) == before
 
 
 @pytest.mark.parametrize("archive", ["format-1.zip", "format-2.zip"])
