@@ -72,7 +72,7 @@ def five_users(tmp_path_factory):
     lines = ["user_id,movie_id,rating,timestamp,propensity"]
     for user in range(1, 6):
         for day in range(50):
-            lines.append(f"{user},{day * user % 7},{1 + day % 5},{JANUARY_2001 + day * DAY},0.2")
+            lines.append(f"{user},{day * user % 7},{1 + (day + user) % 5},{JANUARY_2001 + day * DAY},0.2")
     (folder / "ratings.csv").write_text("\n".join(lines))
     return build_plain(folder / "store", folder / "ratings.csv", "2001-01")
 

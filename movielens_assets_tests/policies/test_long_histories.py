@@ -56,7 +56,7 @@ def test_an_update_reads_a_bounded_part_of_the_long_history(episodes):
 
     space, random = episodes.state_space, np.random.default_rng(0)
     (steps,) = space.histories()
-    learner = Learner(space, steps, TrainingOptions(width=2), random)
+    learner = Learner(space, steps, TrainingOptions(algorithm="bc", width=2), random)
     rows = next(sampling.batches(steps, steps.rows, 512, 1, random))
 
     inputs = learner.reader.read(space.before(steps, rows))
