@@ -50,9 +50,10 @@ class Compactor:
         """List the versions that can give up their files. Those that are `leaving` the store are ignored."""
         log = BuildLog(self._store)
         spared = self._spared(log)
+        current = {entry.episodes for entry in log.current.values()}
         removals: list[Removal] = []
-        for versions in _by_recipe(log, leaving):
-            removals += self._plan_group(versions, spared)
+        for versions in _by_recipe(log, current, leaving):
+            removals += self._plan_group(versions, spared, current)
         return removals
 
     def _spared(self, log: BuildLog) -> set[str]:
@@ -65,7 +66,9 @@ class Compactor:
         pinned = {key.rpartition("/")[2] for key in self._store.files.sizes(pin_key("").rstrip("/"))}
         return {*newest, *by_hand, *pinned}
 
-    def _plan_group(self, versions: list[EpisodeReader], spared: set[str]) -> Iterator[Removal]:
+    def _plan_group(
+        self, versions: list[EpisodeReader], spared: set[str], current: set[str | None]
+    ) -> Iterator[Removal]:
         """Plan for the versions of one recipe, which come latest first.
 
         Each is compared with the latest, and then with the last one that had to keep its files. That one
@@ -89,7 +92,9 @@ class Compactor:
                         f"pin of episodes {episodes.version}", (), writes={pin_key(episodes.version): b""}
                     )
                 holders = [*holders[:1], episodes]
-            elif manifest.shared and (shared := self._better_holder(episodes, parts, holders, moved_to)):
+            elif manifest.shared and (
+                shared := self._better_holder(episodes, parts, holders, moved_to, current)
+            ):
                 yield self._sharing(episodes, shared)
         progress.report(_LABEL, len(versions), len(versions))
 
@@ -99,6 +104,7 @@ class Compactor:
         parts: SnapshotParts,
         holders: list[EpisodeReader],
         moved_to: dict[str, SharedFiles],
+        current: set[str | None],
     ) -> SharedFiles | None:
         """Choose a new holder for a version that shares files already, or return None to leave it as it is.
 
@@ -110,7 +116,7 @@ class Compactor:
             return SharedFiles(version=moved_to[holder].version, end=end)
         # Correcting recent rows supersedes a holder. Earlier snapshots may still match the version that
         # replaced it, and moving them there lets the old holder be pruned.
-        if not self._scheduled and holder not in self._current_versions():
+        if not self._scheduled and holder not in current:
             shared = self._find_shared(episodes, [each for each in holders if each.version != holder], end)
             if shared:
                 moved_to[holder] = shared
@@ -118,9 +124,6 @@ class Compactor:
         if _chain_length(self._store, episodes.manifest) > _LONGEST_CHAIN:
             return SharedFiles(version=holder, end=end)
         return None
-
-    def _current_versions(self) -> set[str | None]:
-        return {entry.episodes for entry in BuildLog(self._store).current.values()}
 
     def _find_shared(
         self, episodes: EpisodeReader, holders: list[EpisodeReader], end: int | None = None
@@ -147,7 +150,9 @@ class Compactor:
         )
 
 
-def _by_recipe(log: BuildLog, leaving: frozenset[str]) -> Iterator[list[EpisodeReader]]:
+def _by_recipe(
+    log: BuildLog, current: set[str | None], leaving: frozenset[str]
+) -> Iterator[list[EpisodeReader]]:
     """Group the sound versions by recipe.
 
     Within a group the latest snapshot comes first. Within a snapshot the current version comes first, and
@@ -159,7 +164,6 @@ def _by_recipe(log: BuildLog, leaving: frozenset[str]) -> Iterator[list[EpisodeR
             with suppress(StoreError):
                 episodes = EpisodeReader(log.store, log.read(entry))
                 groups[digest(episodes.record.recipe)].append(episodes)
-    current = {entry.episodes for entry in log.current.values()}
     for group in groups.values():
         yield sorted(group, key=lambda each: (each.as_of, each.version in current, each.steps), reverse=True)
 

@@ -20,6 +20,7 @@ from movielens_assets.common.periods import period_at
 from movielens_assets.common.threads import in_threads
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.backfill import Outcome, build_each
+from movielens_assets.episodes.beginnings import COUNTS_ASSET
 from movielens_assets.episodes.log_kind import keeping_kind
 from movielens_assets.episodes.publish import RunFacts
 from movielens_assets.episodes.records import ASSET as EPISODES
@@ -43,7 +44,7 @@ _ASSETS_THAT_STAY = ("policies", "promoted_policy", "training_report")  # they n
 _ASSETS_OF_A_BUILD = (
     *("recipe", "raw_users", "raw_movies", "rating_runs", "raw_ratings", "ratings_as_of", "scaled_ratings"),
     *("user_encoder", "movie_encoder", "context_encoder", "rating_scaler", "encoded_users", "encoded_movies"),
-    *(EPISODES, "episode_counts"),
+    *(EPISODES, COUNTS_ASSET),
 )
 # Any other asset may name users or hold their rows, and can be made again on request. So an erasure removes
 # every version of it, without looking inside.
@@ -204,7 +205,7 @@ class Erasure:
                 versions = record.raw | {"raw_ratings": ratings.version}
             recipe = Recipe(**record.recipe)
             with suppress(DamagedFileError):
-                kind = self.store.manifest("episodes", str(record.episodes), EpisodesManifest).log_kind
+                kind = self.store.manifest(EPISODES, str(record.episodes), EpisodesManifest).log_kind
                 remaining = without_users(RawTables(self.store, versions).ratings, self.keys)
                 recipe = keeping_kind(recipe, kind, remaining)
             groups[tuple(sorted(versions.items())), recipe.to_json()].append(period)

@@ -108,7 +108,7 @@ def user_ranges(sorted_runs: Sequence[SampledSortedRun], rows: int) -> list[User
 
 
 def locate_ranges(sorted_runs: Sequence[SortedRun], ranges: Sequence[UserRange]) -> list[list[BlockSpan]]:
-    """For each range of users, list the blocks that may hold its rows, in the order of the sorted runs."""
+    """List the blocks that may hold the rows of each range of users, in the order of the sorted runs."""
     located: list[list[BlockSpan]] = [[] for _ in ranges]
     first_users = np.array([first for first, _ in ranges])
     last_users = np.array([last for _, last in ranges])

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 from movielens_assets.signals.bootstrap import NO_ESTIMATE, Estimate, chance_of_exceeding
 from movielens_assets.signals.headline import headline_signals
@@ -80,11 +81,16 @@ def _sort_key(score: FinalScore, better: str) -> tuple[float, float, float]:
     return diverged_share, sign * score.iqm, sign * score.mean
 
 
+def _values_of_all_runs(score: FinalScore, better: str) -> list[float]:
+    """List each run's last value. A run that diverged gets the worst possible one."""
+    worst = -math.inf if better == "higher" else math.inf
+    return [*score.values, *repeat(worst, score.diverged)]
+
+
 def _chance_of_beating(score: FinalScore, rival: FinalScore, better: str) -> Estimate:
     """Estimate the chance that a run of `score` beats a run of `rival`. A run that diverged is the worst."""
-    worst = -math.inf if better == "higher" else math.inf
-    own_values = [*score.values, *[worst] * score.diverged]
-    rival_values = [*rival.values, *[worst] * rival.diverged]
+    own_values = _values_of_all_runs(score, better)
+    rival_values = _values_of_all_runs(rival, better)
     if better == "higher":
         return chance_of_exceeding(own_values, rival_values)
     return chance_of_exceeding(rival_values, own_values)
