@@ -144,7 +144,7 @@ def prepared(request: BuildRequest, *, needs_ray: bool = False) -> Iterator[tupl
     """Parse the ratings while Ray starts and Dagster loads, and yield a launcher with those ratings.
 
     The ratings tell which snapshots there are, so they are needed before the run. Parsing them publishes
-    nothing: the run's own reading finds the stored version, and reuses it.
+    nothing: the run does that, with the same reader.
 
     Args:
         request: What to build.
@@ -165,7 +165,7 @@ def prepared(request: BuildRequest, *, needs_ray: bool = False) -> Iterator[tupl
             bucket_rows=request.bucket_rows,
             join_cluster=lambda: on_cluster,
         )
-        parsing = _parse_while_loading(reader, store, stack, needs_ray or _will_join(store, reader))
+        parsing = _parse_while_loading(reader, request, stack, needs_ray or _will_join(store, reader))
         from movielens_assets.defs.launch import open_launcher
 
         is_refused = isinstance(parsing.exception(), SourceError)
@@ -175,18 +175,16 @@ def prepared(request: BuildRequest, *, needs_ray: bool = False) -> Iterator[tupl
             "moved": request.source_moved,
             "bucket_rows": request.bucket_rows,
         }
-        launcher = stack.enter_context(
-            open_launcher(store, source, first_period, request.instance, request.opened)
-        )
+        launcher = stack.enter_context(open_launcher(store, source, first_period, request.instance, reader))
         if is_refused:
             launcher.read_source(request.recipe)  # so that the refusal is a failed run in the UI
         yield launcher, parsing.result()
 
 
 def _parse_while_loading(
-    reader: SourceReader, store: Store, stack: ExitStack, start_ray: bool
+    reader: SourceReader, request: BuildRequest, stack: ExitStack, start_ray: bool
 ) -> Future[RawRatings]:
-    """Parse on one thread and import Dagster on another, while this one starts Ray for the `stack`."""
+    """Parse on one thread and load Dagster on another, while this one starts Ray for the `stack`."""
     abandoned = threading.Event()
 
     def stop_if_abandoned(*report: object) -> None:
@@ -196,17 +194,27 @@ def _parse_while_loading(
 
     with progress.listening(stop_if_abandoned), ThreadPoolExecutor(2) as pool:
         try:
-            parsing = pool.submit(lambda: reader.ratings)
+            parsing = pool.submit(reader.read_ahead)
             if start_ray:
                 import_module("ray")  # first, since two threads that import the same modules can deadlock
-            pool.submit(import_module, "movielens_assets.defs.launch")
+            pool.submit(_load_dagster, request)
             if start_ray and not (parsing.done() and parsing.exception()):
-                stack.enter_context(ray_session(store, lean=True))
+                stack.enter_context(ray_session(request.store, lean=True))
                 warm_up("movielens_assets.episodes.part")
             parsing.exception()  # This waits for the parser, and leaves any error for the caller to raise.
         finally:
             abandoned.set()
     return parsing
+
+
+def _load_dagster(request: BuildRequest) -> None:
+    """Import Dagster, and create the store's run history. If either fails, opening the launcher says why."""
+    import_module("movielens_assets.defs.launch")
+    if request.instance is None:
+        from movielens_assets.defs.instance import dagster_home
+
+        with dagster_home(request.store):
+            pass
 
 
 def _recipe_to_keep(store: Store) -> Recipe:

@@ -16,7 +16,7 @@ from movielens_assets.common.threads import in_threads
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.dataset import EpisodeDataset
 from movielens_assets.episodes.pipeline import Pipeline
-from movielens_assets.episodes.publish import Build, publish_episodes
+from movielens_assets.episodes.publish import PlannedBuild, publish_episodes
 from movielens_assets.ratings.ingest import BUCKET_ROWS
 from movielens_assets.ratings.raw_tables import RawTables, store_recipe
 from movielens_assets.ratings.reading import SourceReader
@@ -38,7 +38,7 @@ def build_plain(store, source, month=None, bucket_rows=BUCKET_ROWS, period=None,
         month = month or last_begun_period(tables.ratings)
         pipeline = Pipeline.of(tables, month, recipe)
         pipeline.save(store)
-        return EpisodeDataset(store, publish_episodes(store, Build(pipeline.plan, month), in_threads))
+        return EpisodeDataset(store, publish_episodes(store, PlannedBuild(pipeline.plan, month), in_threads))
 
 
 def build_with_dagster(store, source, month=None, bucket_rows=BUCKET_ROWS, period=None, shrank=False, **keys):

@@ -45,7 +45,7 @@ def command(user_ids: tuple[str, ...], store: str | None, yes: bool) -> None:
         )
         click.confirm("Go on?", abort=True)
 
-    with progress_bars(), lease(opened, alone=True):
+    with progress_bars(), lease(opened, exclusive=True):
         trained = erasure.trained_policies()
         outcomes = erasure.rebuild()
         with open_instance(opened) as instance:

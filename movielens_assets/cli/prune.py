@@ -37,7 +37,7 @@ def command(
     retention = Retention(keep_versions=1 if superseded else None, before=before, policy=policy)
     pruner = Pruner(opened, retention)
     # A dry run writes nothing, not even a lease, so it works on a read-only store.
-    with progress_bars(), nullcontext() if dry_run else lease(opened, alone=True):
+    with progress_bars(), nullcontext() if dry_run else lease(opened, exclusive=True):
         removals = pruner.plan()
     if not removals:
         click.echo("Nothing to remove.")
@@ -51,7 +51,7 @@ def command(
         # The lease is not held meanwhile, so that builds needn't wait for a person.
         click.confirm("Remove them?", abort=True)
 
-    with progress_bars(), lease(opened, alone=True):
+    with progress_bars(), lease(opened, exclusive=True):
         removals = pruner.carry_out(removals)
         if before:
             _tell_the_ui(opened, before)

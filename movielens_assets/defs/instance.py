@@ -14,7 +14,7 @@ import yaml
 
 from movielens_assets.store import Store, digest
 from movielens_assets.store.choice import DEFAULT_PARENT
-from movielens_assets.store.prune import DRAFT_PREFIX
+from movielens_assets.store.garbage import DRAFT_PREFIX
 
 _EVENT_LOG = "event_log.db"
 # The command's output goes to its terminal; capturing it as well would start two more processes.

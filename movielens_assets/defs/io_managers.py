@@ -18,7 +18,7 @@ from movielens_assets.defs.resources import RayResource
 from movielens_assets.encoders import ContextEncoder, MovieEncoder, RatingScaler, UserEncoder
 from movielens_assets.encoders.vectors import MovieVectors
 from movielens_assets.episodes.inputs import ScaledRatings
-from movielens_assets.episodes.publish import Build, publish_episodes
+from movielens_assets.episodes.publish import PlannedBuild, publish_episodes
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import find_episodes
 from movielens_assets.evaluation.result import Evaluation
@@ -169,7 +169,7 @@ class RayIOManager(_VersionedIOManager):
 
     ray: dg.ResourceDependency[RayResource]
 
-    def handle_output(self, context: dg.OutputContext, obj: Build) -> None:
+    def handle_output(self, context: dg.OutputContext, obj: PlannedBuild) -> None:
         """Join and publish the episodes, and tell the UI what they hold."""
         with explained(context):
             episodes = EpisodeDataset(self.store, publish_episodes(self.store, obj, self._run_on_ray))

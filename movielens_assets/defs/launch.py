@@ -21,7 +21,7 @@ from movielens_assets.episodes.backfill import Outcome
 from movielens_assets.episodes.checks import CHECKS, Finding
 from movielens_assets.policies.promoting import PromotionOptions
 from movielens_assets.policies.promotion import Promotion
-from movielens_assets.sources import Source
+from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.store import BuildLog, Store
 
 _Configs = Mapping[str, Mapping[str, Any]]
@@ -44,12 +44,12 @@ class Launcher:
         instance: dg.DagsterInstance,
         source: Mapping[str, Any],
         first_period: str | None,
-        opened: Source | None = None,
+        reader: SourceReader | None = None,
     ) -> None:
         self._store = store
         self._instance = instance
         self._source = source
-        self._opened = opened
+        self._reader = reader
         self._definitions = build_definitions(store=store.url, first_month=first_period)
 
     def read_source(self, recipe: Recipe | None = None, *, source_shrank: bool = False) -> dict[str, str]:
@@ -132,8 +132,8 @@ class Launcher:
             "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         }
         selection = [dg.AssetKey(name) for name in only] if only else None
-        # Run config can't hold a table, so a source that has one replaces the whole resource.
-        replaced = {"movielens_source": holding(self._opened, self._source)} if self._opened else None
+        # Run config can't hold a reader, so it replaces the whole resource.
+        replaced = {"movielens_source": holding(self._reader, self._source)} if self._reader else None
         with _our_errors():
             return job.execute_in_process(
                 config, self._instance, period, asset_selection=selection, resources=replaced
@@ -146,7 +146,7 @@ def open_launcher(
     source: Mapping[str, Any] | None = None,
     first_period: str | None = None,
     instance: dg.DagsterInstance | None = None,
-    opened: Source | None = None,
+    reader: SourceReader | None = None,
 ) -> Iterator[Launcher]:
     """Open a launcher for the length of a `with` block.
 
@@ -155,12 +155,12 @@ def open_launcher(
         source: Fields of `SourceResource`. By default the store's own source is read.
         first_period: The first partition, for a store that doesn't know it yet.
         instance: Where to record the runs. By default that is in the store.
-        opened: The source itself, if it has tables in memory.
+        reader: A reader that has opened the source. The runs reuse what it has read.
     """
     with ExitStack() as stack:
         with _our_errors():
             instance = instance or stack.enter_context(open_instance(store))
-        yield Launcher(store, instance, source or {}, first_period, opened)
+        yield Launcher(store, instance, source or {}, first_period, reader)
 
 
 def _input_config(recipe: Recipe | None, source_shrank: bool) -> _Configs:

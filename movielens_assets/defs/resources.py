@@ -52,7 +52,7 @@ class StoreResource(dg.ConfigurableResource[Store]):
             yield store
         if context.instance and (limits := self._limits_to_tidy_by(store, context.run)):
             # If the store is in use, the next run catches up, which beats holding up the queue.
-            with suppress(StoreBusyError), lease(store, alone=True, wait=False):
+            with suppress(StoreBusyError), lease(store, exclusive=True, wait=False):
                 _tidy(store, limits, context.instance, Namespace(tuple(self.key_prefix)))
 
     def _limits_to_tidy_by(
@@ -96,7 +96,7 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
         description="A snapshot for each month or day. Unset: as the store has, or month.",
     )
     bucket_rows: int = Field(default=BUCKET_ROWS, gt=0, description="Ratings for each Ray task, roughly.")
-    _opened: Source | None = PrivateAttr(default=None)
+    _prepared: SourceReader | None = PrivateAttr(default=None)
 
     @property
     def given_location(self) -> str | None:
@@ -107,11 +107,15 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
         self, store: Store, recipe: Recipe, ray: "RayResource", opened: Source | None = None
     ) -> SourceReader:
         """Open the source, to be read with this recipe. A step that has loaded it passes it as `opened`."""
+        if self._prepared is not None:
+            if self._prepared.recipe == recipe:
+                return self._prepared
+            opened = self._prepared.source.reopened()
         if self.location is None and store.find_info() is None:
             raise StoreError(f"{store.url} has no source yet. Set MOVIELENS_SOURCE.")
         return SourceReader(
             store,
-            opened or self._opened or self.given_location or store.info().source,
+            opened or self.given_location or store.info().source,
             recipe,
             period_unit=cast(PeriodUnit | None, self.period),
             has_moved=self.moved,
@@ -120,10 +124,10 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
         )
 
 
-def holding(opened: Source, fields: Mapping[str, Any]) -> dg.ResourceDefinition:
-    """Define a source resource that reads an opened source. Only a run in this process can use it."""
+def holding(reader: SourceReader, fields: Mapping[str, Any]) -> dg.ResourceDefinition:
+    """Define a source resource that reuses what a reader has read. Only a run in this process can use it."""
     resource = SourceResource(**fields)
-    resource._opened = opened
+    resource._prepared = reader
     return dg.ResourceDefinition.hardcoded_resource(resource)
 
 

@@ -9,7 +9,7 @@ from movielens_assets.common.errors import MovieLensError, NothingLeftError
 from movielens_assets.common.threads import TaskRunner
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.episodes.pipeline import Pipeline
-from movielens_assets.episodes.publish import Build, RunFacts, publish_episodes
+from movielens_assets.episodes.publish import PlannedBuild, RunFacts, publish_episodes
 from movielens_assets.ratings.raw_tables import RawTables
 from movielens_assets.store import BuildRecord
 
@@ -37,7 +37,7 @@ def build_each(
 
     def publish(pipeline: Pipeline) -> Outcome:
         pipeline.save(tables.store)
-        build = Build(pipeline.plan, pipeline.period, run, shares_with=last)
+        build = PlannedBuild(pipeline.plan, pipeline.period, run, shares_with=last)
         versions = {asset: value.version for asset, value in pipeline.values.items()}
         return Outcome(pipeline.period, publish_episodes(tables.store, build, run_tasks), versions)
 

@@ -1,12 +1,19 @@
-"""Turns episodes into a table with a row for each step."""
+"""Makes the tables that users get in pandas: one with a row for each step, and one for each movie."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from movielens_assets.common.arrays import list_lengths, list_values, spans, table_of, to_arrow, to_numpy
-from movielens_assets.encoders.feature_table import FeatureTable
+from movielens_assets.common.ids import id_keys
+from movielens_assets.common.sorting import find_sorted
+from movielens_assets.encoders import FeatureTable, MovieEncoder
 from movielens_assets.episodes.schema import FEEDBACK_COLUMNS, STEP_COLUMNS
 from movielens_assets.episodes.step_features import movie_rows_of_stored
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def step_table(episodes: pa.Table, observation_names: list[str], movies: FeatureTable | None) -> pa.Table:
@@ -39,3 +46,23 @@ def step_table(episodes: pa.Table, observation_names: list[str], movies: Feature
     for name, column in zip(observation_names, states.T, strict=True):
         columns[f"obs:{name}"] = column
     return table_of(**columns)
+
+
+def catalogue_frame(encoder: MovieEncoder, listed_movies: pa.Table) -> "pd.DataFrame":
+    """Make a row for each movie that is listed or rated, with its title, its genres and its action."""
+    import pandas as pd
+
+    keys, ids = encoder.catalogue_ids(listed_movies)
+    rows, is_listed = find_sorted(id_keys(listed_movies["movie_id"]), keys)
+    described = listed_movies.take(to_arrow(rows[is_listed]))
+    titles = iter(described["title"].to_pylist())
+    genres = iter(described["genres"].to_pylist())
+    frame = pd.DataFrame(
+        {
+            "movie_id": to_numpy(ids),
+            "title": [next(titles) if listed else "" for listed in is_listed],
+            "genres": [next(genres) if listed else [] for listed in is_listed],
+            "action": encoder.encode(keys),
+        }
+    )
+    return frame.sort_values("movie_id", ignore_index=True)

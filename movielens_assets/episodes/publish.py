@@ -41,8 +41,8 @@ class RunFacts:
 
 
 @dataclass(frozen=True)
-class Build:
-    """A build is the plan of one snapshot, ready to be published.
+class PlannedBuild:
+    """A planned build is one snapshot's plan, ready to be published.
 
     Attributes:
         shares_with: In a backfill, a later snapshot of the same tables and recipe. If cutting it short gives
@@ -57,7 +57,7 @@ class Build:
     needs_own_files: bool = False
 
 
-def publish_episodes(store: Store, build: Build, run_tasks: TaskRunner) -> BuildRecord:
+def publish_episodes(store: Store, build: PlannedBuild, run_tasks: TaskRunner) -> BuildRecord:
     """Store the episodes unless they are stored already, and then write the build's record.
 
     `run_tasks` runs a task for each bucket. It is not called if there is nothing to join.
@@ -83,9 +83,7 @@ def publish_episodes(store: Store, build: Build, run_tasks: TaskRunner) -> Build
     log = BuildLog(store)
     earlier_recipe = _readable_recipe(log)
     # If someone changed the store's recipe during this run, the record must keep their recipe in force.
-    is_overtaken = earlier_recipe not in (None, plan.recipe) and _was_the_stores(
-        plan.recipe, log, run.started
-    )
+    is_overtaken = earlier_recipe not in (None, plan.recipe) and _was_in_force(plan.recipe, log, run.started)
     state = run.store_state
     if earlier_recipe and is_overtaken:
         state = StoreState(recipe=earlier_recipe.to_dict(), raw=raw)
@@ -122,7 +120,7 @@ def _joined(plan: EpisodePlan, run_tasks: TaskRunner) -> EpisodesManifest:
     return plan.manifest(list(run_tasks("Joining episodes", write_part, context, buckets)))
 
 
-def _shared(store: Store, build: Build, run_tasks: TaskRunner) -> EpisodesManifest | None:
+def _shared(store: Store, build: PlannedBuild, run_tasks: TaskRunner) -> EpisodesManifest | None:
     """Return a manifest that shares a later snapshot's files, or None if this snapshot needs its own.
 
     The later snapshot is joined and committed first, unless it is stored already.
@@ -142,7 +140,7 @@ def _shared(store: Store, build: Build, run_tasks: TaskRunner) -> EpisodesManife
 def publish_recipe(store: Store, recipe: Recipe, run_started: str | None = None) -> None:
     """Make a recipe the store's own, without building anything."""
     log = BuildLog(store)
-    if _readable_recipe(log) != recipe and not _was_the_stores(recipe, log, run_started):
+    if _readable_recipe(log) != recipe and not _was_in_force(recipe, log, run_started):
         raw = next((record.store_raw for record in log.newest_first()), {})
         log.append(BuildRecord(recipe=recipe.to_dict(), raw=raw))
 
@@ -164,7 +162,7 @@ def _readable_recipe(log: BuildLog) -> Recipe | None:
     return None
 
 
-def _was_the_stores(recipe: Recipe, log: BuildLog, run_started: str | None) -> bool:
+def _was_in_force(recipe: Recipe, log: BuildLog, run_started: str | None) -> bool:
     """Tell whether this recipe was the store's own when the run began.
 
     Such a run only kept that recipe, so it must not undo one that someone chose in the meantime.

@@ -1,27 +1,29 @@
 """Reads published episodes, without Dagster or Ray."""
 
-from collections import Counter
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from movielens_assets.common.arrays import Array, to_arrow, to_numpy
+from movielens_assets.common.arrays import Array, to_arrow
 from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.common.ids import Id, id_keys
 from movielens_assets.common.periods import period_end
-from movielens_assets.common.sorting import find_sorted
 from movielens_assets.common.threads import map_in_threads
 from movielens_assets.config.recipe import Recipe
 from movielens_assets.encoders import Encoders, Feature, FeatureTable
 from movielens_assets.encoders.dated import latest_rows, rows_before
 from movielens_assets.episodes import holdout
-from movielens_assets.episodes.frames import step_table
-from movielens_assets.episodes.histories import Parts, StoredParts
+from movielens_assets.episodes.frames import catalogue_frame, step_table
+from movielens_assets.episodes.histories import Parts
 from movielens_assets.episodes.holdout import HoldoutCounts, HoldoutManifest, HoldoutPlan
+from movielens_assets.episodes.holdout_parts import HoldoutParts
 from movielens_assets.episodes.own_files import own_files
+from movielens_assets.episodes.random_access import RandomAccess
+from movielens_assets.episodes.ray_data import read_with_ray
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, find_episodes
 from movielens_assets.episodes.schema import Episode, episode_row, episode_schema, split_episodes
 from movielens_assets.episodes.snapshot_parts import SnapshotParts
@@ -29,13 +31,10 @@ from movielens_assets.episodes.window import TimeWindow
 from movielens_assets.ratings.bucket import NANO
 from movielens_assets.ratings.raw_tables import RawTables
 from movielens_assets.store import BuildRecord, Store
-from movielens_assets.store.s3 import S3Files
 
 if TYPE_CHECKING:
     import pandas as pd
     import ray.data
-
-_MOST_DECODED_BYTES = 1 << 30
 
 
 class EpisodeReader:
@@ -71,14 +70,10 @@ class EpisodeReader:
         self.allows_repeats = self.manifest.allows_repeats
         self.has_propensities = self.manifest.has_propensities
         self._holdout_plan = holdout_plan
-        self._decoded: dict[int, pa.Table] = {}
-        self._decoded_histories: dict[int, pa.Table] = {}
 
-        self._histories: Parts
-        # These parts hold just the steps to show, for a snapshot or a stored holdout. Without them, the
-        # window is cut from the histories on each read.
-        self._own_files: Parts | None = None
-        self._stored_holdout: HoldoutManifest | None = None
+        # `_parts` hold just the steps to show. For a holdout, they are also `_held_out`.
+        self._parts: Parts
+        self._held_out: HoldoutParts | None = None
         if holdout_plan is None:
             self.version = self.manifest.version
             self.steps = self.manifest.steps
@@ -86,7 +81,7 @@ class EpisodeReader:
             self.until = None
             self.window = TimeWindow()
             self._raw = RawTables(store, record.raw)
-            self._histories = self._own_files = SnapshotParts.of(store, self.manifest)
+            self._parts = SnapshotParts.of(store, self.manifest)
         else:
             self.version = holdout_plan.version
             self.steps = holdout_plan.steps
@@ -94,22 +89,15 @@ class EpisodeReader:
             self.until = holdout_plan.until
             self.window = holdout_plan.window
             self._raw = holdout_plan.tables
-            if stored := holdout_plan.find_stored():
-                self._use_stored_holdout(stored)
-            elif self.steps:
-                self._histories = holdout_plan.joined_histories(self.user_features, self.movie_features)
-            else:
-                self._histories = StoredParts(store, [])
+            self._parts = self._held_out = HoldoutParts(
+                holdout_plan, lambda: holdout_plan.joined_histories(self.user_features, self.movie_features)
+            )
 
     def __repr__(self) -> str:
         kind = "synthetic " if self.synthetic else ""
         if self.is_holdout:
             return f"<{self.steps:,} {kind}held-out steps {self.span}>"
         return f"<{len(self):,} {kind}episodes, {self.steps:,} steps, {self.span}, version {self.version}>"
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A DataLoader sends the dataset to each of its workers.
-        return self.__dict__ | {"_decoded": {}, "_decoded_histories": {}}
 
     # What these episodes are
 
@@ -201,23 +189,7 @@ class EpisodeReader:
     @cached_property
     def movies(self) -> "pd.DataFrame":
         """Return the whole catalogue: `movie_id`, `title`, `genres`, and `action`, which is 0 if unrated."""
-        import pandas as pd
-
-        encoder = self.encoders.movie_encoder
-        keys, ids = encoder.catalogue_ids(self.listed_movies)
-        rows, is_listed = find_sorted(id_keys(self.listed_movies["movie_id"]), keys)
-        described = self.listed_movies.take(to_arrow(rows[is_listed]))
-        titles = iter(described["title"].to_pylist())
-        genres = iter(described["genres"].to_pylist())
-        frame = pd.DataFrame(
-            {
-                "movie_id": to_numpy(ids),
-                "title": [next(titles) if listed else "" for listed in is_listed],
-                "genres": [next(genres) if listed else [] for listed in is_listed],
-                "action": encoder.encode(keys),
-            }
-        )
-        return frame.sort_values("movie_id", ignore_index=True)
+        return catalogue_frame(self.encoders.movie_encoder, self.listed_movies)
 
     # Episodes
 
@@ -231,19 +203,12 @@ class EpisodeReader:
     def __getitem__(self, index: int) -> Episode:
         """Return the episode at this place in the order of iteration. The last few parts stay decoded."""
         position = range(len(self))[index]
-        number = int(np.searchsorted(self._part_ends, position, side="right"))
-        if number not in self._decoded:
-            self._decoded[number] = self.read_part(number)
-            while len(self._decoded) > 1 and _size(self._decoded) > _MOST_DECODED_BYTES:
-                del self._decoded[next(iter(self._decoded))]
-        table = self._decoded[number]
-        row = position - (self._part_ends[number] - len(table))
-        return next(split_episodes(table.slice(row, 1)))
+        return next(split_episodes(self._single_episodes.at(position)))
 
     @cached_property
-    def _part_ends(self) -> Array:
-        parts = map_in_threads(lambda number: self.read_part(number, ["terminated"]), range(self.part_count))
-        return np.cumsum([len(table) for table in parts])
+    def _single_episodes(self) -> RandomAccess:
+        # It gets a copy, whose parts keep their numbers if the holdout is saved later.
+        return RandomAccess(copy(self._parts), self.schema.names)
 
     def of_user(self, user_id: Id) -> list[Episode]:
         """Return one user's episodes, oldest first. A user who has none is an error."""
@@ -274,7 +239,7 @@ class EpisodeReader:
     @property
     def part_count(self) -> int:
         """Count the parts that the rows come in."""
-        return len(self._histories)
+        return len(self._parts)
 
     def read_part(
         self, number: int, columns: list[str] | None = None, *, stored_obs: bool = True
@@ -287,10 +252,7 @@ class EpisodeReader:
             stored_obs: Whether to read `obs`, which is most of the data.
         """
         names = [name for name in columns or self.schema.names if stored_obs or name != "obs"]
-        if self._own_files is not None:
-            return self._own_files.read(number, names)
-        histories = self._histories.read(number, self.window.columns_for(names))
-        return self.window.cut(histories).select(names)
+        return self._parts.read(number, names)
 
     def tables(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Yield the episodes as Arrow tables. The next are decoded while the caller works on this one."""
@@ -300,7 +262,7 @@ class EpisodeReader:
 
     def read_histories(self, number: int) -> pa.Table:
         """Read the whole histories of one part's users, without `obs`. States are made from these."""
-        return self._histories.read(number, [name for name in self.schema.names if name != "obs"])
+        return self._histories.read(number, self._history_columns)
 
     def history_tables(self) -> Iterator[pa.Table]:
         """Yield `read_histories` of each part that has any rows."""
@@ -325,14 +287,24 @@ class EpisodeReader:
         """Return an episode as a row of `read_histories`, with any steps from before the window."""
         if not self.is_holdout:
             return episode_row(episode)
-        for number in self._histories.that_may_hold(int(id_keys(episode.user_id))):
-            if number not in self._decoded_histories:  # a loop over the episodes asks for one part many times
-                self._decoded_histories = {number: self.read_histories(number)}
-            table = self._decoded_histories[number]
-            rows = np.flatnonzero(to_numpy(table["episode_id"]) == episode.episode_id)
-            if len(rows):
-                return table.slice(rows[0], 1)
-        raise StoreError(f"Episode {episode.episode_id} has no step {self.span}.")
+        row = self._single_histories.find(int(id_keys(episode.user_id)), episode.episode_id)
+        if row is None:
+            raise StoreError(f"Episode {episode.episode_id} has no step {self.span}.")
+        return row
+
+    @property
+    def _histories(self) -> Parts:
+        """Return the parts of whole histories, which also have the steps from before the window."""
+        return self._parts if self._held_out is None else self._held_out.histories
+
+    @property
+    def _history_columns(self) -> list[str]:
+        return [name for name in self.schema.names if name != "obs"]
+
+    @cached_property
+    def _single_histories(self) -> RandomAccess:
+        # A loop over the episodes asks for one part many times, and then for the next.
+        return RandomAccess(self._histories, self._history_columns, most_bytes=0)
 
     # Files
 
@@ -361,9 +333,8 @@ class EpisodeReader:
 
         Without `pin`, a scheduled run may remove a snapshot's files once no run has the store open.
         """
-        if self.is_holdout:
-            self.save(self.store, holdout.ASSET)
-            files = self._stored_holdout.step_files if self._stored_holdout else []
+        if self._held_out is not None:
+            files = self._held_out.save().step_files
         else:
             self.manifest = own_files(self.store, self.version, self.schema.names, pin=pin)
             files = list(self.manifest.files)
@@ -371,7 +342,8 @@ class EpisodeReader:
 
     def verify(self) -> None:
         """Check every stored file that these episodes are read from against its checksum."""
-        self.store.verify(self._stored_holdout or self._held_files)
+        stored_holdout = None if self._held_out is None else self._held_out.stored
+        self.store.verify(stored_holdout or self._held_files)
 
     @property
     def _held_files(self) -> EpisodesManifest:
@@ -387,20 +359,9 @@ class EpisodeReader:
             pin: Whether the files that it reads stay until `prune`, as `files` do.
             **read_options: Further arguments of `ray.data.read_parquet`.
         """
-        from movielens_assets.cluster import ensure_ray_data
-
         urls = self.file_urls(pin=pin)
         self.verify()  # Ray's reader knows nothing of the checksums
-        ensure_ray_data(self.store)
-        import ray.data
-
-        files = self.store.files
-        if isinstance(files, S3Files):
-            paths = [url.removeprefix("s3://") for url in urls]
-            return ray.data.read_parquet(paths, filesystem=files.arrow_filesystem(), **read_options)
-        # Its filter on extensions would cut a path at a question mark.
-        read_options.setdefault("file_extensions", None)
-        return ray.data.read_parquet(urls, **read_options)
+        return read_with_ray(self.store, urls, **read_options)
 
     # The holdout
 
@@ -433,15 +394,12 @@ class EpisodeReader:
     @cached_property
     def holdout_counts(self) -> HoldoutCounts:
         """Count a holdout's episodes, users, new users, and steps whose movie the snapshot hasn't seen."""
-        if self._stored_holdout and self._stored_holdout.counts:
-            return self._stored_holdout.counts
-        parts = (holdout.count_held_out(table, self.window) for table in self.history_tables())
-        return HoldoutCounts(**sum(parts, Counter[str]()))
+        return HoldoutCounts() if self._held_out is None else self._held_out.counts()
 
     def save(self, store: Store, asset: str) -> None:
         """Store a holdout, unless it is stored already. From then on it is read, and no longer joined."""
-        if self._holdout_plan and self._own_files is None:
-            self._use_stored_holdout(self._holdout_plan.save(self._histories))
+        if self._held_out is not None:
+            self._held_out.save()
 
     @classmethod
     def open(cls, store: Store, asset: str, version: str) -> Self:
@@ -456,15 +414,3 @@ class EpisodeReader:
         if opened is None or opened.version != version:
             raise StoreError(f"{asset} is older than the ratings. Materialize it again.")
         return opened
-
-    def _use_stored_holdout(self, manifest: HoldoutManifest) -> None:
-        self._histories = StoredParts(self.store, manifest.history_files)
-        self._own_files = StoredParts(self.store, manifest.step_files)
-        self._stored_holdout = manifest
-        # Parts without rows are not stored, so the others' numbers have changed.
-        self._decoded, self._decoded_histories = {}, {}
-        self.__dict__.pop("_part_ends", None)
-
-
-def _size(tables: dict[int, pa.Table]) -> int:
-    return sum(table.nbytes for table in tables.values())

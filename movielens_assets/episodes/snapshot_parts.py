@@ -1,17 +1,19 @@
 """Reads one version of a snapshot's episodes, from its own files or from those that it shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 
-from movielens_assets.common.arrays import to_arrow
 from movielens_assets.common.errors import DamagedFileError, StoreError
 from movielens_assets.common.ids import id_keys
 from movielens_assets.episodes.histories import StoredParts
 from movielens_assets.episodes.records import ASSET, EpisodesManifest
 from movielens_assets.episodes.window import FinalState, TimeWindow
+from movielens_assets.ratings.blocks import UserRange
 from movielens_assets.store import Store
 
 
@@ -69,19 +71,25 @@ class SnapshotParts:
             return moved.read_users(*self.user_range(number), columns)
         return self.window.cut(stored).select(columns)
 
-    def user_range(self, number: int) -> tuple[int, int]:
+    def user_range(self, number: int) -> UserRange:
         """Return the keys of the first and the last user that a part can hold."""
         file = self.holder.files[number]
         return int(id_keys(file.first_user)), int(id_keys(file.last_user))
 
     def read_users(self, first: int, last: int, columns: list[str]) -> pa.Table:
         """Read these columns of the users whose keys lie from `first` to `last`."""
-        ranges = map(self.user_range, range(len(self)))
-        numbers = [number for number, (low, high) in enumerate(ranges) if low <= last and high >= first]
+        return next(self.read_ranges([(first, last)], columns)).combine_chunks()
+
+    def read_ranges(self, wanted: Iterable[UserRange], columns: list[str]) -> Iterator[pa.Table]:
+        """Yield these columns for each of some ascending ranges of users. No part is decoded twice."""
+        held = list(map(self.user_range, range(len(self))))
         with_users = list(dict.fromkeys([*columns, "user_id"]))
-        table = pa.concat_tables(self.read(number, with_users) for number in numbers or [0])
-        keys = id_keys(table["user_id"])
-        return table.filter(to_arrow((keys >= first) & (keys <= last))).select(columns).combine_chunks()
+        read_part = lru_cache(maxsize=1)(partial(self.read, columns=with_users))
+        for first, last in wanted:
+            numbers = [number for number, (low, high) in enumerate(held) if low <= last and high >= first]
+            table = pa.concat_tables(map(read_part, numbers or [0]))
+            keys = id_keys(table["user_id"])
+            yield table[np.searchsorted(keys, first) : np.searchsorted(keys, last, "right")].select(columns)
 
 
 def window_up_to(end: int, manifest: EpisodesManifest) -> TimeWindow:

@@ -22,13 +22,15 @@ from movielens_assets.episodes.records import ASSET, EpisodesManifest, SharedFil
 from movielens_assets.episodes.snapshot_parts import SnapshotParts, window_up_to
 from movielens_assets.episodes.times import step_times
 from movielens_assets.store import BuildLog, Store, digest
-from movielens_assets.store.prune import Removal
+from movielens_assets.store.garbage import Removal
 from movielens_assets.store.store import version_key
 
 # A scheduled run leaves this many of the newest versions alone, since trainers may have just been given them.
 _NEWEST_KEPT = 2
 # A window on a window costs a read of each manifest on the way, so long chains are shortened.
 _LONGEST_CHAIN = 8
+# The parts of two versions seldom end at the same users, so a part at the edge of a task is decoded twice.
+_PARTS_PER_TASK = 10
 _LABEL = "Comparing snapshots"
 
 
@@ -194,14 +196,21 @@ def _end_if_beginning(earlier: EpisodeReader, later: EpisodeReader, end: int | N
     )
     columns = earlier.schema.names
 
-    def matching_steps(number: int) -> int | None:
-        shown = window.read(number, columns)
-        if len(shown) and not _are_equal(shown, own.read_users(*window.user_range(number), columns)):
-            return None
-        return int(list_lengths(shown["actions"]).sum())
+    def matching_steps(numbers: range) -> int | None:
+        """Count the steps in these parts of the window, or return None if `earlier` has others."""
+        count = 0
+        expected = own.read_ranges(map(window.user_range, numbers), columns)
+        for number, own_rows in zip(numbers, expected, strict=True):
+            shown = window.read(number, columns)
+            if len(shown) and not _are_equal(shown, own_rows):
+                return None
+            count += int(list_lengths(shown["actions"]).sum())
+        return count
 
     steps = 0
-    for count in map_in_threads(matching_steps, range(len(window))):
+    numbers = range(len(window))
+    tasks = [numbers[start : start + _PARTS_PER_TASK] for start in numbers[::_PARTS_PER_TASK]]
+    for count in map_in_threads(matching_steps, tasks):
         if count is None:
             return None
         steps += count

@@ -28,7 +28,11 @@ from movielens_assets.episodes.records import EpisodesManifest
 from movielens_assets.episodes.snapshot_parts import SnapshotParts
 from movielens_assets.episodes.staleness import outdated_snapshots
 from movielens_assets.maintenance.policies import store_training_records, stored_policies
-from movielens_assets.maintenance.stored_rows import StoredRows, raw_ratings_of_snapshots, stored_versions
+from movielens_assets.maintenance.stored_rows import (
+    RawRatingsFinder,
+    raw_ratings_of_snapshots,
+    stored_versions,
+)
 from movielens_assets.ratings.bucket import NANO
 from movielens_assets.ratings.erasing import holds_users, without_users
 from movielens_assets.ratings.raw import RawRatings
@@ -37,7 +41,7 @@ from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.ratings.writing import SortedRunsManifest
 from movielens_assets.store import CODE_VERSIONS, BuildLog, BuildRecord, Pointer, Store, TableArtifact
 from movielens_assets.store.builds import StoreState
-from movielens_assets.store.prune import plan_removals, remove
+from movielens_assets.store.garbage import plan_removals, remove
 
 _RAW_FOLDERS = ("assets/raw_", "assets/rating_runs/")
 _ASSETS_THAT_STAY = ("policies", "promoted_policy", "training_report")  # they name no user
@@ -53,7 +57,7 @@ DERIVED_ASSETS = [asset for asset in CODE_VERSIONS if asset not in (*_ASSETS_OF_
 
 @dataclass(frozen=True)
 class Erasure:
-    """An erasure removes some users from one store. Hold the store's lease alone while it works.
+    """An erasure removes some users from one store. Hold the exclusive lease while it works.
 
     Attributes:
         user_ids: The users, as the log names them.
@@ -191,7 +195,7 @@ class Erasure:
 
     def _snapshots_by_inputs(self, built: RawTables) -> list[tuple[RawTables, Recipe, list[str]]]:
         """Group the snapshots by their tables and their recipe, so that each group is joined once."""
-        log, rows, outdated = BuildLog(self.store), StoredRows(self.store), outdated_snapshots(built)
+        log, rows, outdated = BuildLog(self.store), RawRatingsFinder(self.store), outdated_snapshots(built)
         groups: dict[tuple[tuple[tuple[str, str], ...], str], list[str]] = defaultdict(list)
         for period, entry in log.current.items():
             record, versions = log.read(entry), built.versions

@@ -10,7 +10,7 @@ from movielens_assets.policies.catalog import ASSET, Policies, PoliciesPointer, 
 from movielens_assets.policies.options import name_and_protocol
 from movielens_assets.policies.promotion import served_policies
 from movielens_assets.store import Record, Store, version_of
-from movielens_assets.store.prune import Removal
+from movielens_assets.store.garbage import Removal
 from movielens_assets.store.store import current_key, history_key
 
 # Given a policy's snapshot and name, it tells whether the policy is to go.

@@ -13,7 +13,7 @@ from movielens_assets.maintenance.compaction import Compactor
 from movielens_assets.maintenance.stored_rows import raw_ratings_of_snapshots
 from movielens_assets.policies.options import name_and_protocol
 from movielens_assets.store import BuildLog, Store
-from movielens_assets.store.prune import Removal, plan_removals, remove
+from movielens_assets.store.garbage import Removal, plan_removals, remove
 
 # Only builds read these assets' old versions, so a scheduled run removes the unused ones without being asked.
 _BUILD_INPUTS = frozenset(
@@ -52,7 +52,7 @@ def first_kept_period(store: Store, count: int) -> str | None:
 
 
 class Pruner:
-    """A pruner plans removals, and carries out those that were agreed to. Hold the store's lease alone.
+    """A pruner plans removals, and carries out those that were agreed to. It needs the exclusive lease.
 
     Args:
         store: The store.

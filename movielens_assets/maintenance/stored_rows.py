@@ -17,7 +17,7 @@ def stored_versions(store: Store, asset: str) -> list[str]:
     return sorted({key.split("/")[2] for key in store.files.sizes(f"assets/{asset}")})
 
 
-class StoredRows:
+class RawRatingsFinder:
     """Finds the stored raw ratings that hold a snapshot's rows. It opens each version only once."""
 
     def __init__(self, store: Store) -> None:
@@ -56,7 +56,7 @@ def raw_ratings_of_snapshots(store: Store, first_period: str | None = None) -> s
     A source with a retention rule soon lacks a snapshot's rows, and `forget` would then have nothing to
     build it from. So `prune` keeps these.
     """
-    rows = StoredRows(store)
+    rows = RawRatingsFinder(store)
     records = [record for period, record in current_records(store).items() if period >= (first_period or "")]
     found = (rows.ratings_of(record) for record in records if record)
     return {ratings.version for ratings in found if ratings}

@@ -3,7 +3,7 @@
 A rating takes this path:
 
 1. `ingest` has each piece of a ratings file parsed, sorted by user and time, and stored as *sorted runs*
-   (`writing`, `sorted_runs`). A piece that was stored before is not parsed again.
+   (`writing`, `sorted_runs`). Small files are taken in batches. What was stored before is not parsed again.
 2. To read a range of users, their rows are merged from all sorted runs (`merging`), and duplicates are
    dropped (`cleaning`, `duplicates`). The result is a *bucket* of whole histories (`bucket`).
 3. One pass over all buckets gathers the totals of each period, and the time at which each user and movie

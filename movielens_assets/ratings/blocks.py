@@ -61,7 +61,7 @@ def decode_block(data: pa.Buffer, wanted: WantedUsers, file: int | None) -> Rati
     Args:
         data: The block.
         wanted: The users whose rows to keep.
-        file: If given, each row gets this as the position of its source file.
+        file: If given, each row gets the position of its source file, counted on from this one.
     """
     stored = _stored_columns(data)
     user_column = stored.pop("user_id")
@@ -97,7 +97,7 @@ def decode_block(data: pa.Buffer, wanted: WantedUsers, file: int | None) -> Rati
         else:
             columns[name] = to_numpy(column.dictionary).take(to_numpy(column.indices)[rows])
     if file is not None:
-        columns["file"] = np.full(len(columns["user_id"]), file, np.int32)
+        columns["file"] = np.full(len(columns["user_id"]), file, np.int32) + columns.get("file", 0)
     return Ratings.of(columns, texts)
 
 

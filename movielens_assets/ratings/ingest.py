@@ -30,11 +30,12 @@ from movielens_assets.ratings.strays import stray_ratings
 from movielens_assets.ratings.writing import (
     BUCKETS_PER_SORTED_RUN,
     SortedLog,
-    SortedRunsManifest,
     SortedRunWriter,
+    StoredPiece,
 )
 from movielens_assets.sources import LogSchema, Piece, PieceRead, RatingLog, Source, read_ratings
 from movielens_assets.sources.context import refuse_too_many_labels
+from movielens_assets.sources.pieces import batches_of
 from movielens_assets.store import Store
 from movielens_assets.store.artifacts import arrow_file
 
@@ -97,7 +98,7 @@ def ingest_ratings(
 
 def _parse(
     store: Store, source: Source, schema: LogSchema, on_cluster: bool, bucket_rows: int
-) -> RatingLog[SortedRunsManifest]:
+) -> RatingLog[StoredPiece]:
     """Write each piece of the source as sorted runs. A cluster does that only if its nodes see the files."""
     on_disk = [file.path for file in source.ratings if isinstance(file.path, Path)]
     on_workers = (
@@ -106,31 +107,30 @@ def _parse(
         and (not on_disk or nodes_see(list(dict.fromkeys(on_disk))))
     )
 
-    def runner_for(piece: Piece) -> TaskRunner:
+    def runner_for(batch: Sequence[Piece]) -> TaskRunner:
         if on_workers:
             return in_tasks
-        return in_this_thread if piece.is_large else in_threads
+        return in_this_thread if batch[0].is_large else in_threads
 
-    def read(schema: LogSchema, pieces: Sequence[Piece]) -> Iterator[PieceRead[SortedRunsManifest]]:
+    def read(schema: LogSchema, pieces: Sequence[Piece]) -> Iterator[PieceRead[StoredPiece]]:
         writer = SortedRunWriter(store, schema, bucket_rows)
-        for runner, its_pieces in groupby(pieces, runner_for):
-            yield from runner(READING, SortedRunWriter.parse, writer, list(its_pieces))
+        for runner, batches in groupby(batches_of(pieces), runner_for):
+            for results in runner(READING, SortedRunWriter.parse, writer, list(batches)):
+                yield from results
 
     return read_ratings(source, schema, read)
 
 
-def _merge_if_many(
-    writer: SortedRunWriter, parsed: RatingLog[SortedRunsManifest], runner: TaskRunner
-) -> SortedLog:
+def _merge_if_many(writer: SortedRunWriter, parsed: RatingLog[StoredPiece], runner: TaskRunner) -> SortedLog:
     """Merge the earlier sorted runs if a bucket would be read from too many.
 
     Only a multiple of `MOST_SORTED_RUNS` is merged, so most new files find the merge stored already.
     """
     versions: list[list[str]] = [[] for _ in parsed.files]
     sorted_runs = []
-    for piece, manifest in parsed.pieces:
-        versions[piece.position].append(manifest.version)
-        sorted_runs += [each.model_copy(update={"file": piece.position}) for each in manifest.files]
+    for piece, stored in parsed.pieces:
+        versions[piece.position].append(stored.version)
+        sorted_runs += stored.sorted_runs
     pieces = tuple(map(tuple, versions))
     unmerged_log = SortedLog(pieces, sorted_runs, merged=[], unmerged=sorted_runs)
 
@@ -181,7 +181,7 @@ def commit_raw_ratings(
     return store.commit(described.model_copy(update=counted))
 
 
-def _refuse_strays(parsed: RatingLog[SortedRunsManifest], rating_counts: dict[float, int]) -> None:
+def _refuse_strays(parsed: RatingLog[StoredPiece], rating_counts: dict[float, int]) -> None:
     """Refuse the first rating that can't belong to the log's scale, with its file and line."""
     strays = stray_ratings(rating_counts)
     if not strays:

@@ -38,7 +38,10 @@ def refuse_later_updates(file: SourceFile | None, table: pa.Table, seen: FirstSe
         f"that would use them. For example, {table.column_names[0]} {table.column(0)[row]} has a step at "
         f"{_spelled(first_ratings[row])}, and an updated_at of {_spelled(updates[row])}. Those steps would "
         "know the future. Supply the table's history, with a row for each change and a valid_from column.",
-        set_keys("Or accept the leak", "columns.valid_from=none"),
+        set_keys(
+            "Or accept the leak: remove that column, or read both tables as undated",
+            "columns.valid_from=none",
+        ),
     )
 
 

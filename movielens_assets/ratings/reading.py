@@ -1,6 +1,7 @@
 """Reads a source's ratings, users and movies into a store, all from one state of its files."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -76,6 +77,17 @@ class SourceReader:
         self._schema = recipe.log_schema()
         if self.source.users is None or not self._schema.has_users:
             self._schema = replace(self._schema, profile_columns=self._schema.user_columns)
+
+    def read_ahead(self) -> RawRatings:
+        """Parse all three tables, and return the ratings. This publishes nothing.
+
+        A fault in the users or the movies is left for `read` to report.
+        """
+        ratings = self.ratings
+        with ThreadPoolExecutor(2) as pool:
+            pool.submit(lambda: self.users)
+            pool.submit(lambda: self.movies)
+        return ratings
 
     def read(self, *, source_shrank: bool = False) -> LastReading:
         """Read and store all three tables, and record that as the store's last reading.

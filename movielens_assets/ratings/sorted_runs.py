@@ -40,7 +40,8 @@ class SortedRun(StoredFile):
     """Describes the file of one sorted run."""
 
     blocks: tuple[Block, ...]
-    file: int | None = None  # the position of its source file, or None if each row stores its own
+    # The position of its first source file. If it has several, each row stores how much later its own is.
+    file: int | None = None
 
 
 class SampledSortedRun(SortedRun):

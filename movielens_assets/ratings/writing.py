@@ -1,8 +1,12 @@
 """Defines the tasks that write sorted runs. Each names its result by content, and reuses a sound copy."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
 
 from movielens_assets.common.errors import SourceError
 from movielens_assets.common.threads import map_in_threads
@@ -24,13 +28,27 @@ BUCKETS_PER_SORTED_RUN = 12
 
 
 class SortedRunsManifest(Manifest):
-    """Lists the sorted runs that one task wrote, from a piece of the source or by merging others."""
+    """Lists the sorted runs that one task wrote, from a batch of the source's pieces or by merging others."""
 
     asset: str = ASSET
     files: tuple[SampledSortedRun, ...]
-    # These two describe a piece of the source. A merge has neither.
-    columns: FileColumns | None = None
+    # What each piece of the batch held, and which ids were read as text. A merge has neither.
+    held: tuple[FileColumns, ...] = ()
     text_ids: tuple[str, ...] = ()
+
+
+class StoredPiece(NamedTuple):
+    """Says where the ratings of one piece are stored.
+
+    The pieces of a batch share their version. The first that has ratings lists the sorted runs of them all.
+    """
+
+    version: str
+    sorted_runs: list[SampledSortedRun]
+
+
+class _MixedIdsError(Exception):
+    """Some files of a batch have ids that are text, and others have numbers."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +75,7 @@ class SortedLog:
     @property
     def versions(self) -> tuple[str, ...]:
         """Return every stored version that the log uses."""
-        return *chain(*self.pieces), *(manifest.version for manifest in self.merged)
+        return tuple(dict.fromkeys(chain(*self.pieces, (manifest.version for manifest in self.merged))))
 
     def after_files(self, count: int) -> list[SampledSortedRun]:
         """Return the sorted runs of all ratings files but the first `count`."""
@@ -72,32 +90,65 @@ class SortedRunWriter:
     schema: LogSchema
     bucket_rows: int
 
-    def parse(self, piece: Piece) -> PieceRead[SortedRunsManifest]:
-        """Parse one piece of a ratings file into sorted runs, unless the store has them already."""
-        state_before = piece.file.state()
-        file = piece.lines()
+    def parse(self, batch: Sequence[Piece]) -> list[PieceRead[StoredPiece]]:
+        """Parse a batch of pieces into sorted runs, unless the store has them already."""
         schema = self.schema
+        states_before = [piece.file.state() for piece in batch]
+        digests = [RatingsFile(piece.lines(), schema).digest() for piece in batch]
         read_with = schema.ratings_keys(), schema.profile_columns, schema.text_ids
-        version = version_of(ASSET, RatingsFile(file, schema).digest(), read_with, self.bucket_rows)
-        stored = self.store.find(ASSET, version, SortedRunsManifest)
-        if stored and stored.columns:
-            return PieceRead(stored.columns, stored.text_ids, stored)
+        version = version_of(ASSET, digests, read_with, self.bucket_rows)
+        manifest = self.store.find(ASSET, version, SortedRunsManifest)
+        if manifest is not None:
+            return _pieces_in(manifest, batch[0].position)
 
-        def write(blocks: Iterator[Ratings]) -> tuple[SampledSortedRun, ...]:
-            groups = _grouped(map(sort_by_user, blocks), BUCKETS_PER_SORTED_RUN * self.bucket_rows)
-            return tuple(
-                write_sorted_run(self.store, version, f"run-{number:05}", parts, self.bucket_rows)
-                for number, parts in enumerate(groups)
-            )
-
-        read = read_piece(file, schema, write, map_in_threads if piece.is_large else map)
+        try:
+            if len(batch) == 1:
+                manifest = self._parse_alone(batch[0], version)
+            else:
+                manifest = self._parse_together(batch, version)
+        except _MixedIdsError:  # `read_ratings` settles that, and needs to know which files had text
+            return [self.parse([piece])[0] for piece in batch]
         # The version names the bytes that were hashed, so it must not be given to any others.
-        if piece.file.state() != state_before:
-            raise SourceError(f"{piece.file} changed while it was being read.")
-        manifest = SortedRunsManifest(
-            version=version, files=read.kept, columns=read.columns, text_ids=read.text_ids
+        for piece, state_before in zip(batch, states_before, strict=True):
+            if piece.file.state() != state_before:
+                raise SourceError(f"{piece.file} changed while it was being read.")
+        return _pieces_in(self.store.commit(manifest), batch[0].position)
+
+    def _parse_alone(self, piece: Piece, version: str) -> SortedRunsManifest:
+        """Parse one piece. It may be large, so it is written as it is read."""
+        mapper = map_in_threads if piece.is_large else map
+        read = read_piece(piece.lines(), self.schema, partial(self._write, version), mapper)
+        return SortedRunsManifest(
+            version=version, files=read.kept, held=(read.columns,), text_ids=read.text_ids
         )
-        return PieceRead(read.columns, read.text_ids, self.store.commit(manifest))
+
+    def _parse_together(self, batch: Sequence[Piece], version: str) -> SortedRunsManifest:
+        """Parse small files into the same sorted runs. Each row stores its file's position in the batch."""
+        held = []
+        text_ids = set()
+
+        def blocks() -> Iterator[Ratings]:
+            for position, piece in enumerate(batch):
+                read = read_piece(piece.file, self.schema, list)
+                held.append(read.columns)
+                if read.columns.rows:
+                    text_ids.add(read.text_ids)
+                if len(text_ids) > 1:
+                    raise _MixedIdsError
+                for block in read.kept:
+                    yield replace(block, file=np.full(len(block), position, np.int32))
+
+        files = self._write(version, blocks())
+        return SortedRunsManifest(
+            version=version, files=files, held=tuple(held), text_ids=text_ids.pop() if text_ids else ()
+        )
+
+    def _write(self, version: str, blocks: Iterator[Ratings]) -> tuple[SampledSortedRun, ...]:
+        groups = _grouped(map(sort_by_user, blocks), BUCKETS_PER_SORTED_RUN * self.bucket_rows)
+        return tuple(
+            write_sorted_run(self.store, version, f"run-{number:05}", parts, self.bucket_rows)
+            for number, parts in enumerate(groups)
+        )
 
     def merge(self, located: tuple[UserRange, Sequence[BlockSpan]]) -> SortedRunsManifest:
         """Merge the rows that a range of users has in many sorted runs into one."""
@@ -108,6 +159,17 @@ class SortedRunWriter:
         parts = read_blocks(self.store, spans, users, with_files=True)
         files = (write_sorted_run(self.store, version, "merged", parts, self.bucket_rows),) if parts else ()
         return self.store.commit(SortedRunsManifest(version=version, files=files))
+
+
+def _pieces_in(manifest: SortedRunsManifest, first_file: int) -> list[PieceRead[StoredPiece]]:
+    """Describe each piece of a stored batch, whose first file has this position in the source."""
+    unlisted = [sorted_run.model_copy(update={"file": first_file}) for sorted_run in manifest.files]
+    pieces = []
+    for columns in manifest.held:
+        pieces.append(PieceRead(columns, manifest.text_ids, StoredPiece(manifest.version, unlisted)))
+        if columns.rows:  # pieces without any are passed over
+            unlisted = []
+    return pieces
 
 
 def _grouped(blocks: Iterator[Ratings], most_rows: int) -> Iterator[list[Ratings]]:

@@ -61,7 +61,10 @@ def _hash_fields(columns: Mapping[str, pa.Array]) -> Array:
     total = np.zeros(len(next(iter(columns.values()))), np.uint64)
     for name, column in columns.items():
         odd_factor = np.uint64(xxhash.xxh3_64_intdigest(name.encode()) | 1)
-        total += mix(_hash_values(column) * odd_factor)
+        if pa.types.is_dictionary(column.type) and not column.null_count:
+            total += mix(_hash_values(column.dictionary) * odd_factor).take(to_numpy(column.indices))
+        else:
+            total += mix(_hash_values(column) * odd_factor)
     return total
 
 

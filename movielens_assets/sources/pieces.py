@@ -1,6 +1,7 @@
 """Cuts a source's ratings into pieces that any machine can read alone: files, or parts of large ones."""
 
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from movielens_assets.config.log_schema import LogSchema
@@ -10,6 +11,9 @@ from movielens_assets.sources.formats import is_parquet
 from movielens_assets.sources.streams import SpooledTable
 
 PIECE_BYTES = 64 * limits.MIB
+# Small files are read together in batches of these sizes. They are fixed, so that a new file changes no
+# earlier batch.
+BATCH_SIZES = (32, 8)
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,27 @@ def pieces_of(position: int, file: SourceFile, schema: LogSchema) -> list[Piece]
         return [Piece(position, file)]
     starts = range(0, file.size, PIECE_BYTES)
     return [Piece(position, file, range(start, start + PIECE_BYTES)) for start in starts]
+
+
+def batches_of(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
+    """Gather consecutive small files into batches. Any other piece is a batch of its own.
+
+    A year of daily partitions then gives about 15 batches, each of which is sorted and stored as one.
+    """
+    start = 0
+    while start < len(pieces):
+        size = next((size for size in BATCH_SIZES if _is_batch(pieces[start : start + size], size)), 1)
+        yield pieces[start : start + size]
+        start += size
+
+
+def _is_batch(pieces: Sequence[Piece], size: int) -> bool:
+    """Say whether these are `size` whole files in a row, which together are no larger than a piece."""
+    if len(pieces) < size or pieces[-1].position - pieces[0].position != size - 1:
+        return False
+    if sum(piece.file.size for piece in pieces) > PIECE_BYTES:
+        return False
+    return not any(piece.span or piece.is_large for piece in pieces)
 
 
 def _is_plain_text(file: SourceFile) -> bool:

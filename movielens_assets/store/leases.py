@@ -1,4 +1,4 @@
-"""Keeps `prune` and builds apart. Any number of builds share a store; `prune` has it alone."""
+"""Keeps `prune` and builds apart. Any number of builds share a store; `prune` holds it exclusively."""
 
 import fcntl
 import threading
@@ -22,45 +22,45 @@ class StoreBusyError(StoreError):
     """The store is in use, and the caller chose not to wait."""
 
 
-def lease(store: Store, *, alone: bool = False, wait: bool = True) -> AbstractContextManager[None]:
+def lease(store: Store, *, exclusive: bool = False, wait: bool = True) -> AbstractContextManager[None]:
     """Hold the store for the length of a `with` block. A killed holder needs no clean-up.
 
     Args:
         store: The store to hold.
-        alone: Whether to keep every other holder out, as `prune` must.
+        exclusive: Whether to keep every other holder out, as `prune` must.
         wait: Whether to wait for the store. If not, a busy store raises `StoreBusyError`.
     """
     with suppress(DamagedFileError):
         store.find_info()  # refuses a newer format before anything is written
     if isinstance(store.files, S3Files):
-        return _object_lease(store.files, alone, wait)
-    return _file_lock(store.files.root, alone, wait)
+        return _object_lease(store.files, exclusive, wait)
+    return _file_lock(store.files.root, exclusive, wait)
 
 
-def _wait(alone: bool, wait: bool) -> None:
+def _wait(exclusive: bool, wait: bool) -> None:
     if not wait:
         raise StoreBusyError("The store is in use.")
-    progress.report(f"Waiting for {'running builds' if alone else 'prune'}", 0, 1)
+    progress.report(f"Waiting for {'running builds' if exclusive else 'prune'}", 0, 1)
     time.sleep(0.5)
 
 
 @contextmanager
-def _file_lock(folder: Path, alone: bool, wait: bool) -> Iterator[None]:
+def _file_lock(folder: Path, exclusive: bool, wait: bool) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("a+") as file:
         while True:
             try:
-                fcntl.flock(file, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+                fcntl.flock(file, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                _wait(alone, wait)
+                _wait(exclusive, wait)
         yield
 
 
 @contextmanager
-def _object_lease(files: S3Files, alone: bool, wait: bool) -> Iterator[None]:
+def _object_lease(files: S3Files, exclusive: bool, wait: bool) -> Iterator[None]:
     """Announce the lease and then look for rivals, so that of two that start together one sees the other."""
-    key = f"leases/{'prune' if alone else 'build'}-{uuid.uuid4().hex}"
+    key = f"leases/{'prune' if exclusive else 'build'}-{uuid.uuid4().hex}"
     released = threading.Event()
 
     def rivals() -> bool:
@@ -69,7 +69,7 @@ def _object_lease(files: S3Files, alone: bool, wait: bool) -> Iterator[None]:
         live = {name for name, entry in leases.items() if now - entry["LastModified"] < _EXPIRY}
         for expired in leases.keys() - live:
             files.delete(expired)
-        return any(alone or "prune" in name for name in live - {key})
+        return any(exclusive or "prune" in name for name in live - {key})
 
     def renew() -> None:
         while not released.wait(_RENEW_SECONDS):
@@ -81,9 +81,9 @@ def _object_lease(files: S3Files, alone: bool, wait: bool) -> Iterator[None]:
     renewer.start()
     try:
         while rivals():
-            if alone:
+            if exclusive:
                 files.delete(key)  # builds go first
-            _wait(alone, wait)
+            _wait(exclusive, wait)
             files.write(key, b"held")
         yield
     finally:

@@ -17,7 +17,7 @@ from movielens_assets.exports.destination import copy_export, free_folder
 from movielens_assets.exports.options import ExportOptions
 from movielens_assets.exports.records import ExportError
 from movielens_assets.store import Store
-from movielens_assets.store.prune import plan_removals, remove
+from movielens_assets.store.garbage import plan_removals, remove
 from movielens_assets_tests.building import COMMAND, build_plain
 from movielens_assets_tests.evaluation.invoking import invoke
 from movielens_assets_tests.exports.exporting import export, run_without

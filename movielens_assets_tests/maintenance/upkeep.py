@@ -49,7 +49,7 @@ def backfill(store, source, run_tasks=in_threads, scheduled=False, only_last=Fal
 def scheduled_build(store, source, retention=None, **keys):
     """What a scheduled run does: it builds the newest snapshot, and tidies."""
     backfill(store, source, scheduled=True, only_last=True, **keys)
-    with lease(Store(store), alone=True):
+    with lease(Store(store), exclusive=True):
         Pruner(Store(store), retention or Retention(), scheduled=True).carry_out()
 
 

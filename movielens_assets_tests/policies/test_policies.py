@@ -7,7 +7,7 @@ import pytest
 
 from movielens_assets.common.errors import PolicyError
 from movielens_assets.policies.catalog import Policies
-from movielens_assets.store.prune import plan_removals, remove
+from movielens_assets.store.garbage import plan_removals, remove
 from movielens_assets_tests.building import JANUARY_2001, build_plain
 from movielens_assets_tests.policies.making import CHAIN, FEBRUARY, scores_of, small, train
 

@@ -18,7 +18,7 @@ from movielens_assets.ratings.reading import SourceReader
 from movielens_assets.sources import pieces
 from movielens_assets.store import CODE_VERSIONS, Pointer, Store
 from movielens_assets.store.files import LocalFiles
-from movielens_assets.store.prune import plan_removals, remove
+from movielens_assets.store.garbage import plan_removals, remove
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, data_files, write_log
 from movielens_assets_tests.reference import assert_matches_reference
 
@@ -112,7 +112,8 @@ def content(raw):
 
 
 def cut_small():
-    return patch.object(pieces, "PIECE_BYTES", 900), patch.object(ingest, "MOST_SORTED_RUNS", 4)
+    small_pieces = patch.multiple(pieces, PIECE_BYTES=900, BATCH_SIZES=(3, 2))
+    return small_pieces, patch.object(ingest, "MOST_SORTED_RUNS", 4)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -176,7 +177,49 @@ def test_a_file_that_grows_keeps_its_earlier_pieces(tmp_path, log, monkeypatch):
     assert len(before) > 2 and after[:-1] == before[:-1] and after[-1] != before[-1]
 
 
-def test_many_files_are_merged_so_that_a_bucket_reads_few(tmp_path, log):
+def write_days(log, days, kind="stars"):
+    log.mkdir(exist_ok=True)
+    for day in days:
+        random_rows(kind, 0 if day in (1, 5) else 20, day).to_csv(log / f"ratings-{day}.csv", index=False)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_small_files_read_in_batches_give_what_they_do_one_by_one(tmp_path, kind):
+    write_days(tmp_path / "log", range(1, 12), kind)
+    batched = ingested(tmp_path / "batched", tmp_path / "log", **KINDS[kind])
+    with patch.object(pieces, "BATCH_SIZES", ()):
+        alone = ingested(tmp_path / "alone", tmp_path / "log", **KINDS[kind])
+    assert (len(batched.manifest.sorted_runs), len(alone.manifest.sorted_runs)) == (4, 9)
+    assert content(batched) == content(alone)
+
+
+def test_a_batch_is_stored_once_and_kept_when_files_follow(tmp_path):
+    write_days(tmp_path / "log", range(1, 42))
+    first = ingested(tmp_path, tmp_path / "log", 1000)
+    assert len(runs_in(tmp_path)) == 3  # of 32 files, 8 files and 1 file
+    write_days(tmp_path / "log", [42])
+    assert ingested(tmp_path, tmp_path / "log", 1000).manifest.sorted_runs[:3] == first.manifest.sorted_runs
+
+
+def test_one_file_with_text_ids_makes_its_whole_batch_text(tmp_path):
+    write_days(tmp_path / "log", range(1, 10))
+    random_rows("text ids", 20, 0).to_csv(tmp_path / "log" / "ratings-4.csv", index=False)
+    batched = ingested(tmp_path / "batched", tmp_path / "log")
+    with patch.object(pieces, "BATCH_SIZES", ()):
+        assert content(batched) == content(ingested(tmp_path / "alone", tmp_path / "log"))
+    assert batched.manifest.text_ids == ("user_id", "movie_id")
+
+
+def test_a_bad_line_in_a_batch_is_named_with_its_own_file(tmp_path):
+    write_days(tmp_path / "log", range(1, 10))
+    with (tmp_path / "log" / "ratings-6.csv").open("a") as file:
+        file.write("1,2,soon,4\n")
+    with pytest.raises(SourceError, match=r"ratings-6\.csv, line 22: timestamp 'soon'"):
+        ingested(tmp_path, tmp_path / "log")
+
+
+def test_many_files_are_merged_so_that_a_bucket_reads_few(tmp_path, log, monkeypatch):
+    monkeypatch.setattr(pieces, "BATCH_SIZES", ())  # as if they were large
     for day in range(1, ingest.MOST_SORTED_RUNS + 2):
         random_rows("stars", 20, day).to_csv(log / f"ratings-{day}.csv", index=False)
     raw = ingested(tmp_path, log)

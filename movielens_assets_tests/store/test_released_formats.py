@@ -13,7 +13,7 @@ import pytest
 from movielens_assets import load_episodes
 from movielens_assets.ratings.raw_tables import built_tables, store_recipe
 from movielens_assets.store import BuildLog, Store
-from movielens_assets.store.prune import plan_removals, remove
+from movielens_assets.store.garbage import plan_removals, remove
 from movielens_assets.store.records import FORMAT_VERSION
 from movielens_assets_tests.building import as_lists, run_command
 from movielens_assets_tests.maintenance.upkeep import command

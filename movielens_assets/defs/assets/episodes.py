@@ -19,7 +19,7 @@ from movielens_assets.encoders.features import GENRE_PREFIX
 from movielens_assets.episodes.backfill import latest_pipeline
 from movielens_assets.episodes.inputs import ScaledRatings, encode_movies, encode_users, scale_ratings
 from movielens_assets.episodes.plan import EpisodePlan
-from movielens_assets.episodes.publish import Build, RunFacts, raw_versions
+from movielens_assets.episodes.publish import PlannedBuild, RunFacts, raw_versions
 from movielens_assets.episodes.staleness import require_fresh_inputs
 from movielens_assets.ratings.raw_tables import RAW_ASSETS, RawTables
 from movielens_assets.ratings.snapshot import Snapshot
@@ -107,7 +107,7 @@ def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
         context_encoder: ContextEncoder,
         scaled_ratings: ScaledRatings,
         recipe: Recipe,
-    ) -> dg.MaterializeResult[Build]:
+    ) -> dg.MaterializeResult[PlannedBuild]:
         """The episodes are each user's ratings in order of time, as observations, actions and rewards."""
         # This is only a plan. The IO manager runs its joins on Ray, and adds the metadata.
         plan = EpisodePlan(encoded_users, encoded_movies, context_encoder, scaled_ratings, recipe)
@@ -127,7 +127,7 @@ def episode_assets(graph: Graph) -> list[dg.AssetsDefinition]:
             if is_backfill(context):
                 tables = RawTables(graph.store(context), raw_versions(plan))
                 later = latest_pipeline(tables, tables.ratings.last_period, recipe)
-            build = Build(plan, context.partition_key, run, later, config.own_files)
+            build = PlannedBuild(plan, context.partition_key, run, later, config.own_files)
         return dg.MaterializeResult(value=build, data_version=dg.DataVersion(plan.version))
 
     return [encoded_users, encoded_movies, scaled_ratings, episodes]

@@ -1,7 +1,7 @@
 """Works out which files a store no longer needs, and deletes them.
 
-This is the store's garbage collector. `maintenance/` decides what to ask of it. Hold the store's lease alone
-(exclusively) from planning until removal.
+This is the store's garbage collector. `maintenance/` decides what to ask of it. Hold the store's exclusive
+lease from planning until removal.
 """
 
 import re
