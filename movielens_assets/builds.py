@@ -177,7 +177,7 @@ def prepared(request: BuildRequest, *, needs_ray: bool = False) -> Iterator[tupl
         }
         launcher = stack.enter_context(open_launcher(store, source, first_period, request.instance, reader))
         if is_refused:
-            launcher.read_source(request.recipe)  # so that the refusal is a failed run in the UI
+            launcher.read_source(request.recipe)  # This raises the refusal again, as a run that the UI shows.
         yield launcher, parsing.result()
 
 

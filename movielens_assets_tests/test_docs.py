@@ -34,8 +34,8 @@ def scene(tmp_path_factory):
     build_plain(demo, "demo")
     build_plain(trial, "demo", "2023-11")
     run_command("train", "--updates", 20, "--store", trial)
-    for kind, out in (("rllib", "transitions"), ("sample-batches", "batches")):
-        run_command("export", kind, folder / out, "--store", demo)
+    run_command("export", "rllib", folder / "transitions", "--store", demo)
+    run_command("export", "sample-batches", folder / "batches", "--store", trial)
     return folder
 
 

@@ -13,6 +13,7 @@ from movielens_assets.episodes.schema import CONTEXT_PREFIX
 
 _MEANINGS = {
     "episode_id": "A number that follows from the user and the session",
+    "user_id": "The user, as the log names them",
     "obs": "T + 1 rows: the state before each step, and then the final state",
     "movie_ids": "The movie of each of the T steps",
     "actions": "The code of each step's movie",

@@ -16,7 +16,7 @@ from movielens_assets.defs.backfill import backfill_job
 from movielens_assets.defs.factory import build_definitions
 from movielens_assets.defs.failures import StepError
 from movielens_assets.defs.instance import open_instance
-from movielens_assets.defs.resources import holding
+from movielens_assets.defs.resources import source_with_reader
 from movielens_assets.episodes.backfill import Outcome
 from movielens_assets.episodes.checks import CHECKS, Finding
 from movielens_assets.policies.promoting import PromotionOptions
@@ -133,7 +133,9 @@ class Launcher:
         }
         selection = [dg.AssetKey(name) for name in only] if only else None
         # Run config can't hold a reader, so it replaces the whole resource.
-        replaced = {"movielens_source": holding(self._reader, self._source)} if self._reader else None
+        replaced = (
+            {"movielens_source": source_with_reader(self._reader, self._source)} if self._reader else None
+        )
         with _our_errors():
             return job.execute_in_process(
                 config, self._instance, period, asset_selection=selection, resources=replaced

@@ -62,8 +62,8 @@ class StoreResource(dg.ConfigurableResource[Store]):
         if self.keep_versions or self.keep_periods or self.keep_policies:
             return self
         if run and is_from_condition(run):
-            # Each of its steps may have a process of its own, and only the last ones may tidy. It has no
-            # config, so the limits that the schedule would pass come from the settings.
+            # A run that an automation condition started may have a process for each step, so it tidies only
+            # once its build record is written. It has no run config, so the limits come from the settings.
             latest = next(BuildLog(store).newest_first(), None)
             return Settings.read() if latest and latest.run_id == run.run_id else None
         return self if run and is_scheduled(run) else None
@@ -124,7 +124,7 @@ class SourceResource(dg.ConfigurableResource["SourceResource"]):
         )
 
 
-def holding(reader: SourceReader, fields: Mapping[str, Any]) -> dg.ResourceDefinition:
+def source_with_reader(reader: SourceReader, fields: Mapping[str, Any]) -> dg.ResourceDefinition:
     """Define a source resource that reuses what a reader has read. Only a run in this process can use it."""
     resource = SourceResource(**fields)
     resource._prepared = reader

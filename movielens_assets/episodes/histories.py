@@ -1,6 +1,6 @@
 """Gives a reader its rows, from stored files or from joins that run when a part is read.
 
-Either way the rows come in parts. A part holds whole histories of a range of users, a row for each episode.
+Either way the rows come in parts. A part holds the episodes of a range of users, a row for each.
 """
 
 from collections.abc import Sequence

@@ -11,13 +11,14 @@ from movielens_assets.episodes.holdout import HoldoutCounts, HoldoutManifest, Ho
 
 
 class HoldoutParts:
-    """These parts hold just the held-out steps. Each has a part of `histories`, with its users' whole ones.
+    """These parts hold just the held-out steps.
 
     Args:
         plan: The holdout's plan.
         join: Prepares the joins of the histories. It is called only if the store has no copy of them.
 
     Attributes:
+        histories: Its part of the same number holds the same users' whole histories.
         stored: The holdout's manifest, once it is in the store.
     """
 

@@ -63,11 +63,12 @@ def publish_episodes(store: Store, build: PlannedBuild, run_tasks: TaskRunner) -
     `run_tasks` runs a task for each bucket. It is not called if there is nothing to join.
     """
     plan, run = build.plan, build.run
-    if run.store_state is None:  # otherwise a snapshot is only being made again, as it was
+    # Only `forget` gives a `store_state`. Its snapshots were accepted before, so they are not checked again.
+    if run.store_state is None:
         plan.check()
     is_stored = _is_usable(store, plan.version, run)
     if not is_stored:
-        store.commit(_shared(store, build, run_tasks) or _joined(plan, run_tasks))
+        store.commit(_share_later_files(store, build, run_tasks) or _run_joins(plan, run_tasks))
 
     snapshot = plan.ratings.snapshot
     held = store.info().source
@@ -115,12 +116,12 @@ def _is_usable(store: Store, version: str, run: RunFacts) -> bool:
     return holder.version not in run.unusable
 
 
-def _joined(plan: EpisodePlan, run_tasks: TaskRunner) -> EpisodesManifest:
+def _run_joins(plan: EpisodePlan, run_tasks: TaskRunner) -> EpisodesManifest:
     context, buckets = plan.tasks()
     return plan.manifest(list(run_tasks("Joining episodes", write_part, context, buckets)))
 
 
-def _shared(store: Store, build: PlannedBuild, run_tasks: TaskRunner) -> EpisodesManifest | None:
+def _share_later_files(store: Store, build: PlannedBuild, run_tasks: TaskRunner) -> EpisodesManifest | None:
     """Return a manifest that shares a later snapshot's files, or None if this snapshot needs its own.
 
     The later snapshot is joined and committed first, unless it is stored already.
@@ -133,7 +134,7 @@ def _shared(store: Store, build: PlannedBuild, run_tasks: TaskRunner) -> Episode
     if not is_beginning_of(store, build.plan, later.plan):
         return None
     if not _is_usable(store, later.plan.version, build.run):
-        store.commit(_joined(later.plan, run_tasks))
+        store.commit(_run_joins(later.plan, run_tasks))
     return shared_manifest(store, build.plan, later.plan)
 
 

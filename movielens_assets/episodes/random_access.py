@@ -49,6 +49,7 @@ class RandomAccess:
     @cached_property
     def _part_ends(self) -> Array:
         numbers = range(len(self._parts))
+        # Only the number of rows is needed, and this is the smallest column.
         tables = map_in_threads(lambda number: self._parts.read(number, ["terminated"]), numbers)
         return np.cumsum([len(table) for table in tables])
 

@@ -71,9 +71,9 @@ class EpisodeReader:
         self.has_propensities = self.manifest.has_propensities
         self._holdout_plan = holdout_plan
 
-        # `_parts` hold just the steps to show. For a holdout, they are also `_held_out`.
+        # `_parts` hold just the steps to show. For a holdout, `_holdout_parts` is the same object.
         self._parts: Parts
-        self._held_out: HoldoutParts | None = None
+        self._holdout_parts: HoldoutParts | None = None
         if holdout_plan is None:
             self.version = self.manifest.version
             self.steps = self.manifest.steps
@@ -89,7 +89,7 @@ class EpisodeReader:
             self.until = holdout_plan.until
             self.window = holdout_plan.window
             self._raw = holdout_plan.tables
-            self._parts = self._held_out = HoldoutParts(
+            self._parts = self._holdout_parts = HoldoutParts(
                 holdout_plan, lambda: holdout_plan.joined_histories(self.user_features, self.movie_features)
             )
 
@@ -121,7 +121,7 @@ class EpisodeReader:
         """Return the columns of the Parquet files and of `tables`."""
         if self._holdout_plan:
             return self._holdout_plan.schema
-        has_text_users = isinstance(self._held_files.files[0].first_user, str)
+        has_text_users = isinstance(self._holder_manifest.files[0].first_user, str)
         return episode_schema(
             has_text_users,
             self.encoders.movie_encoder.has_text_ids,
@@ -295,7 +295,7 @@ class EpisodeReader:
     @property
     def _histories(self) -> Parts:
         """Return the parts of whole histories, which also have the steps from before the window."""
-        return self._parts if self._held_out is None else self._held_out.histories
+        return self._parts if self._holdout_parts is None else self._holdout_parts.histories
 
     @property
     def _history_columns(self) -> list[str]:
@@ -333,20 +333,20 @@ class EpisodeReader:
 
         Without `pin`, a scheduled run may remove a snapshot's files once no run has the store open.
         """
-        if self._held_out is not None:
-            files = self._held_out.save().step_files
+        if self._holdout_parts is not None:
+            files = self._holdout_parts.save().step_files
         else:
             self.manifest = own_files(self.store, self.version, self.schema.names, pin=pin)
             files = list(self.manifest.files)
         return [self.store.file_url(file) for file in files]
 
     def verify(self) -> None:
-        """Check every stored file that these episodes are read from against its checksum."""
-        stored_holdout = None if self._held_out is None else self._held_out.stored
-        self.store.verify(stored_holdout or self._held_files)
+        """Check a stored holdout's files, or otherwise the snapshot's, against their checksums."""
+        stored_holdout = None if self._holdout_parts is None else self._holdout_parts.stored
+        self.store.verify(stored_holdout or self._holder_manifest)
 
     @property
-    def _held_files(self) -> EpisodesManifest:
+    def _holder_manifest(self) -> EpisodesManifest:
         """Return the manifest of the files that hold the snapshot: its own, or those that it shares."""
         return SnapshotParts.of(self.store, self.manifest).holder
 
@@ -394,12 +394,15 @@ class EpisodeReader:
     @cached_property
     def holdout_counts(self) -> HoldoutCounts:
         """Count a holdout's episodes, users, new users, and steps whose movie the snapshot hasn't seen."""
-        return HoldoutCounts() if self._held_out is None else self._held_out.counts()
+        return HoldoutCounts() if self._holdout_parts is None else self._holdout_parts.counts()
 
     def save(self, store: Store, asset: str) -> None:
-        """Store a holdout, unless it is stored already. From then on it is read, and no longer joined."""
-        if self._held_out is not None:
-            self._held_out.save()
+        """Store a holdout, unless it is stored already. From then on it is read, and no longer joined.
+
+        With `open`, this makes a holdout an `Artifact`. It always goes to its own store and asset.
+        """
+        if self._holdout_parts is not None:
+            self._holdout_parts.save()
 
     @classmethod
     def open(cls, store: Store, asset: str, version: str) -> Self:

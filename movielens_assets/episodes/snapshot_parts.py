@@ -87,6 +87,7 @@ class SnapshotParts:
         read_part = lru_cache(maxsize=1)(partial(self.read, columns=with_users))
         for first, last in wanted:
             numbers = [number for number, (low, high) in enumerate(held) if low <= last and high >= first]
+            # Where no part matches, any part gives an empty slice with the right columns.
             table = pa.concat_tables(map(read_part, numbers or [0]))
             keys = id_keys(table["user_id"])
             yield table[np.searchsorted(keys, first) : np.searchsorted(keys, last, "right")].select(columns)

@@ -82,6 +82,7 @@ class Tally:
         columns = [np.ones(len(rows)), liked]
         for length in self._k:
             is_hit = ranks <= length
+            # These are in the order of `_DENOMINATORS`.
             columns += [is_hit, is_hit / np.log2(ranks + 1), is_hit / ranks, is_hit & liked]
         sums = np.column_stack([np.bincount(cells, column, 2 * len(users)) for column in columns])
         self._sums.append(sums.reshape(len(users), 2, len(columns)))

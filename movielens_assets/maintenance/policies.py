@@ -1,4 +1,8 @@
-"""Removes trained policies from a store, and never the one that it serves."""
+"""Removes trained policies from a store, and never the one that it serves.
+
+A *set* is one version of the asset `policies`. A *group* is one named policy in it, with its seeds. A
+*publication* is a pointer to a set.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,7 +18,7 @@ from movielens_assets.store.garbage import Removal
 from movielens_assets.store.store import current_key, history_key
 
 # Given a policy's snapshot and name, it tells whether the policy is to go.
-Choice = Callable[[str, str], bool]
+ShouldGo = Callable[[str, str], bool]
 
 
 def stored_policies(store: Store) -> Iterator[tuple[Policies, str]]:
@@ -44,7 +48,7 @@ def require_removable(store: Store, name: str) -> None:
         raise PolicyError(f"The policy {name} is being served, so it stays. Promote another one first.")
 
 
-def plan_policy_removals(store: Store, goes: Choice) -> list[Removal]:
+def plan_policy_removals(store: Store, goes: ShouldGo) -> list[Removal]:
     """Plan to unlist the chosen policies, and then to delete the seeds that no other policy has."""
     served = served_seeds(store)
     removals: list[Removal] = []

@@ -5,6 +5,8 @@ tasks that work the same way on threads and on a cluster.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -13,7 +15,7 @@ import numpy as np
 from movielens_assets.cluster.remote import nodes_see
 from movielens_assets.cluster.tasks import in_tasks
 from movielens_assets.common.arrays import to_numpy
-from movielens_assets.common.errors import SourceError
+from movielens_assets.common.errors import DamagedFileError, SourceError
 from movielens_assets.common.hints import set_keys
 from movielens_assets.common.periods import PeriodUnit
 from movielens_assets.common.threads import TaskRunner, in_this_thread, in_threads, map_in_threads
@@ -35,7 +37,7 @@ from movielens_assets.ratings.writing import (
 )
 from movielens_assets.sources import LogSchema, Piece, PieceRead, RatingLog, Source, read_ratings
 from movielens_assets.sources.context import refuse_too_many_labels
-from movielens_assets.sources.pieces import batches_of
+from movielens_assets.sources.pieces import Batcher
 from movielens_assets.store import Store
 from movielens_assets.store.artifacts import arrow_file
 
@@ -69,9 +71,11 @@ def ingest_ratings(
         bucket_rows: About how many ratings a bucket holds.
     """
     runner: TaskRunner = in_tasks if on_cluster else in_threads
-    parsed = _parse(store, source, schema, on_cluster, bucket_rows)
+    writer = SortedRunWriter(store, schema, bucket_rows)
+    batcher = Batcher(_stored_batch_starts(store) & {file.name for file in source.ratings})
+    parsed = _parse(source, writer, batcher, on_cluster)
     before_commit()
-    log = _merge_if_many(SortedRunWriter(store, schema, bucket_rows), parsed, runner)
+    log = _merge_if_many(writer, parsed, runner)
     version = raw_version(log.pieces, log.to_read, period_unit, source.table_numbers)
     manifest = store.find(ASSET, version, RawManifest)
     if manifest is None:
@@ -85,6 +89,7 @@ def ingest_ratings(
             shares={SORTED_RUNS_ASSET: log.versions},
             periods={},
             pieces=log.pieces,
+            batch_starts=tuple(sorted(batcher.starts)),
             read_with=parsed.schema.ratings_keys(),
             text_ids=parsed.schema.text_ids,
             columns=tuple(parsed.files),
@@ -96,8 +101,16 @@ def ingest_ratings(
     return RawRatings(store, manifest)
 
 
+def _stored_batch_starts(store: Store) -> set[str]:
+    """Name the files that began full batches when the source was last read."""
+    with suppress(DamagedFileError):
+        if pointer := store.current(ASSET):
+            return set(store.manifest(ASSET, pointer.version, RawManifest).batch_starts)
+    return set()
+
+
 def _parse(
-    store: Store, source: Source, schema: LogSchema, on_cluster: bool, bucket_rows: int
+    source: Source, writer: SortedRunWriter, batcher: Batcher, on_cluster: bool
 ) -> RatingLog[StoredPiece]:
     """Write each piece of the source as sorted runs. A cluster does that only if its nodes see the files."""
     on_disk = [file.path for file in source.ratings if isinstance(file.path, Path)]
@@ -113,12 +126,12 @@ def _parse(
         return in_this_thread if batch[0].is_large else in_threads
 
     def read(schema: LogSchema, pieces: Sequence[Piece]) -> Iterator[PieceRead[StoredPiece]]:
-        writer = SortedRunWriter(store, schema, bucket_rows)
-        for runner, batches in groupby(batches_of(pieces), runner_for):
-            for results in runner(READING, SortedRunWriter.parse, writer, list(batches)):
+        its_writer = replace(writer, schema=schema)
+        for runner, batches in groupby(batcher.batches_of(pieces), runner_for):
+            for results in runner(READING, SortedRunWriter.parse, its_writer, list(batches)):
                 yield from results
 
-    return read_ratings(source, schema, read)
+    return read_ratings(source, writer.schema, read)
 
 
 def _merge_if_many(writer: SortedRunWriter, parsed: RatingLog[StoredPiece], runner: TaskRunner) -> SortedLog:

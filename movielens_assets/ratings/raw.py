@@ -65,6 +65,7 @@ class RawManifest(Manifest):
     Attributes:
         periods: The totals of each period that has ratings.
         pieces: For each ratings file, the version that each of its pieces was stored under.
+        batch_starts: The names of the files that begin full batches. See `sources.pieces.Batcher`.
         sorted_runs: The sorted runs of those pieces, or what they were merged into.
         ranges: The users of each bucket, in order.
         stored_buckets: The buckets of an old store that has no sorted runs. See `store.legacy`.
@@ -80,6 +81,7 @@ class RawManifest(Manifest):
     asset: str = ASSET
     periods: dict[str, PeriodTotals]
     pieces: tuple[tuple[str, ...], ...] = ()
+    batch_starts: tuple[str, ...] = ()
     sorted_runs: tuple[SortedRun, ...] = ()
     ranges: tuple[BucketRange, ...] = ()
     stored_buckets: tuple[BucketPlace, ...] = ()

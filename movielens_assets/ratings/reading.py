@@ -38,12 +38,12 @@ from movielens_assets.store.store import INFO_KEY
 
 
 class SourceReader:
-    """A source reader reads each file at most once, and refuses to go on if any has changed meanwhile.
+    """A source reader reads the three tables, and keeps them. It refuses a file that changes meanwhile.
 
     Args:
         store: The store that receives the tables.
         source: The opened source, or where it is, as `source_location` gives it.
-        recipe: The recipe, of which only the keys for reading matter.
+        recipe: The recipe, of which the keys for reading and `rating_range` are used.
         period_unit: Whether a new store is monthly or daily. A store that has episodes keeps its own.
         has_moved: Whether to accept a location other than the store's source.
         bucket_rows: About how many ratings go into each bucket.

@@ -163,11 +163,13 @@ class SortedRunWriter:
 
 def _pieces_in(manifest: SortedRunsManifest, first_file: int) -> list[PieceRead[StoredPiece]]:
     """Describe each piece of a stored batch, whose first file has this position in the source."""
+    # The first piece with ratings lists the batch's sorted runs, so that they count once. `read_ratings`
+    # drops the empty pieces before it.
     unlisted = [sorted_run.model_copy(update={"file": first_file}) for sorted_run in manifest.files]
     pieces = []
     for columns in manifest.held:
         pieces.append(PieceRead(columns, manifest.text_ids, StoredPiece(manifest.version, unlisted)))
-        if columns.rows:  # pieces without any are passed over
+        if columns.rows:
             unlisted = []
     return pieces
 

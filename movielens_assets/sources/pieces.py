@@ -1,7 +1,7 @@
 """Cuts a source's ratings into pieces that any machine can read alone: files, or parts of large ones."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from movielens_assets.config.log_schema import LogSchema
@@ -11,8 +11,7 @@ from movielens_assets.sources.formats import is_parquet
 from movielens_assets.sources.streams import SpooledTable
 
 PIECE_BYTES = 64 * limits.MIB
-# Small files are read together in batches of these sizes. They are fixed, so that a new file changes no
-# earlier batch.
+# Small files are read together, in full batches of the first size. Those left over may fill smaller ones.
 BATCH_SIZES = (32, 8)
 
 
@@ -69,25 +68,42 @@ def pieces_of(position: int, file: SourceFile, schema: LogSchema) -> list[Piece]
     return [Piece(position, file, range(start, start + PIECE_BYTES)) for start in starts]
 
 
-def batches_of(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
-    """Gather consecutive small files into batches. Any other piece is a batch of its own.
+@dataclass
+class Batcher:
+    """Gathers consecutive small files into batches, each of which is sorted and stored as one.
 
-    A year of daily partitions then gives about 15 batches, each of which is sorted and stored as one.
+    A year of daily partitions gives 17 batches.
+
+    Attributes:
+        starts: The names of the files that have begun a full batch, in this build or an earlier one. No batch
+            runs across one. So when the oldest file is removed, the later batches stay as they were stored.
     """
-    start = 0
-    while start < len(pieces):
-        size = next((size for size in BATCH_SIZES if _is_batch(pieces[start : start + size], size)), 1)
-        yield pieces[start : start + size]
-        start += size
 
+    starts: set[str]
 
-def _is_batch(pieces: Sequence[Piece], size: int) -> bool:
-    """Say whether these are `size` whole files in a row, which together are no larger than a piece."""
-    if len(pieces) < size or pieces[-1].position - pieces[0].position != size - 1:
-        return False
-    if sum(piece.file.size for piece in pieces) > PIECE_BYTES:
-        return False
-    return not any(piece.span or piece.is_large for piece in pieces)
+    def batches_of(self, pieces: Sequence[Piece]) -> list[Sequence[Piece]]:
+        """Cut the pieces into batches. One that fits in none, as in a log of few files, is its own."""
+        full_size = BATCH_SIZES[0]
+        sizes = BATCH_SIZES if len(pieces) >= full_size else ()
+        batches = []
+        first = 0
+        while first < len(pieces):
+            size = next((size for size in sizes if self._is_batch(pieces[first : first + size], size)), 1)
+            batches.append(pieces[first : first + size])
+            if size == full_size:
+                self.starts.add(pieces[first].file.name)
+            first += size
+        return batches
+
+    def _is_batch(self, pieces: Sequence[Piece], size: int) -> bool:
+        """Say whether these are `size` whole files in a row, which together are no larger than a piece."""
+        if len(pieces) < size or pieces[-1].position - pieces[0].position != size - 1:
+            return False
+        if any(piece.file.name in self.starts for piece in pieces[1:]):
+            return False
+        if sum(piece.file.size for piece in pieces) > PIECE_BYTES:
+            return False
+        return not any(piece.span or piece.is_large for piece in pieces)
 
 
 def _is_plain_text(file: SourceFile) -> bool:

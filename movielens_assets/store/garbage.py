@@ -63,7 +63,7 @@ def plan_removals(
         before: With `superseded`, earlier snapshots go too, with all their assets except policies.
         only_assets: With `superseded`, the only assets whose versions may go.
         kept: Versions that stay though nothing here uses them.
-        dropped: Versions that go even if something uses them.
+        dropped: With `superseded`, versions that go even if something uses them.
     """
     inventory = _Inventory(store, before or "", set(dropped))
     needed = inventory.needed_versions(keep_versions if superseded else None, kept, only_assets)

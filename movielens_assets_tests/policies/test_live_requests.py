@@ -186,7 +186,7 @@ def test_a_few_users_cost_only_their_own_files_also_in_a_window(tmp_path):
     small(tmp_path, ratings, "2001-02", bucket_rows=30)
     invoke("prune", "--store", january.store.url)
     window = load_episodes(january.store.url, "2001-01")
-    files = window._held_files.files
+    files = window._holder_manifest.files
     assert len(files) > 3
     for file in files[1:-1]:
         (window.store.folder / file.key).unlink()

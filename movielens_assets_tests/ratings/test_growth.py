@@ -22,6 +22,7 @@ from movielens_assets.store.garbage import plan_removals, remove
 from movielens_assets_tests.building import DAY, JANUARY_2001, as_lists, build_plain, data_files, write_log
 from movielens_assets_tests.reference import assert_matches_reference
 
+NO_BATCHES = (1000,)
 KINDS = {
     "stars": {},
     "text ids": {},
@@ -106,7 +107,8 @@ def content(raw):
             strict=True,
         )
     ]
-    facts = raw.manifest.model_dump(exclude={"version", "files", "shares", "pieces", "sorted_runs", "ranges"})
+    layout = {"version", "files", "shares", "pieces", "batch_starts", "sorted_runs", "ranges"}
+    facts = raw.manifest.model_dump(exclude=layout)
     first_seen = [each.to_table("id").to_pydict() for each in (raw.movies, *raw.labels.values())]
     return rows, facts, raw.user_table.to_pydict(), first_seen
 
@@ -185,11 +187,11 @@ def write_days(log, days, kind="stars"):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_small_files_read_in_batches_give_what_they_do_one_by_one(tmp_path, kind):
-    write_days(tmp_path / "log", range(1, 12), kind)
+    write_days(tmp_path / "log", range(1, 35), kind)
     batched = ingested(tmp_path / "batched", tmp_path / "log", **KINDS[kind])
-    with patch.object(pieces, "BATCH_SIZES", ()):
+    with patch.object(pieces, "BATCH_SIZES", NO_BATCHES):
         alone = ingested(tmp_path / "alone", tmp_path / "log", **KINDS[kind])
-    assert (len(batched.manifest.sorted_runs), len(alone.manifest.sorted_runs)) == (4, 9)
+    assert (len(batched.manifest.sorted_runs), len(alone.manifest.sorted_runs)) == (3, 32)
     assert content(batched) == content(alone)
 
 
@@ -201,17 +203,27 @@ def test_a_batch_is_stored_once_and_kept_when_files_follow(tmp_path):
     assert ingested(tmp_path, tmp_path / "log", 1000).manifest.sorted_runs[:3] == first.manifest.sorted_runs
 
 
+def test_removing_the_oldest_file_keeps_the_later_batches(tmp_path):
+    write_days(tmp_path / "log", range(1, 66))
+    first = ingested(tmp_path, tmp_path / "log", 1000)
+    (tmp_path / "log" / "ratings-1.csv").unlink()
+    shorter = ingested(tmp_path, tmp_path / "log", 1000)
+    assert shorter.manifest.pieces[31:] == first.manifest.pieces[32:]
+    assert ingested(tmp_path, tmp_path / "log", 1000).version == shorter.version
+    assert content(shorter) == content(ingested(tmp_path / "anew", tmp_path / "log"))
+
+
 def test_one_file_with_text_ids_makes_its_whole_batch_text(tmp_path):
-    write_days(tmp_path / "log", range(1, 10))
+    write_days(tmp_path / "log", range(1, 33))
     random_rows("text ids", 20, 0).to_csv(tmp_path / "log" / "ratings-4.csv", index=False)
     batched = ingested(tmp_path / "batched", tmp_path / "log")
-    with patch.object(pieces, "BATCH_SIZES", ()):
+    with patch.object(pieces, "BATCH_SIZES", NO_BATCHES):
         assert content(batched) == content(ingested(tmp_path / "alone", tmp_path / "log"))
     assert batched.manifest.text_ids == ("user_id", "movie_id")
 
 
 def test_a_bad_line_in_a_batch_is_named_with_its_own_file(tmp_path):
-    write_days(tmp_path / "log", range(1, 10))
+    write_days(tmp_path / "log", range(1, 33))
     with (tmp_path / "log" / "ratings-6.csv").open("a") as file:
         file.write("1,2,soon,4\n")
     with pytest.raises(SourceError, match=r"ratings-6\.csv, line 22: timestamp 'soon'"):
@@ -219,7 +231,7 @@ def test_a_bad_line_in_a_batch_is_named_with_its_own_file(tmp_path):
 
 
 def test_many_files_are_merged_so_that_a_bucket_reads_few(tmp_path, log, monkeypatch):
-    monkeypatch.setattr(pieces, "BATCH_SIZES", ())  # as if they were large
+    monkeypatch.setattr(pieces, "BATCH_SIZES", NO_BATCHES)  # as if they were large
     for day in range(1, ingest.MOST_SORTED_RUNS + 2):
         random_rows("stars", 20, day).to_csv(log / f"ratings-{day}.csv", index=False)
     raw = ingested(tmp_path, log)
