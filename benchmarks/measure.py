@@ -11,18 +11,17 @@ import psutil
 import pyarrow.parquet as pq
 import xxhash
 
-_SAMPLE_SECONDS = 0.1
 
-
-def run(command, sample_memory=False):
-    """Seconds, and the peak of PSS summed over the process tree. Sampling slows the command."""
+def run(command, sample_memory=False, every=0.1):
+    """Seconds, and the peak of PSS summed over the process tree. Frequent samples slow the command."""
     peak = 0
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
         process = subprocess.Popen([str(part) for part in command], stdout=output, stderr=output)
         while sample_memory and process.poll() is None:
             peak = max(peak, _tree_pss(process.pid))
-            time.sleep(_SAMPLE_SECONDS)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(every)
         process.wait()
         seconds = time.perf_counter() - started
         if process.returncode:

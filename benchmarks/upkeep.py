@@ -116,7 +116,7 @@ def measure_schedule(rows, source, work, unit, keys):
 
 
 def main():
-    parts = ["backfill", "day", "month", "offers"]
+    parts = ["backfill", "day", "month", "offers-day", "offers-month"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["25M"], help="the last one is used")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
@@ -131,8 +131,8 @@ def main():
     for unit in ("day", "month"):
         if unit in options.parts:
             measure_schedule(ratings, source, work, unit, [])
-    if "offers" in options.parts:
-        measure_schedule(as_offers(ratings), source, work, "day", OFFER_KEYS)
+        if f"offers-{unit}" in options.parts:
+            measure_schedule(as_offers(ratings), source, work, unit, OFFER_KEYS)
 
 
 if __name__ == "__main__":

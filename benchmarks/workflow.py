@@ -30,12 +30,9 @@ def show(work, measured, yardstick, name):
 
 
 def measured(command, reset=lambda: None):
-    """Measure seconds and peak memory in separate executions, since sampling memory slows the command."""
-    figures = []
-    for sample_memory in (False, True):
-        reset()
-        figures.append(run(command, sample_memory))
-    return figures[0][0], figures[1][1]
+    """Measure seconds and peak memory. Memory is sampled seldom, so as not to slow the command."""
+    reset()
+    return run(command, sample_memory=True, every=0.5)
 
 
 def timed(function, *arguments):

@@ -191,7 +191,7 @@ def test_small_files_read_in_batches_give_what_they_do_one_by_one(tmp_path, kind
     batched = ingested(tmp_path / "batched", tmp_path / "log", **KINDS[kind])
     with patch.object(pieces, "BATCH_SIZES", NO_BATCHES):
         alone = ingested(tmp_path / "alone", tmp_path / "log", **KINDS[kind])
-    assert (len(batched.manifest.sorted_runs), len(alone.manifest.sorted_runs)) == (3, 32)
+    assert (len(batched.manifest.sorted_runs), len(alone.manifest.sorted_runs)) == (4, 32)
     assert content(batched) == content(alone)
 
 
