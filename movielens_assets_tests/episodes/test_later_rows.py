@@ -194,6 +194,7 @@ def test_every_recipe_key_is_tried():
     assert set(VALUES) == {key.name for key in fields(Recipe)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", [{}, *EACH_VALUE], ids=lambda recipe: ",".join(recipe) or "defaults")
 def test_under_each_key(tmp_path, recipe):
     for seed in range(len(ADDITIONS)):

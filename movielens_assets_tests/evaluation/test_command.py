@@ -63,6 +63,7 @@ def test_a_function_in_the_current_folder_is_scored_printed_saved_and_charted(cr
     assert shown["verdict"].value == expected.verdict
 
 
+@pytest.mark.slow
 def test_walking_forward_tests_each_snapshot_on_the_next_period(tangled, tmp_path):
     store = build_plain(tmp_path / "store", tangled[0].store.info().source, "2001-01").store.url
     arguments = [

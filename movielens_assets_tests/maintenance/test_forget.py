@@ -119,6 +119,7 @@ def test_a_version_that_held_the_user_no_longer_opens(tmp_path):
         load_episodes(tmp_path / "store", version=before.version)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["write", "delete"])
 def test_an_erasure_that_is_interrupted_anywhere_can_be_finished(tmp_path, monkeypatch, method):
     backfill(tmp_path / "store", shop(tmp_path / "log", RATINGS))
@@ -147,6 +148,7 @@ def test_an_erasure_that_is_interrupted_anywhere_can_be_finished(tmp_path, monke
     assert_as_if_never_there(tmp_path / "store", tmp_path, DEFAULT_RECIPES)
 
 
+@pytest.mark.slow
 def test_a_user_is_forgotten_on_s3(tmp_path, bucket):
     backfill(f"{bucket}/forget", shop(tmp_path / "log", RATINGS))
     assert files_that_hold(f"{bucket}/forget", LEAVER)

@@ -156,6 +156,7 @@ def test_a_tiny_snapshot_keeps_files_of_its_own(tmp_path):
     assert sharing(tmp_path / "store") == MONTHS
 
 
+@pytest.mark.slow
 def test_files_are_shared_on_s3(tmp_path, log, bucket):
     store = f"{bucket}/sharing"
     build_plain(store, log, "2001-02")

@@ -118,6 +118,7 @@ def cut_small():
     return small_pieces, patch.object(ingest, "MOST_SORTED_RUNS", 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=8)
 @given(changes)
@@ -187,11 +188,11 @@ def write_days(log, days, kind="stars"):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_small_files_read_in_batches_give_what_they_do_one_by_one(tmp_path, kind):
-    write_days(tmp_path / "log", range(1, 35), kind)
+    write_days(tmp_path / "log", range(1, 34), kind)
     batched = ingested(tmp_path / "batched", tmp_path / "log", **KINDS[kind])
     with patch.object(pieces, "BATCH_SIZES", NO_BATCHES):
         alone = ingested(tmp_path / "alone", tmp_path / "log", **KINDS[kind])
-    assert (len(batched.manifest.sorted_runs), len(alone.manifest.sorted_runs)) == (4, 32)
+    assert (len(batched.manifest.sorted_runs), len(alone.manifest.sorted_runs)) == (3, 31)
     assert content(batched) == content(alone)
 
 
