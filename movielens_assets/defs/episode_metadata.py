@@ -54,7 +54,7 @@ def episode_metadata(episodes: EpisodeReader, names: Namespace) -> dict[str, Any
         **(manifest.credit.model_dump() if manifest.credit else {}),
         **manifest.uses,
         "preview": preview(first_episodes(episodes)),
-        "dagster/column_schema": column_schema(episodes.schema, _MEANINGS),
+        "dagster/column_schema": column_schema(episodes.schema, _meanings(episodes)),
         **names.lineage(_sources(episodes)),
     }
 
@@ -74,6 +74,14 @@ def first_episodes(episodes: EpisodeReader) -> list[dict[str, Any]]:
         }
         for row in table.slice(0, PREVIEW_ROWS).to_pylist()
     ]
+
+
+def _meanings(episodes: EpisodeReader) -> dict[str, str]:
+    meanings = dict(_MEANINGS)
+    for feature in episodes.encoders.context_encoder.features:
+        value = "number" if feature.kind == "number" else "code"
+        meanings[CONTEXT_PREFIX + feature.name] = f"Each step's {value} for this feature of the context"
+    return meanings
 
 
 def _where(episodes: EpisodeReader) -> dict[str, str]:

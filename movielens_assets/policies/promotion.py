@@ -45,8 +45,9 @@ class PinnedPolicy(Record):
 
     @property
     def title(self) -> str:
-        """Name the policy in words. The version tells apart two that have had the same name."""
-        return f"{self.name} of {self.as_of} (version {self.seeds[0][:8]})"
+        """Name the policy in words. Its first seed's version and its seeds tell apart two of one name."""
+        seeds = f", {len(self.seeds)} seeds" if len(self.seeds) > 1 else ""
+        return f"{self.name} of {self.as_of} (version {self.seeds[0][:8]}{seeds})"
 
     def is_stored(self, store: Store) -> bool:
         """Tell whether the store still has the policy, which `prune` may have removed."""
