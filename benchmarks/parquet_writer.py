@@ -1,4 +1,7 @@
-"""Times our Parquet writer beside pyarrow's, on the joined buckets of a store's newest snapshot."""
+"""Times our Parquet writer beside pyarrow's, on the joined buckets of a store's newest snapshot.
+
+python benchmarks/parquet_writer.py STORE
+"""
 
 import sys
 import time

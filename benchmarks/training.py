@@ -1,4 +1,4 @@
-"""Measure what a large catalogue or one long history costs training and serving.
+"""Measure what a large catalogue or one long history costs training.
 
     OMP_NUM_THREADS=1 python benchmarks/training.py [FOLDER_FOR_THE_STORES]
 
@@ -18,7 +18,6 @@ from movielens_assets import build, load_episodes
 from movielens_assets.policies import sampling
 from movielens_assets.policies.learner import Learner
 from movielens_assets.policies.options import ALGORITHMS, TrainingOptions
-from movielens_assets.policies.serving import ListMaker
 
 RATINGS = 1_000_000
 USERS = 6_000
@@ -26,7 +25,6 @@ USERS = 6_000
 LOGS = {"3,706 movies": (3_706, 0), "60,000 movies": (60_000, 0), "with a bot": (3_706, 550_000)}
 ROUNDS = 40
 WARM_UP_ROUNDS = 5
-ROWS_AT_ONCE = 500
 
 
 def snapshot(folder, movies, bot_ratings):
@@ -74,26 +72,11 @@ def print_update_times(algorithm, learners):
         print(f"{algorithm:7} update, {name:14} {median:.4f} s, {median / medians['3,706 movies']:.2f} times")
 
 
-def print_serving_time(algorithm, learner, episodes):
-    """Compare listing for all users with the bare matrix product that gives their scores."""
-    movies = learner.network.movies.weight.numpy(force=True)
-    scores = np.empty((ROWS_AT_ONCE, len(movies)), np.float32)
-
-    def multiply():
-        for _ in range(USERS // ROWS_AT_ONCE):
-            np.matmul(movies[:ROWS_AT_ONCE], movies.T, out=scores)
-
-    lists = ListMaker(learner.scorer(), episodes, repeats=False)
-    served = cpu_seconds(lambda: lists.for_everyone(10))
-    print(f"{algorithm:7} all users {served:6.2f} s, and {cpu_seconds(multiply):.2f} s for the product alone")
-
-
 def main(folder):
     snapshots = {name: snapshot(folder, *shape) for name, shape in LOGS.items()}
     for algorithm in ALGORITHMS:
         learners = {name: make_learner(episodes, algorithm) for name, episodes in snapshots.items()}
         print_update_times(algorithm, learners)
-        print_serving_time(algorithm, learners["60,000 movies"], snapshots["60,000 movies"])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The entry point. A subcommand's module is imported only when it runs, so `--help` is instant."""
 
+import atexit
 import gc
 import logging
 import os
@@ -42,8 +43,12 @@ class LazyGroup(click.Group):
         """Import one subcommand."""
         if cmd_name not in SUBCOMMANDS:
             return None
-        if cmd_name in ("build", "backfill"):  # they multiply no matrices, and idle BLAS threads spin
+        if cmd_name in ("build", "backfill"):
+            # They multiply no matrices, and idle BLAS threads spin.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+            # Python's last collections would spend half a second on Dagster's and Ray's objects. These
+            # commands run no code of the user's, and have closed their files by the time that they exit.
+            atexit.register(gc.freeze)
         command: click.Command = import_module(f"movielens_assets.cli.{cmd_name}").command
         return command
 
