@@ -32,6 +32,11 @@ def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) ->
             yield running.popleft().result()
 
 
+def batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    """Cut items into consecutive groups of this size, such as one for each task. The last may be smaller."""
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
 class TaskRunner(Protocol):
     """Calls `function(shared, item)` for each item, and reports progress, as `in_tasks` does on Ray."""
 

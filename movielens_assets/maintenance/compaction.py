@@ -5,7 +5,7 @@ The version whose files a window reads is its *holder*.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 from movielens_assets.common import progress
 from movielens_assets.common.arrays import list_lengths, list_values
 from movielens_assets.common.errors import StoreError
-from movielens_assets.common.threads import map_in_threads
+from movielens_assets.common.threads import batched, map_in_threads
 from movielens_assets.episodes.beginnings import SMALLEST_SHARE
 from movielens_assets.episodes.reader import EpisodeReader
 from movielens_assets.episodes.records import ASSET, EpisodesManifest, SharedFiles, pin_key
@@ -196,7 +196,7 @@ def _end_if_beginning(earlier: EpisodeReader, later: EpisodeReader, end: int | N
     )
     columns = earlier.schema.names
 
-    def matching_steps(numbers: range) -> int | None:
+    def matching_steps(numbers: Sequence[int]) -> int | None:
         """Count the steps in these parts of the window, or return None if `earlier` has others."""
         count = 0
         expected = own.read_ranges(map(window.user_range, numbers), columns)
@@ -208,9 +208,7 @@ def _end_if_beginning(earlier: EpisodeReader, later: EpisodeReader, end: int | N
         return count
 
     steps = 0
-    numbers = range(len(window))
-    tasks = [numbers[start : start + _PARTS_PER_TASK] for start in numbers[::_PARTS_PER_TASK]]
-    for count in map_in_threads(matching_steps, tasks):
+    for count in map_in_threads(matching_steps, batched(range(len(window)), _PARTS_PER_TASK)):
         if count is None:
             return None
         steps += count

@@ -195,12 +195,12 @@ class Erasure:
 
     def _snapshots_by_inputs(self, built: RawTables) -> list[tuple[RawTables, Recipe, list[str]]]:
         """Group the snapshots by their tables and their recipe, so that each group is joined once."""
-        log, rows, outdated = BuildLog(self.store), RawRatingsFinder(self.store), outdated_snapshots(built)
+        log, finder, outdated = BuildLog(self.store), RawRatingsFinder(self.store), outdated_snapshots(built)
         groups: dict[tuple[tuple[tuple[str, str], ...], str], list[str]] = defaultdict(list)
         for period, entry in log.current.items():
             record, versions = log.read(entry), built.versions
             if period in outdated:
-                ratings = rows.ratings_of(record)
+                ratings = finder.ratings_of(record)
                 if ratings is None:
                     raise StoreError(
                         f"The snapshot {period} is outdated, and the store no longer has the ratings that it "

@@ -56,7 +56,7 @@ def raw_ratings_of_snapshots(store: Store, first_period: str | None = None) -> s
     A source with a retention rule soon lacks a snapshot's rows, and `forget` would then have nothing to
     build it from. So `prune` keeps these.
     """
-    rows = RawRatingsFinder(store)
+    finder = RawRatingsFinder(store)
     records = [record for period, record in current_records(store).items() if period >= (first_period or "")]
-    found = (rows.ratings_of(record) for record in records if record)
+    found = (finder.ratings_of(record) for record in records if record)
     return {ratings.version for ratings in found if ratings}

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from movielens_assets.common.errors import DamagedFileError
 from movielens_assets.common.periods import PeriodUnit
 from movielens_assets.common.sorting import group_starts
-from movielens_assets.common.threads import TaskRunner
+from movielens_assets.common.threads import TaskRunner, batched
 from movielens_assets.ratings.blocks import UserRange
 from movielens_assets.ratings.cleaning import CleaningRules
 from movielens_assets.ratings.raw import ASSET, RawRatings, raw_version
@@ -24,8 +24,6 @@ from movielens_assets.ratings.sorted_runs import BlockSpan, locate_ranges, read_
 from movielens_assets.ratings.statistics import LogStatistics
 from movielens_assets.ratings.writing import SortedLog
 from movielens_assets.store import Store
-
-Item = TypeVar("Item")
 
 _MOST_TASKS = 256  # each task returns a row for every movie, which the driver has to merge
 _FEWEST_TASKS = 16
@@ -65,7 +63,7 @@ class StatisticsCollector:
             if earlier is not None:
                 known = LogStatistics.stored(earlier)
                 updater = replace(self, known_files=len(earlier.manifest.pieces))
-                joined = [(group[0][0], group[-1][1]) for group in _batched(ranges, _JOINED_RANGES)]
+                joined = [(group[0][0], group[-1][1]) for group in batched(ranges, _JOINED_RANGES)]
                 return LogStatistics.merged([known, *updater._run_tasks(log, joined, runner)])
         return LogStatistics.merged(self._run_tasks(log, ranges, runner))
 
@@ -91,7 +89,7 @@ class StatisticsCollector:
         spans = locate_ranges(log.to_read, ranges)
         located = list(map(LocatedRange, ranges, spans, locate_ranges(new, ranges)))
         usual_size = min(_USUAL_RANGES_PER_TASK, len(ranges) // _FEWEST_TASKS)
-        batches = _batched(located, max(usual_size, ceil(len(ranges) / _MOST_TASKS)))
+        batches = batched(located, max(usual_size, ceil(len(ranges) / _MOST_TASKS)))
         results = runner("Checking ratings", StatisticsCollector.collect_ranges, self, batches)
         return [result for result in results if result is not None]
 
@@ -120,7 +118,3 @@ class StatisticsCollector:
         if len(old_rows) == 0:
             return [now]
         return [LogStatistics.of(old_rows, self.rules, self.period_unit).negated(), now]
-
-
-def _batched(items: list[Item], size: int) -> list[list[Item]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
